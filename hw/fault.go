@@ -1,0 +1,69 @@
+package hw
+
+import (
+	"fmt"
+	"strings"
+)
+
+// FaultKind says what a GPU program did wrong. Match one with [errors.Is].
+type FaultKind string
+
+// The kinds of fault and finding. The strings are those of the JSON output.
+const (
+	ErrOutOfBounds   FaultKind = "out-of-bounds"
+	ErrMisaligned    FaultKind = "misaligned"
+	ErrHazard        FaultKind = "hazard"
+	ErrRace          FaultKind = "race"
+	ErrUnwrittenRead FaultKind = "unwritten-read"
+	ErrUseAfterFree  FaultKind = "use-after-free"
+	ErrStale         FaultKind = "stale"
+	ErrBarrier       FaultKind = "barrier"
+	ErrDeadlock      FaultKind = "deadlock"
+	ErrTimeout       FaultKind = "timeout"
+	ErrTrap          FaultKind = "trap"
+	ErrBadCommand    FaultKind = "bad-command"
+	ErrLost          FaultKind = "gpu-lost"
+)
+
+func (k FaultKind) Error() string { return string(k) }
+
+// Warning reports whether a correct program may have findings of this kind.
+func (k FaultKind) Warning() bool { return k == ErrUnwrittenRead }
+
+// Site is one thread at one instruction. A card fills in little of it.
+type Site struct {
+	Kernel        string // empty when no kernel is involved
+	PC            uint32 // bytes from the kernel's entry
+	Instruction   string
+	Source        string // "file.cu:line", for code built with -lineinfo
+	Block, Thread Dim3
+}
+
+func (s Site) String() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "kernel %s", s.Kernel)
+	if s.Source != "" {
+		fmt.Fprintf(&b, " (%s)", s.Source)
+	}
+	if s.Instruction != "" {
+		fmt.Fprintf(&b, ", pc %#x `%s`, block %v thread %v", s.PC, s.Instruction, s.Block, s.Thread)
+	}
+	return b.String()
+}
+
+// A Fault is something that a GPU program did wrong.
+type Fault struct {
+	Kind   FaultKind
+	Site   Site
+	Addr   VA     // the offending address, where there is one
+	Detail string // what happened: buffer and offset, channel and ring entry, the other access
+}
+
+func (f *Fault) Error() string {
+	if f.Site.Kernel == "" {
+		return fmt.Sprintf("%s: %s", f.Kind, f.Detail)
+	}
+	return fmt.Sprintf("%s: %s: %v", f.Kind, f.Detail, f.Site)
+}
+
+func (f *Fault) Unwrap() error { return f.Kind }

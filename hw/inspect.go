@@ -1,0 +1,52 @@
+package hw
+
+import "time"
+
+// An Inspector is a [Device] that can use what the bytes do not say. It adds
+// names and findings, and never changes a correct program's result.
+type Inspector interface {
+	// NameBuffer gives r a name and exact bounds: from then on, the parts of
+	// its mapping that no buffer covers are out of bounds to kernels. Its
+	// bytes count as unwritten until the GPU or HostWrote writes them.
+	NameBuffer(r Range, name string)
+	// ForgetBuffer ends a buffer's life; a later access is a use after free.
+	ForgetBuffer(r Range)
+	// NameCode describes a function's code, until its mapping goes.
+	NameCode(c Code)
+	// HostWrote says that the host has written r through its view.
+	HostWrote(r Range)
+	// HostFinished says whether the host will write nothing more before the
+	// submitted work ends. Only then can a wait be called a deadlock.
+	HostFinished(finished bool)
+	// Report returns and clears what has been gathered since the last call.
+	Report() Report
+	// Progress counts the blocks finished and launched so far.
+	Progress() (done, launched uint64)
+}
+
+// Code is a function in the GPU's memory, and what it needs of a launch.
+type Code struct {
+	Range
+	Name        string
+	Registers   uint32
+	SharedBytes uint32
+	StackBytes  uint32
+	// Source maps an offset to "file.cu:line" or "". It may be nil.
+	Source func(offset uint32) string
+}
+
+// Report is what an [Inspector] saw.
+type Report struct {
+	Launches []LaunchStats // in the order they started
+	Findings []*Fault      // those that did not stop the device
+}
+
+// LaunchStats counts one launch's work.
+type LaunchStats struct {
+	Kernel           string
+	QMD              VA
+	WarpInstructions uint64
+	// Only the cycle model fills these in.
+	Cycles uint64
+	Time   time.Duration
+}
