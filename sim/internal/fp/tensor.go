@@ -1,0 +1,90 @@
+package fp
+
+import "math"
+
+// A Tensor is one generation's tensor-core adder, for one input and one accumulator format.
+//
+// It sums K in chunks. The exact products and the accumulator are aligned to the
+// largest exponent among them, cut toward zero and added exactly, and the
+// result feeds the next chunk.
+type Tensor struct {
+	In, Acc Format
+	Chunk   int // products added at once
+	Kept    int // fraction bits that survive alignment
+	Floor   int // the least exponent that terms are aligned to
+	// Coarse cuts each chunk's sum to Kept fraction bits as well, as the FP8 adder does.
+	Coarse bool
+}
+
+// NewTensor describes the adder of a card of compute capability sm.
+func NewTensor(sm int, in, acc Format) Tensor {
+	t := Tensor{In: in, Acc: acc, Chunk: 8, Kept: 24, Floor: -132}
+	if acc == F16 {
+		t.Floor = -20
+	}
+	if sm >= 90 {
+		t.Chunk, t.Kept, t.Floor = 16, 25, t.Floor-1
+	}
+	switch {
+	case in == TF32:
+		t.Chunk /= 2
+	case in.Bits() == 8 && sm < 90:
+		t.Chunk, t.Kept, t.Coarse = 16, 13, true
+	case in.Bits() == 8:
+		t.Chunk = 32
+	}
+	return t
+}
+
+// Dot is c plus the dot product of a and b.
+func (t Tensor) Dot(a, b []uint32, c uint32) uint32 {
+	for k := 0; k < len(a); k += t.Chunk {
+		end := min(k+t.Chunk, len(a))
+		c = t.chunk(a[k:end], b[k:end], c)
+	}
+	return c
+}
+
+func (t Tensor) chunk(a, b []uint32, c uint32) uint32 {
+	var store [33]float64
+	terms, top := store[:0], t.Floor
+	plain := t.Acc.Value(uint64(c))
+	if plain != 0 {
+		terms, top = append(terms, plain), max(top, t.Acc.exponent(c))
+	}
+	for i := range a {
+		if p := t.In.Value(uint64(a[i])) * t.In.Value(uint64(b[i])); p != 0 {
+			terms, top = append(terms, p), max(top, t.In.exponent(a[i])+t.In.exponent(b[i]))
+			plain += p
+		}
+	}
+	if math.IsNaN(plain) || math.IsInf(plain, 0) {
+		return uint32(t.Acc.FromFloat(plain, Nearest))
+	}
+	scale, sum := math.Ldexp(1, t.Kept-top), 0.0
+	for _, term := range terms {
+		sum += math.Trunc(term * scale)
+	}
+	return t.round(sum / scale)
+}
+
+func (t Tensor) round(sum float64) uint32 {
+	if t.Coarse {
+		sum = math.Float64frombits(math.Float64bits(sum) &^ (1<<(52-t.Kept) - 1))
+	}
+	mode := Zero
+	if t.Acc == F16 || math.Abs(sum) >= 0x1p128 { // a sum out of range is infinite even when cut
+		mode = Nearest
+	}
+	d := t.Acc.FromFloat(sum, mode)
+	if d == t.Acc.Sign() {
+		return 0
+	}
+	return uint32(d)
+}
+
+// exponent is x's, or the smallest normal's for a subnormal.
+func (f Format) exponent(x uint32) int {
+	_, exp, _ := f.split(uint64(x))
+	return exp + int(f.frac)
+}
