@@ -1,0 +1,115 @@
+// Command doorbell runs, inspects and checks NVIDIA GPU programs, on a card or on the simulator.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/doorbell/doorbell/hw"
+)
+
+// Exit statuses. Scripts depend on them.
+const (
+	exitOK          = 0
+	exitFault       = 1
+	exitBadInput    = 2
+	exitUnsupported = 3
+	exitInterrupted = 130 // as a shell reports SIGINT
+)
+
+// interruptGrace is how long a command may tidy up after Ctrl-C.
+const interruptGrace = time.Second
+
+// commands holds what each command's file adds with [register].
+var commands []func() *cobra.Command
+
+func register(command func() *cobra.Command) { commands = append(commands, command) }
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, func() {
+		stop() // a second Ctrl-C kills at once
+		time.Sleep(interruptGrace)
+		os.Exit(exitInterrupted)
+	})
+	os.Exit(execute(ctx, os.Args[1:], os.Stdout, os.Stderr))
+}
+
+// execute runs one command line and returns its exit status.
+func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	root := &cobra.Command{
+		Use:   "doorbell",
+		Short: "Run NVIDIA GPU programs on a card or on a simulator, with no CUDA installed",
+		Long: `doorbell runs NVIDIA GPU programs on a card or on a simulator, with no CUDA installed.
+
+Exit status: 0 success; 1 the GPU program is wrong; 2 bad usage, bad input or
+no such device; 3 valid input that doorbell does not support.`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w (see '%s --help')", err, cmd.CommandPath())
+	})
+	for _, command := range commands {
+		root.AddCommand(command())
+	}
+	root.SetArgs(append([]string{}, args...)) // nil would mean os.Args
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return exitOK
+	}
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
+	}
+	if ctx.Err() != nil {
+		fmt.Fprintln(stderr, "doorbell: interrupted")
+		return exitInterrupted
+	}
+	fmt.Fprintf(stderr, "doorbell: %v\n", err)
+	return statusOf(err)
+}
+
+// An exitStatus ends a command that has already said all there is to say.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+func statusOf(err error) int {
+	if _, ok := errors.AsType[*hw.Fault](err); ok {
+		return exitFault
+	}
+	if errors.Is(err, errors.ErrUnsupported) {
+		return exitUnsupported
+	}
+	return exitBadInput
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+// oneFile accepts exactly one argument, and says what it should be.
+func oneFile(what string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return fmt.Errorf("%s takes one %s, got %d arguments (see '%s --help')", cmd.Name(), what, len(args), cmd.CommandPath())
+		}
+		return nil
+	}
+}
