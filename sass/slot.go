@@ -1,0 +1,139 @@
+package sass
+
+// A slot says where one operand's parts lie in a word, and how they are written.
+type slot struct {
+	blank Operand // the operand's value wherever the slot has no field
+	show  visibility
+
+	reg, ureg, desc, bank field
+	negBit, absBit        field
+	notBit                field
+	inverted              bool // reg holds the complement of the number
+
+	imm    field
+	format immFormat
+	shift  uint8 // imm holds the value without this many low bits
+	names  []string
+
+	swizzleBits field
+	swizzles    []Swizzle
+	scale       field
+	style       addressStyle
+
+	size   func(*Inst) uint8 // the Count, where modifiers decide it
+	joined bool              // a space parts it from the operand before, not a comma
+}
+
+type visibility uint8
+
+const (
+	shown    visibility = iota
+	optional            // omitted when it equals the blank
+	hidden              // never in NVIDIA's text; in ours when it differs from the blank
+)
+
+type immFormat uint8
+
+const (
+	unsignedHex immFormat = iota
+	signedHex
+	float32Imm
+	float64Imm // the high word
+	halfImm
+	bfloatImm
+	halfPair
+	bfloatPair
+	bitSet
+)
+
+// addressStyle says how a memory operand is written.
+type addressStyle uint8
+
+const (
+	showWidth addressStyle = 1 << iota // .64 or .U32 after the register
+	showDesc                           // desc[URn] in NVIDIA's text too
+	showURZ                            // +URZ
+)
+
+func (s *slot) fields() [10]field {
+	return [...]field{s.reg, s.ureg, s.desc, s.bank, s.negBit, s.absBit, s.notBit, s.imm, s.swizzleBits, s.scale}
+}
+
+func gpr(lo uint8) slot {
+	return slot{blank: Operand{Kind: GPR, Reg: Zero, Count: 1}, reg: bits(lo, 8)}
+}
+
+func pred(lo uint8) slot { return slot{blank: Operand{Kind: Pred, Reg: True}, reg: bits(lo, 3)} }
+
+func upred(lo uint8) slot { return slot{blank: Operand{Kind: UPred, Reg: True}, reg: bits(lo, 3)} }
+
+func immediate(f field, format immFormat) slot {
+	return slot{blank: Operand{Kind: Imm}, imm: f, format: format}
+}
+
+func unsigned(lo, width uint8) slot { return immediate(bits(lo, width), unsignedHex) }
+
+// absent keeps the place of an operand that this form does not encode.
+func absent(o Operand) slot { return slot{blank: o, show: hidden} }
+
+var (
+	noOperand = absent(Operand{})
+	noGPR     = absent(Operand{Kind: GPR, Reg: Zero, Count: 1})
+	noPred    = absent(Operand{Kind: Pred, Reg: True})
+)
+
+// takesSign reports whether the operand has bits for sign and magnitude; an immediate carries its own.
+func (s slot) takesSign() bool { return s.blank.Kind != Imm }
+
+func (s slot) neg(n uint8) slot {
+	if s.takesSign() {
+		s.negBit = bit(n)
+	}
+	return s
+}
+
+func (s slot) abs(n uint8) slot {
+	if s.takesSign() {
+		s.absBit = bit(n)
+	}
+	return s
+}
+
+func (s slot) not(n uint8) slot {
+	if s.takesSign() {
+		s.notBit = bit(n)
+	}
+	return s
+}
+
+func (s slot) swizzle(f field, values ...Swizzle) slot {
+	if s.takesSign() {
+		s.swizzleBits, s.swizzles = f, values
+	}
+	return s
+}
+
+func (s slot) count(n uint8) slot {
+	if s.blank.Kind != Imm {
+		s.blank.Count = n
+	}
+	return s
+}
+
+func (s slot) sized(size func(*Inst) uint8) slot {
+	if s.blank.Kind != Imm {
+		s.size = size
+	}
+	return s
+}
+
+func (s slot) port(p Port) slot { s.blank.Port = p; return s }
+func (s slot) optional() slot   { s.show = optional; return s }
+func (s slot) hidden() slot     { s.show = hidden; return s }
+func (s slot) join() slot       { s.joined = true; return s }
+
+// orElse makes an immediate optional, with the value v where it is omitted.
+func (s slot) orElse(v int64) slot { s.blank.Imm = v; return s.optional() }
+
+// orFalse makes !PT the value of a predicate that is omitted.
+func (s slot) orFalse() slot { s.blank.Not = true; return s }

@@ -1,0 +1,110 @@
+package sass
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/doorbell/doorbell/hw"
+)
+
+// An entry describes the forms of one Op that share the low nine bits of their
+// opcode. They are built on first use, so a program pays only for the
+// instructions that it meets.
+type entry struct {
+	op     Op
+	family uint16
+	define func(*builder)
+}
+
+// A builder collects an entry's forms for one target.
+type builder struct {
+	entry
+	arch  hw.Arch
+	forms []*Form
+}
+
+// form adds a form. Its operand form, bits 9 to 11 of the opcode, comes first.
+func (b *builder) form(operandForm uint16, ps ...part) {
+	f := &Form{op: b.op, arch: b.arch, guard: pred(12).not(15)}
+	opcodeBits.set(&f.value, uint64(operandForm<<9|b.family))
+	parts(ps).addTo(f)
+	var free Word
+	for _, fl := range f.explained() {
+		if fl.present() {
+			free = free.or(fl.mask())
+		}
+	}
+	f.mask = Word{^free.Lo, ^free.Hi}
+	f.value = f.value.and(f.mask)
+	b.forms = append(b.forms, f)
+}
+
+func (b *builder) since(arch hw.Arch) bool { return b.arch >= arch }
+
+// A table holds one target's forms.
+type table struct {
+	arch     hw.Arch
+	families [512]struct {
+		once  sync.Once
+		forms []*Form
+	}
+}
+
+var tables = [...]table{{arch: hw.SM80}, {arch: hw.SM86}, {arch: hw.SM89}, {arch: hw.SM90}, {arch: hw.SM120}}
+
+func tableFor(arch hw.Arch) *table {
+	for i := range tables {
+		if tables[i].arch == arch {
+			return &tables[i]
+		}
+	}
+	return nil
+}
+
+// Archs lists the targets that the table covers.
+func Archs() []hw.Arch {
+	archs := make([]hw.Arch, len(tables))
+	for i := range tables {
+		archs[i] = tables[i].arch
+	}
+	return archs
+}
+
+// family returns the forms whose opcode has the low nine bits n.
+func (t *table) family(n uint16) []*Form {
+	fam := &t.families[n]
+	fam.once.Do(func() {
+		for _, e := range entries {
+			if e.family == n {
+				b := builder{entry: e, arch: t.arch}
+				e.define(&b)
+				fam.forms = append(fam.forms, b.forms...)
+			}
+		}
+	})
+	return fam.forms
+}
+
+// opFamilies lists the opcode families of each mnemonic.
+var opFamilies = sync.OnceValue(func() map[string][]uint16 {
+	m := make(map[string][]uint16, NumOps)
+	for _, e := range entries {
+		if name := e.op.String(); !slices.Contains(m[name], e.family) {
+			m[name] = append(m[name], e.family)
+		}
+	}
+	return m
+})
+
+// Forms lists every form of a target, and none for a target that [Archs] lacks.
+func Forms(arch hw.Arch) []*Form {
+	t := tableFor(arch)
+	if t == nil {
+		return nil
+	}
+	var forms []*Form
+	for n := range t.families {
+		forms = append(forms, t.family(uint16(n))...)
+	}
+	return forms
+}
