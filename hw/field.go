@@ -1,0 +1,80 @@
+package hw
+
+import (
+	"encoding/binary"
+	"fmt"
+)
+
+// A Field is a run of at most 32 bits, named as in NVIDIA's open-gpu-doc
+// headers less the class prefix. Encoders and decoders share it.
+type Field struct {
+	Name   string
+	Hi, Lo uint16
+}
+
+// Max is the largest value that f holds. The zero Field is absent and holds only 0.
+func (f Field) Max() uint64 {
+	if f.Name == "" {
+		return 0
+	}
+	return 1<<((f.Hi-f.Lo+1)&63) - 1
+}
+
+// Get extracts f from a word.
+func (f Field) Get(word uint32) uint32 { return word >> (f.Lo & 31) & uint32(f.Max()) }
+
+// Has reports whether any bit of f is set in word.
+func (f Field) Has(word uint32) bool { return f.Get(word) != 0 }
+
+// Set returns word with f replaced by v, or a [*FieldError] if v does not fit.
+func (f Field) Set(word uint32, v uint64) (uint32, error) {
+	if v > f.Max() {
+		return word, &FieldError{Field: f, Value: v}
+	}
+	return word&^f.mask() | uint32(v)<<(f.Lo&31), nil
+}
+
+// of places a constant that is known to fit.
+func (f Field) of(v uint32) uint32 { return v << (f.Lo & 31) }
+
+func (f Field) mask() uint32 { return f.of(uint32(f.Max())) }
+
+// Read extracts f from a record of little-endian words. No field spans two words.
+func (f Field) Read(record []byte) uint32 {
+	return f.Get(binary.LittleEndian.Uint32(record[f.Lo/32*4:]))
+}
+
+// Write replaces f in a record of little-endian words.
+func (f Field) Write(record []byte, v uint64) error {
+	at := record[f.Lo/32*4:]
+	word, err := f.Set(binary.LittleEndian.Uint32(at), v)
+	binary.LittleEndian.PutUint32(at, word)
+	return err
+}
+
+// A FieldError is a value too wide for its field. Nothing is ever truncated.
+type FieldError struct {
+	Field Field
+	Value uint64
+}
+
+func (e *FieldError) Error() string {
+	if e.Field.Name == "" {
+		return fmt.Sprintf("this format has no field for the value %#x", e.Value)
+	}
+	return fmt.Sprintf("%#x does not fit the %d bits of %s", e.Value, e.Field.Hi-e.Field.Lo+1, e.Field.Name)
+}
+
+// checkAddress refuses an address that its fields would truncate.
+func checkAddress(what string, a VA, align uint64, limit VA) error {
+	if a >= limit {
+		return fmt.Errorf("%s address %v is not below %v", what, a, limit)
+	}
+	if uint64(a)&(align-1) != 0 {
+		return fmt.Errorf("%s address %v is not a multiple of %d", what, a, align)
+	}
+	return nil
+}
+
+// RoundUp returns the least multiple of unit that is at least n.
+func RoundUp[T ~uint32 | ~uint64 | ~int](n, unit T) T { return (n + unit - 1) / unit * unit }

@@ -1,0 +1,209 @@
+package hw
+
+import (
+	"encoding/binary"
+	"fmt"
+)
+
+// Push builds a pushbuffer. The zero value is ready to use. The first value
+// that cannot be encoded sets [Push.Err], and its command is left out.
+type Push struct {
+	buf []byte
+	err error
+}
+
+// Reset starts again, appending to buf[:0]. Nothing is allocated while buf's capacity lasts.
+func (p *Push) Reset(buf []byte) { p.buf, p.err = buf[:0], nil }
+
+// Bytes is the pushbuffer so far.
+func (p *Push) Bytes() []byte { return p.buf }
+
+// Len is the number of bytes so far.
+func (p *Push) Len() int { return len(p.buf) }
+
+// Err is the first error since Reset.
+func (p *Push) Err() error { return p.err }
+
+func (p *Push) failed(err error) bool {
+	if p.err == nil {
+		p.err = err
+	}
+	return err != nil
+}
+
+func (p *Push) header(op uint32, sub Subchannel, m Method, count int) bool {
+	word, err := headerCount.Set(headerOp.of(op), uint64(count))
+	if p.failed(err) {
+		return false
+	}
+	if word, err = headerSubchannel.Set(word, uint64(sub)); p.failed(err) {
+		return false
+	}
+	if m%4 != 0 {
+		return !p.failed(fmt.Errorf("method %#x is not a multiple of 4", uint16(m)))
+	}
+	if word, err = headerMethod.Set(word, uint64(m/4)); p.failed(err) {
+		return false
+	}
+	p.buf = binary.LittleEndian.AppendUint32(p.buf, word)
+	return true
+}
+
+// Method sends data to consecutive methods from m.
+func (p *Push) Method(sub Subchannel, m Method, data ...uint32) {
+	if p.header(opIncrementing, sub, m, len(data)) {
+		for _, word := range data {
+			p.buf = binary.LittleEndian.AppendUint32(p.buf, word)
+		}
+	}
+}
+
+func high[T ~uint64](v T) uint32 { return uint32(v >> 32) }
+
+// Semaphore adds any host semaphore command.
+func (p *Push) Semaphore(s Semaphore) {
+	if !p.failed(s.Check()) {
+		p.Method(0, HostSemAddrLo, uint32(s.Addr), high(s.Addr), uint32(s.Value), high(s.Value), s.execute())
+	}
+}
+
+// Acquire holds the channel until the 64-bit semaphore at addr is at least value.
+func (p *Push) Acquire(addr VA, value uint64) {
+	p.Semaphore(Semaphore{Op: AcquireAtLeast, Addr: addr, Value: value})
+}
+
+// Release writes the 64-bit value once the channel's earlier work is complete.
+func (p *Push) Release(addr VA, value uint64) {
+	p.Semaphore(Semaphore{Op: Release, Addr: addr, Value: value, WaitIdle: true})
+}
+
+// ReleaseTimed is Release, and also writes the time into the 16-byte slot.
+func (p *Push) ReleaseTimed(addr VA, value uint64) {
+	p.Semaphore(Semaphore{Op: Release, Addr: addr, Value: value, WaitIdle: true, Timestamp: true})
+}
+
+// Interrupt wakes a host that sleeps in [Device.Wait]. It follows a release.
+func (p *Push) Interrupt() { p.Method(0, HostInterrupt, 0) }
+
+// WaitIdle holds the compute engine until the channel's launches are complete.
+func (p *Push) WaitIdle() { p.Method(ComputeSubchannel, ComputeWaitIdle, 0) }
+
+// Invalidate drops caches without waiting, so it belongs after any wait.
+func (p *Push) Invalidate(c Caches) { p.Method(ComputeSubchannel, ComputeInvalidate, uint32(c)) }
+
+// Launch schedules the QMD at addr, read afresh. It may overlap earlier launches.
+func (p *Push) Launch(qmd VA) {
+	if !p.failed(checkAddress("QMD", qmd, QMDAlign, CommandLimit)) {
+		p.Method(ComputeSubchannel, ComputeSendPCAS, uint32(qmd/QMDAlign))
+		p.Method(ComputeSubchannel, ComputeSignalPCAS2, PCASActionInvalidateSchedule)
+	}
+}
+
+func checkData(what string, a VA, size, align uint64) error {
+	if err := checkAddress(what, a, align, DataLimit); err != nil {
+		return err
+	}
+	if size > uint64(DataLimit-a) {
+		return fmt.Errorf("%s of %d bytes at %v ends past %v", what, size, a, DataLimit)
+	}
+	return nil
+}
+
+// Inline has the compute engine write data, which travels in the pushbuffer,
+// to dst. It does not wait for earlier launches.
+func (p *Push) Inline(dst VA, data []byte) {
+	if p.failed(checkData("inline destination", dst, uint64(len(data)), 1)) {
+		return
+	}
+	for len(data) > 0 {
+		n := min(len(data), int(headerCount.Max())*4)
+		p.Method(ComputeSubchannel, InlineLineLength, uint32(n), 1, high(dst), uint32(dst))
+		p.Method(ComputeSubchannel, InlineLaunch, InlinePitchLayout.of(1)|inlineNoBarrier.of(1))
+		p.header(opNonIncrementing, ComputeSubchannel, InlineData, (n+3)/4)
+		var padding [3]byte
+		p.buf = append(append(p.buf, data[:n]...), padding[:-n&3]...)
+		data, dst = data[n:], dst+VA(n)
+	}
+}
+
+// maxCopyBytes keeps a length inside its 32 bits, and the next piece aligned.
+const maxCopyBytes = 1 << 31
+
+func linearTransfer() uint32 {
+	return CopyTransfer.of(TransferInOrder) | CopySrcPitchLayout.of(1) | CopyDstPitchLayout.of(1)
+}
+
+// Copy has the copy engine move size bytes, after the channel's earlier work.
+// The two ranges must not overlap.
+func (p *Push) Copy(dst, src VA, size uint64) {
+	if p.failed(checkData("copy destination", dst, size, 1)) || p.failed(checkData("copy source", src, size, 1)) {
+		return
+	}
+	for size > 0 {
+		n := min(size, maxCopyBytes)
+		p.Method(CopySubchannel, CopySrcHi, high(src), uint32(src), high(dst), uint32(dst))
+		p.Method(CopySubchannel, CopyLineLength, uint32(n))
+		p.Method(CopySubchannel, CopyLaunch, linearTransfer())
+		dst, src, size = dst+VA(n), src+VA(n), size-n
+	}
+}
+
+// Fill has the copy engine repeat the low width bytes (1, 2, 4 or 8) of
+// pattern over r, after the channel's earlier work.
+func (p *Push) Fill(r Range, pattern uint64, width int) {
+	w := uint64(width)
+	switch {
+	case width != 1 && width != 2 && width != 4 && width != 8:
+		p.failed(fmt.Errorf("a fill's element is 1, 2, 4 or 8 bytes, not %d", width))
+		return
+	case width < 8 && pattern>>(8*w) != 0:
+		p.failed(fmt.Errorf("fill pattern %#x does not fit %d bytes", pattern, width))
+		return
+	case r.Size%w != 0:
+		p.failed(fmt.Errorf("a fill of %d bytes is not whole %d-byte elements", r.Size, width))
+		return
+	case p.failed(checkData("fill destination", r.Base, r.Size, min(w, 4))):
+		return
+	}
+	remap := RemapDst[0].of(RemapConstA) | RemapSize.of(uint32(min(width, 4)-1))
+	if width == 8 {
+		remap |= RemapDst[1].of(RemapConstB) | RemapDstCount.of(1)
+	}
+	for r.Size > 0 {
+		n := min(r.Size, maxCopyBytes)
+		p.Method(CopySubchannel, CopyConstA, uint32(pattern), high(pattern), remap)
+		p.Method(CopySubchannel, CopyDstHi, high(r.Base), uint32(r.Base))
+		p.Method(CopySubchannel, CopyLineLength, uint32(n/w), 1)
+		p.Method(CopySubchannel, CopyLaunch, linearTransfer()|CopyFlush.of(1)|CopyRemapped.of(1))
+		r = Range{Base: r.Base + VA(n), Size: r.Size - n}
+	}
+}
+
+// SetUp binds a new channel's engine objects and sets its windows.
+func (p *Push) SetUp(g *GPU, kind ChannelKind) {
+	if kind == ComputeChannel {
+		shared, local := g.SharedWindow.Base, g.LocalWindow.Base
+		if p.failed(checkAddress("shared window", shared, SharedWindowBytes, DataLimit)) ||
+			p.failed(checkAddress("local window", local, LocalWindowBytes, DataLimit)) {
+			return
+		}
+		p.Method(ComputeSubchannel, HostSetObject, uint32(g.ComputeClass))
+		p.Method(ComputeSubchannel, ComputeInvalidateSked, 0)
+		p.Method(ComputeSubchannel, ComputeSharedWindowHi, high(shared), uint32(shared))
+		p.Method(ComputeSubchannel, ComputeLocalWindowHi, high(local), uint32(local))
+	}
+	p.Method(CopySubchannel, HostSetObject, uint32(g.CopyClass))
+}
+
+// LocalMemory gives the channel's kernels the memory at base, sized by [GPU.LocalMemoryBytes].
+func (p *Push) LocalMemory(base VA, bytesPerTPC uint64) {
+	if bytesPerTPC>>40 != 0 {
+		p.failed(fmt.Errorf("%d bytes of local memory for each TPC do not fit 40 bits", bytesPerTPC))
+		return
+	}
+	if !p.failed(checkAddress("local memory", base, localTotalUnit, DataLimit)) {
+		const everySM = 0xff // what tinygrad writes, on cards with up to 170 SMs
+		p.Method(ComputeSubchannel, ComputeLocalMemoryHi, high(base), uint32(base))
+		p.Method(ComputeSubchannel, ComputeLocalPerTPCHi, high(bytesPerTPC), uint32(bytesPerTPC), everySM)
+	}
+}

@@ -1,0 +1,211 @@
+package hw
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+)
+
+// A Call is one data word arriving at one method.
+type Call struct {
+	Subchannel Subchannel
+	Method     Method
+	Data       uint32
+}
+
+// Name is the method's name in NVIDIA's headers.
+func (c Call) Name() string { return c.Method.Name(c.Subchannel) }
+
+// PushReader splits pushbuffer segments into calls, as a channel does: a
+// header's data may continue in the next segment. The zero value is ready to use.
+type PushReader struct {
+	segment []byte
+	offset  int
+	next    Call
+	op      uint32
+	owed    uint32
+	err     error
+}
+
+// Feed moves on to a segment, which must stay unchanged while it is read.
+func (r *PushReader) Feed(segment []byte) { r.segment, r.offset = segment, 0 }
+
+// Offset is the number of the segment's bytes that have been read.
+func (r *PushReader) Offset() int { return r.offset }
+
+// Owed is the number of data words that the last header still expects.
+func (r *PushReader) Owed() int { return int(r.owed) }
+
+// Err is the header that stopped the reader, if one did.
+func (r *PushReader) Err() error { return r.err }
+
+// Next returns the next call, or false at the segment's end or a bad header.
+func (r *PushReader) Next() (Call, bool) {
+	for r.err == nil && r.offset+4 <= len(r.segment) {
+		word := binary.LittleEndian.Uint32(r.segment[r.offset:])
+		r.offset += 4
+		if r.owed > 0 {
+			c := r.next
+			c.Data = word
+			r.owed--
+			if r.op != opNonIncrementing {
+				r.next.Method += 4
+			}
+			if r.op == opIncrementOnce {
+				r.op = opNonIncrementing
+			}
+			return c, true
+		}
+		r.op = headerOp.Get(word)
+		r.next = Call{Subchannel: Subchannel(headerSubchannel.Get(word)), Method: Method(headerMethod.Get(word) * 4)}
+		switch {
+		case r.op == opIncrementing && headerMethod.Get(word)+headerCount.Get(word) > uint32(headerMethod.Max())+1:
+			r.err = fmt.Errorf("header %#08x runs past the last method", word)
+		case r.op == opIncrementing, r.op == opNonIncrementing, r.op == opIncrementOnce:
+			r.owed = headerCount.Get(word)
+		case r.op == opImmediate:
+			r.next.Data = headerCount.Get(word)
+			return r.next, true
+		case r.op == opEndSegment:
+			r.offset = len(r.segment)
+		case word != 0: // a zero word does nothing
+			r.err = fmt.Errorf("%#08x is not a method header", word)
+		}
+	}
+	return Call{}, false
+}
+
+// Repeats consumes the segment's further words for the method that Next just
+// returned, under a non-incrementing header. Inline data is read this way.
+func (r *PushReader) Repeats(m Method) []byte {
+	if r.op != opNonIncrementing || r.next.Method != m {
+		return nil
+	}
+	words := min(int(r.owed), (len(r.segment)-r.offset)/4)
+	data := r.segment[r.offset : r.offset+4*words]
+	r.offset += len(data)
+	r.owed -= uint32(words)
+	return data
+}
+
+// CommandKind says what a [Command] does.
+type CommandKind uint8
+
+// The kinds of command.
+const (
+	StateCommand     CommandKind = iota // only sets state, waits or invalidates
+	SemaphoreCommand                    // Semaphore
+	LaunchCommand                       // QMD
+	CopyCommand                         // Dst and Src; a fill has no Src
+	InlineCommand                       // Dst
+)
+
+// A Command is a call, with the addresses that earlier calls left for it.
+type Command struct {
+	Call
+	Offset    int // of its data word in the segment
+	Kind      CommandKind
+	Semaphore Semaphore
+	QMD       VA
+	Dst, Src  Range
+	Words     int // above 1 for a run of inline data, whose first word is Data
+}
+
+// Decoder turns one channel's segments into commands. The zero value is ready to use.
+type Decoder struct {
+	reader PushReader
+	state  MethodState
+}
+
+// Decode returns a command for each call in the channel's next segment.
+func (d *Decoder) Decode(segment []byte) ([]Command, error) {
+	if len(segment)%4 != 0 {
+		return nil, fmt.Errorf("a pushbuffer of %d bytes is not whole words", len(segment))
+	}
+	var commands []Command
+	d.reader.Feed(segment)
+	for {
+		call, ok := d.reader.Next()
+		if !ok {
+			break
+		}
+		c := Command{Call: call, Offset: d.reader.Offset() - 4, Words: 1}
+		d.state.Store(call)
+		d.resolve(&c)
+		commands = append(commands, c)
+	}
+	if err := d.reader.Err(); err != nil {
+		return commands, fmt.Errorf("pushbuffer offset %#x: %w", d.reader.Offset()-4, err)
+	}
+	return commands, nil
+}
+
+// DecodePush decodes a pushbuffer that stands alone.
+func DecodePush(segment []byte) ([]Command, error) {
+	var d Decoder
+	commands, err := d.Decode(segment)
+	if err == nil && d.reader.Owed() > 0 {
+		err = errors.New("the pushbuffer ends inside a method's data")
+	}
+	return commands, err
+}
+
+func (d *Decoder) resolve(c *Command) {
+	s := &d.state
+	switch {
+	case c.Method == HostSemExecute:
+		c.Kind, c.Semaphore = SemaphoreCommand, s.HostSemaphore(c.Data)
+	case c.Subchannel == CopySubchannel:
+		if c.Method != CopyLaunch {
+			return
+		}
+		if sem, ok := s.CopySemaphore(c.Data); ok {
+			c.Kind, c.Semaphore = SemaphoreCommand, sem
+		}
+		if CopyTransfer.Has(c.Data) {
+			t := s.Transfer(c.Data)
+			c.Kind, c.Dst, c.Src = CopyCommand, t.Dst.Span(), t.Src.Span()
+		}
+	case c.Method == ComputeSignalPCAS, c.Method == ComputeSignalPCAS2:
+		c.Kind, c.QMD = LaunchCommand, s.QMD()
+	case c.Method == ComputeReportSemaphore:
+		c.Kind, c.Semaphore = SemaphoreCommand, s.ReportSemaphore(c.Data)
+	case c.Method == InlineLaunch:
+		c.Kind, c.Dst = InlineCommand, s.InlineDst().Span()
+	case c.Method == InlineData:
+		c.Words += len(d.reader.Repeats(InlineData)) / 4
+	}
+}
+
+// Effect says in words what c does, or is empty for a StateCommand.
+func (c Command) Effect() string {
+	switch {
+	case c.Kind == SemaphoreCommand:
+		return c.Semaphore.String()
+	case c.Kind == LaunchCommand:
+		return fmt.Sprintf("launch the QMD at %v", c.QMD)
+	case c.Kind == CopyCommand && c.Src.Size == 0:
+		return fmt.Sprintf("fill %d bytes at %v", c.Dst.Size, c.Dst.Base)
+	case c.Kind == CopyCommand:
+		return fmt.Sprintf("copy %d bytes from %v to %v", c.Dst.Size, c.Src.Base, c.Dst.Base)
+	case c.Kind == InlineCommand:
+		return fmt.Sprintf("write %d inline bytes to %v", c.Dst.Size, c.Dst.Base)
+	case c.Words > 1:
+		return fmt.Sprintf("and %d more words", c.Words-1)
+	}
+	return ""
+}
+
+func (c Command) String() string {
+	engine := "compute"
+	if c.Method.IsHost() {
+		engine = "host"
+	} else if c.Subchannel == CopySubchannel {
+		engine = "copy"
+	}
+	text := fmt.Sprintf("%-7s %-39s 0x%08x", engine, c.Name(), c.Data)
+	if effect := c.Effect(); effect != "" {
+		text += "  " + effect
+	}
+	return text
+}

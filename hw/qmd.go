@@ -1,0 +1,325 @@
+package hw
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math/bits"
+	"strings"
+)
+
+// QMDAlign is the alignment of every QMD.
+const QMDAlign = 256
+
+// QMDVersion is a major version of the launch descriptor.
+type QMDVersion uint8
+
+// The versions of Ampere and Ada, of Hopper, and of Blackwell.
+const (
+	QMDV03 QMDVersion = 3
+	QMDV04 QMDVersion = 4
+	QMDV05 QMDVersion = 5
+)
+
+// Bytes is the size of a QMD.
+func (v QMDVersion) Bytes() uint64 {
+	if v == QMDV03 {
+		return 256
+	}
+	return 384
+}
+
+// Stride is the distance between the QMDs of a table.
+func (v QMDVersion) Stride() uint64 { return RoundUp(v.Bytes(), QMDAlign) }
+
+func (v QMDVersion) String() string { return fmt.Sprintf("V%02d", uint8(v)) }
+
+// A QMD describes one launch.
+type QMD struct {
+	Shape
+	Program VA
+	// PrefetchBytes of the program are fetched ahead. It is a hint, and is rounded down.
+	PrefetchBytes uint32
+	// Banks with size 0 are unbound. Sizes are rounded up to 16.
+	Banks [ConstantBanks]Range
+	// Invalidate drops caches as the launch starts. InvalidateBanks does so for bank i by bit i.
+	Invalidate      Caches
+	InvalidateBanks uint8
+	// Releases happen when the grid has finished. One with address 0 is off.
+	// Encode takes Op to be Release unless it is Reduce, and ignores WaitIdle.
+	Releases [3]Semaphore
+	// Next, unless 0, is a QMD that starts when the grid has finished.
+	Next VA
+	// NextCached lets the hardware use its cached copy of Next, not read it afresh.
+	NextCached bool
+}
+
+// qmdReductions lists the reductions as a QMD numbers them.
+var qmdReductions = [8]Reduction{ReduceAdd, ReduceMin, ReduceMax, ReduceInc, ReduceDec, ReduceAnd, ReduceOr, ReduceXor}
+
+// Values of QMD fields.
+const (
+	qmdGridOfBlocks          = 2
+	qmdGroup                 = 0x3f
+	qmdSchedule              = 1
+	qmdInvalidateAndSchedule = 3
+	qmdFourWords, qmdOneWord = 0, 1
+	qmdTwoWords              = 2
+	qmdPrefetchUnit          = 256
+	qmdBankSizeUnit          = 16
+	qmdCarveOutUnit          = 4 << 10
+)
+
+// qmdWriter keeps the first error, so that an encoder reads as a list of fields.
+type qmdWriter struct {
+	record []byte
+	err    error
+}
+
+func (w *qmdWriter) check(err error) {
+	if w.err == nil {
+		w.err = err
+	}
+}
+
+func (w *qmdWriter) set(f Field, v uint32) { w.check(f.Write(w.record, uint64(v))) }
+
+// setIfPresent is for a constant that only some versions have a field for.
+func (w *qmdWriter) setIfPresent(f Field, v uint32) {
+	if f.Name != "" {
+		w.set(f, v)
+	}
+}
+
+func (w *qmdWriter) setWide(f wideField, v uint64) {
+	if v&(1<<f.shift-1) != 0 {
+		w.check(fmt.Errorf("%#x is not a multiple of %d, as %s needs", v, 1<<f.shift, f.lo.Name))
+	}
+	v >>= f.shift
+	if f.hi.Name == "" {
+		w.check(f.lo.Write(w.record, v))
+		return
+	}
+	w.set(f.lo, uint32(v))
+	w.set(f.hi, high(v))
+}
+
+// Encode writes q in g's QMD version over the start of dst. It refuses a
+// launch that g cannot run, and any value that does not fit its field.
+func (q *QMD) Encode(dst []byte, g *GPU) error {
+	version := g.ComputeClass.QMDVersion()
+	l, err := layoutOf(version, dst)
+	if err != nil {
+		return err
+	}
+	if err := g.CheckShape(&q.Shape); err != nil {
+		return err
+	}
+	w := qmdWriter{record: dst[:version.Bytes()]}
+	clear(w.record)
+	w.set(l.major, uint32(version))
+	w.setIfPresent(l.kind, qmdGridOfBlocks)
+	w.set(l.group, qmdGroup)
+	w.setIfPresent(l.globalCaching, 1)
+	w.set(l.callLimit, 1)
+	w.set(l.samplerIndex, 1)
+	w.set(l.sassVersion, uint32(g.SASSVersion))
+	w.set(l.endBarrier, 1)
+	for _, f := range l.invalidateData {
+		w.set(f, bit(q.Invalidate&DataCache != 0))
+	}
+	w.set(l.invalidateCode, bit(q.Invalidate&InstructionCache != 0))
+	w.set(l.invalidateConstants, bit(q.Invalidate&ConstantCache != 0))
+	q.encodeShape(&w, l, g)
+
+	w.check(checkAddress("program", q.Program, 16, DataLimit))
+	w.setWide(l.program, uint64(q.Program))
+	if q.PrefetchBytes >= qmdPrefetchUnit {
+		w.setWide(l.prefetch, uint64(q.Program)&^(qmdPrefetchUnit-1))
+		w.set(l.prefetchSize, min(q.PrefetchBytes/qmdPrefetchUnit, uint32(l.prefetchSize.Max())))
+	}
+	for i, bank := range q.Banks {
+		if bank.Size != 0 {
+			l.banks[i].encode(&w, bank, q.InvalidateBanks>>i&1 != 0)
+		}
+	}
+	for i, s := range q.Releases {
+		if s.Addr != 0 {
+			l.releases[i].encode(&w, s)
+		}
+	}
+	if q.Next != 0 {
+		w.check(checkAddress("QMD", q.Next, QMDAlign, CommandLimit))
+		w.setWide(l.next, uint64(q.Next))
+		w.set(l.nextEnable, 1)
+		w.set(l.nextPrefetch, 1)
+		w.set(l.nextAction, qmdInvalidateAndSchedule)
+		if q.NextCached {
+			w.set(l.nextAction, qmdSchedule)
+		}
+	}
+	return w.err
+}
+
+func (q *QMD) encodeShape(w *qmdWriter, l *qmdLayout, g *GPU) {
+	for i, v := range [...]uint32{q.Grid.X, q.Grid.Y, q.Grid.Z} {
+		w.set(l.grid[i], v)
+	}
+	for i, v := range [...]uint32{q.Block.X, q.Block.Y, q.Block.Z} {
+		w.set(l.block[i], v)
+	}
+	w.set(l.registers, q.Registers)
+	w.set(l.barriers, max(q.Barriers, 1))
+	w.setWide(l.shared, uint64(q.SharedBytes))
+	w.setWide(l.localHigh, uint64(q.LocalBytes))
+	// The target leaves room for as many blocks as the other limits allow.
+	w.set(l.carveMin, g.carveOut(q.SharedBytes)/qmdCarveOutUnit+1)
+	w.set(l.carveTarget, g.carveOut(q.SharedBytes*uint32(g.Occupancy(&q.Shape)))/qmdCarveOutUnit+1)
+	w.set(l.carveMax, g.SharedPerSM/qmdCarveOutUnit+1)
+}
+
+func (f *bankFields) encode(w *qmdWriter, bank Range, invalidate bool) {
+	w.check(checkAddress("constant bank", bank.Base, BankAlign, DataLimit))
+	if bank.Size > MaxBankBytes {
+		w.check(fmt.Errorf("a constant bank of %d bytes exceeds %d", bank.Size, MaxBankBytes))
+	}
+	w.set(f.valid, 1)
+	w.set(f.invalidate, bit(invalidate))
+	w.setWide(f.addr, uint64(bank.Base))
+	w.setWide(f.size, RoundUp(bank.Size, qmdBankSizeUnit))
+}
+
+func (f *releaseFields) encode(w *qmdWriter, s Semaphore) {
+	if s.Op != Reduce {
+		s.Op = Release
+	}
+	w.check(s.Check())
+	size := uint32(qmdTwoWords)
+	if s.Timestamp {
+		size = qmdFourWords
+	} else if s.Narrow {
+		size = qmdOneWord
+	}
+	w.set(f.enable, 1)
+	w.set(f.barrier, 1)
+	w.set(f.size, size)
+	w.set(f.wide, bit(!s.Narrow))
+	w.setWide(f.addr, uint64(s.Addr))
+	w.setWide(f.payload, s.Value)
+	for i, r := range qmdReductions {
+		if s.Op == Reduce && r == s.Reduction {
+			w.set(f.reduce, 1)
+			w.set(f.reduction, uint32(i))
+			w.set(f.signed, bit(s.Signed))
+		}
+	}
+}
+
+func (f *releaseFields) decode(record []byte) Semaphore {
+	size := f.size.Read(record)
+	s := Semaphore{
+		Op: Release, Addr: VA(f.addr.read(record)), Value: f.payload.read(record),
+		Narrow: size == qmdOneWord, Timestamp: size == qmdFourWords,
+	}
+	if f.wide.Read(record) == 0 || s.Narrow {
+		s.Value = uint64(uint32(s.Value))
+	}
+	if f.reduce.Read(record) != 0 {
+		s.Op, s.Reduction, s.Signed = Reduce, qmdReductions[f.reduction.Read(record)&7], f.signed.Read(record) != 0
+		s.Narrow = s.Narrow || f.wide.Read(record) == 0
+	}
+	return s
+}
+
+// Decode reads a QMD of the given version. If the record uses a feature that
+// QMD cannot express, q is still filled in, and the error names the feature
+// and matches [errors.ErrUnsupported].
+func (q *QMD) Decode(record []byte, version QMDVersion) error {
+	l, err := layoutOf(version, record)
+	if err != nil {
+		return err
+	}
+	if major := l.major.Read(record); major != uint32(version) {
+		return fmt.Errorf("the QMD's major version is %d, and this GPU reads %v", major, version)
+	}
+	*q = QMD{
+		Shape: Shape{
+			Grid:      Dim3{l.grid[0].Read(record), l.grid[1].Read(record), l.grid[2].Read(record)},
+			Block:     Dim3{l.block[0].Read(record), l.block[1].Read(record), l.block[2].Read(record)},
+			Registers: l.registers.Read(record), Barriers: l.barriers.Read(record),
+			SharedBytes: uint32(l.shared.read(record)), LocalBytes: uint32(l.localHigh.read(record)),
+		},
+		Program:       VA(l.program.read(record)),
+		PrefetchBytes: l.prefetchSize.Read(record) * qmdPrefetchUnit,
+		Invalidate: InstructionCache*Caches(l.invalidateCode.Read(record)) |
+			DataCache*Caches(l.invalidateData[3].Read(record)) | ConstantCache*Caches(l.invalidateConstants.Read(record)),
+	}
+	for i := range l.banks {
+		if f := &l.banks[i]; f.valid.Read(record) != 0 {
+			q.Banks[i] = Range{Base: VA(f.addr.read(record)), Size: f.size.read(record)}
+			q.InvalidateBanks |= uint8(f.invalidate.Read(record) << i)
+		}
+	}
+	for i := range l.releases {
+		if f := &l.releases[i]; f.enable.Read(record) != 0 {
+			if q.Releases[i] = f.decode(record); q.Releases[i].Addr == 0 || f.size.Read(record) > qmdTwoWords {
+				return fmt.Errorf("the QMD's release %d has no address, or no valid size", i)
+			}
+		}
+	}
+	if l.nextEnable.Read(record) != 0 {
+		action := l.nextAction.Read(record)
+		if action != qmdSchedule && action != qmdInvalidateAndSchedule {
+			return fmt.Errorf("%w: QMD with %s %d", errors.ErrUnsupported, l.nextAction.Name, action)
+		}
+		if q.Next, q.NextCached = VA(l.next.read(record)), action == qmdSchedule; q.Next == 0 {
+			return errors.New("the QMD's dependent launch has no address")
+		}
+	}
+	if least := (max(l.carveMax.Read(record), 1) - 1) * qmdCarveOutUnit; l.carveMax.Read(record) != 0 && least < q.SharedBytes {
+		return fmt.Errorf("the QMD's %s allows %d bytes of shared memory, and a block needs %d", l.carveMax.Name, least, q.SharedBytes)
+	}
+	return l.refuse(record)
+}
+
+// refuse names the first feature of the record that doorbell does not model.
+func (l *qmdLayout) refuse(record []byte) error {
+	if kind := l.kind.Read(record); l.kind.Name != "" && kind != qmdGridOfBlocks {
+		return fmt.Errorf("%w: QMD with %s %d (queues and clusters)", errors.ErrUnsupported, l.kind.Name, kind)
+	}
+	for i, known := range l.known {
+		stray := binary.LittleEndian.Uint64(record[8*i:]) &^ known
+		if stray == 0 {
+			continue
+		}
+		at := uint16(64*i + bits.TrailingZeros64(stray))
+		for _, f := range l.refused {
+			if f.Lo <= at && at <= f.Hi {
+				return fmt.Errorf("%w: QMD with %s %d", errors.ErrUnsupported, f.Name, f.Read(record))
+			}
+		}
+		return fmt.Errorf("%w: QMD with bit %d set", errors.ErrUnsupported, at)
+	}
+	return nil
+}
+
+// String gives one line for the shape and one for each address.
+func (q *QMD) String() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "grid %v, block %v, %d registers, %d barriers, %d shared bytes, %d local bytes\nprogram at %v",
+		q.Grid, q.Block, q.Registers, q.Barriers, q.SharedBytes, q.LocalBytes, q.Program)
+	for i, bank := range q.Banks {
+		if bank.Size != 0 {
+			fmt.Fprintf(&b, "\nbank %d: %d bytes at %v", i, bank.Size, bank.Base)
+		}
+	}
+	for _, s := range q.Releases {
+		if s.Addr != 0 {
+			fmt.Fprintf(&b, "\nthen %v", s)
+		}
+	}
+	if q.Next != 0 {
+		fmt.Fprintf(&b, "\nthen the QMD at %v", q.Next)
+	}
+	return b.String()
+}
