@@ -1,0 +1,76 @@
+package vec
+
+import "github.com/doorbell/doorbell/sim/internal/fp"
+
+// The 32-bit operations keep denormals, and give 0x7fffffff for every NaN.
+
+const signBit = 1 << 31
+
+// bare is x, except that a NaN may be any NaN. Chains of arithmetic thus pay
+// for the canonical NaN once, at their end.
+func (b *Builder) bare(x V) V {
+	op := *b.op(x.id)
+	switch {
+	case op.Kind == Canon:
+		return V{op.Args[0]}
+	case op.Kind == Xor && b.is(V{op.Args[1]}, signBit):
+		return b.FNeg(b.bare(V{op.Args[0]}))
+	case op.Kind == And && b.is(V{op.Args[1]}, signBit-1):
+		return b.FAbs(b.bare(V{op.Args[0]}))
+	}
+	return x
+}
+
+func (b *Builder) float(kind Kind, r fp.Round, in ...V) V {
+	var args [3]ID
+	for i, x := range in {
+		args[i] = b.bare(x).id
+	}
+	return b.Canon(V{b.pure(kind, uint32(r), args[:len(in)]...)})
+}
+
+// Canon is 0x7fffffff for a NaN, else x.
+func (b *Builder) Canon(x V) V { return V{b.pure(Canon, 0, b.bare(x).id)} }
+
+// FNeg flips the sign bit.
+func (b *Builder) FNeg(x V) V { return b.Xor(x, b.Const(signBit)) }
+
+// FAbs clears the sign bit.
+func (b *Builder) FAbs(x V) V { return b.And(x, b.Const(signBit-1)) }
+
+// FAdd is x + y.
+func (b *Builder) FAdd(x, y V, r fp.Round) V { return b.float(FAdd, r, x, y) }
+
+// FMul is x * y.
+func (b *Builder) FMul(x, y V, r fp.Round) V { return b.float(FMul, r, x, y) }
+
+// FFma is x * y + z, rounded once.
+func (b *Builder) FFma(x, y, z V, r fp.Round) V { return b.float(FFma, r, x, y, z) }
+
+// FDiv is x / y, to nearest.
+func (b *Builder) FDiv(x, y V) V { return b.float(FDiv, fp.Nearest, x, y) }
+
+// FSqrt is the square root, to nearest.
+func (b *Builder) FSqrt(x V) V { return b.float(FSqrt, fp.Nearest, x) }
+
+// FWhole rounds to a whole number.
+func (b *Builder) FWhole(x V, r fp.Round) V { return b.float(FWhole, r, x) }
+
+// FCompare holds where x and y stand in one of the orderings.
+func (b *Builder) FCompare(cond FloatCond, x, y V) M {
+	return M{b.pure(FCompare, uint32(cond), b.bare(x).id, b.bare(y).id)}
+}
+
+// IntToFloat converts a signed integer.
+func (b *Builder) IntToFloat(x V, r fp.Round) V { return V{b.pure(IntToFloat, uint32(r), x.id)} }
+
+// FloatToInt truncates to a signed integer, or gives 0x80000000 where none fits.
+func (b *Builder) FloatToInt(x V) V { return V{b.pure(FloatToInt, 0, b.bare(x).id)} }
+
+// HalfToFloat widens the half in the low 16 bits.
+func (b *Builder) HalfToFloat(x V) V { return b.Canon(V{b.pure(HalfToFloat, 0, x.id)}) }
+
+// FloatToHalf narrows into the low 16 bits and clears the rest. A NaN gives 0x7fff.
+func (b *Builder) FloatToHalf(x V, r fp.Round) V {
+	return V{b.pure(FloatToHalf, uint32(r), b.Canon(x).id)}
+}

@@ -1,0 +1,260 @@
+// Package vec is the vocabulary in which instructions get their meaning: a
+// small set of primitives over 32 lanes, a [Builder] that strings them into a
+// straight-line [Program], and the portable way to run one. Package jit turns
+// the same programs into machine code.
+package vec
+
+import (
+	"iter"
+	"math/bits"
+	"slices"
+
+	"github.com/doorbell/doorbell/sim/internal/fp"
+)
+
+// Lanes is the width of a warp.
+const Lanes = 32
+
+// AllLanes is the mask of a whole warp.
+const AllLanes = 1<<Lanes - 1
+
+// Row is one 32-bit value for each lane.
+type Row [Lanes]uint32
+
+// RowBytes is the size of a Row.
+const RowBytes = 4 * Lanes
+
+// EachLane yields the numbers of the set bits of a mask, lowest first.
+func EachLane(mask uint32) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for ; mask != 0; mask &= mask - 1 {
+			if !yield(bits.TrailingZeros32(mask) % Lanes) {
+				return
+			}
+		}
+	}
+}
+
+// ID numbers the operations of a program. Zero means none.
+type ID int32
+
+// V is a 32-bit value in each lane.
+type V struct{ id ID }
+
+// M is a truth value in each lane.
+type M struct{ id ID }
+
+// D is a 64-bit value in each lane: two rows of sixteen, in the order that
+// the host's interleaving instructions leave them.
+type D struct{ a, b V }
+
+// Valid tells a value from the zero V.
+func (v V) Valid() bool { return v.id != 0 }
+
+// Kind names a primitive.
+type Kind uint8
+
+// The primitives. A, B and C are an operation's arguments, Imm its number.
+const (
+	_ Kind = iota
+
+	// Sources. Imm is a byte offset unless said otherwise.
+	Const       // Imm in every lane
+	Table       // Program.Tables[Imm]
+	FrameRow    // a row of the warp's frame
+	FrameWord   // a word of the frame, in every lane
+	MachineWord // a word of Machine.Words, in every lane
+	Constant    // a word of Machine.Constants, in every lane
+	Result      // output Imm of the call A
+	MaskConst   // the mask Imm
+	FrameMask   // a word of the frame, as a mask
+
+	// Effects.
+	SetRow  // A to the active lanes of a frame row
+	SetWord // lane 0 of A to a frame word
+	SetMask // the mask A to a frame word
+	Decide  // the mask A is the program's outcome
+	Invoke  // Program.Calls[Imm], for the lanes A
+
+	// 32-bit integers. Shift counts of 32 and more shift everything out.
+	Add
+	Sub
+	Mul
+	And
+	Or
+	Xor
+	AndNot // A &^ B
+	Shl
+	Shr
+	Sar
+	MinS
+	MaxS
+	MinU
+	MaxU
+	Abs
+	PickBytes // each byte of B picks byte 0 to 3 of A, or zero if its top bit is set
+	Select    // A where the mask C holds, else B
+	Shuffle   // A of lane B%32
+	Ballot    // the mask A as a word, in every lane
+
+	// 32-bit floats. Imm is the rounding. Which NaN comes out is left open,
+	// so the Builder lets no result escape but through Canon.
+	FAdd
+	FMul
+	FFma
+	FDiv
+	FSqrt
+	FWhole
+	Canon // 0x7fffffff for a NaN, else A
+	IntToFloat
+	FloatToInt
+	HalfToFloat
+	FloatToHalf
+
+	// Rows of sixteen 64-bit elements.
+	ZipLow
+	ZipHigh
+	UnzipEven
+	UnzipOdd
+	MulWideU
+	MulWideS
+	Add64
+	Shl64
+	Shr64
+	DAdd
+	DMul
+	DFma
+	DDiv
+	DSqrt
+	DWhole
+	DSign    // (A &^ B) ^ C, but A itself for a NaN
+	DCompare // all ones where the FloatCond Imm holds
+	FloatToDouble
+	DoubleToFloat
+	IntToDouble
+	DoubleToInt
+
+	// Masks.
+	Compare  // the IntCond Imm
+	FCompare // the FloatCond Imm
+	MaskAnd
+	MaskOr
+	MaskXor
+	MaskAndNot
+
+	// Kinds bounds the primitives.
+	Kinds
+)
+
+// IsMask reports whether the primitive gives a mask rather than a row.
+func (k Kind) IsMask() bool { return k >= Compare || k == MaskConst || k == FrameMask }
+
+// IsEffect reports whether the primitive is run for what it does, and gives no value.
+func (k Kind) IsEffect() bool { return k >= SetRow && k <= Invoke }
+
+// IsPure reports whether the primitive computes its value from its arguments alone.
+func (k Kind) IsPure() bool { return k >= Add }
+
+// IntCond is a comparison of integers.
+type IntCond uint8
+
+// The comparisons of integers, signed and unsigned.
+const (
+	Eq IntCond = iota
+	Ne
+	LtS
+	LeS
+	LtU
+	LeU
+	GtS
+	GeS
+	GtU
+	GeU
+)
+
+// FloatCond is the set of orderings for which a comparison of floats holds.
+type FloatCond uint8
+
+// The orderings. Their sums number the conditions just as SASS does.
+const (
+	Less FloatCond = 1 << iota
+	Equal
+	Greater
+	Unordered
+)
+
+// Op is one use of a primitive.
+type Op struct {
+	Kind Kind
+	// Uniform values repeat every four lanes or fewer, so one host vector holds them.
+	Uniform bool
+	Args    [3]ID
+	Imm     uint32
+}
+
+// Round is the rounding of a floating-point primitive.
+func (o *Op) Round() fp.Round { return fp.Round(o.Imm) }
+
+// A Program is a straight line of operations, run once for each warp of a gang.
+type Program struct {
+	Ops    []Op // indexed by ID; dead ones have kind zero
+	Calls  []CallSite
+	Tables []*Row
+	// LastUse is, for each value, the last operation that reads it.
+	LastUse []ID
+}
+
+// A Func is Go code that a program calls. An error ends the program.
+type Func func(c *Call) error
+
+// CallSite is a call of Go code from a program.
+type CallSite struct {
+	Func    Func
+	In, Out []ID
+	// Rare calls are usually skipped for want of lanes.
+	Rare bool
+	// Access, if set, says that Func does no more than this load or store
+	// wherever the window covers it, so that machine code may do it instead.
+	Access *Access
+}
+
+// Access is a load or a store. Its call's inputs are the low word of the
+// address, the high word if Wide, and then the words to store.
+type Access struct {
+	Store  bool
+	Wide   bool
+	Signed bool  // a load of 1 or 2 bytes extends its sign
+	Size   uint8 // 1, 2, 4, 8 or 16 bytes, naturally aligned
+	Offset int32 // added to the address
+	Window WindowRef
+}
+
+// WindowRef says where an access finds its [Window].
+type WindowRef struct {
+	InFrame bool
+	Index   uint16 // in Machine.Windows, or a byte offset in the frame
+}
+
+// Inputs calls visit for each value that the operation reads.
+func (p *Program) Inputs(op *Op, visit func(ID)) {
+	for _, a := range op.Args {
+		if a != 0 {
+			visit(a)
+		}
+	}
+	if op.Kind == Invoke {
+		for _, a := range p.Calls[op.Imm].In {
+			visit(a)
+		}
+	}
+}
+
+// Expiring appends the values that an operation is the last to read.
+func (p *Program) Expiring(id ID, list []ID) []ID {
+	p.Inputs(&p.Ops[id], func(a ID) {
+		if p.LastUse[a] == id && !slices.Contains(list, a) {
+			list = append(list, a)
+		}
+	})
+	return list
+}

@@ -1,0 +1,285 @@
+package vec
+
+import (
+	"math"
+	"unsafe"
+
+	"github.com/doorbell/doorbell/sim/internal/fp"
+)
+
+// PrimitiveFunc computes d from its arguments. A mask is the first word of its row.
+type PrimitiveFunc func(d, a, b, c *Row, imm uint32)
+
+// Primitive is the portable definition of a pure primitive.
+func Primitive(k Kind) PrimitiveFunc { return primitives[k] }
+
+func (r *Row) fill(x uint32) {
+	for i := range r {
+		r[i] = x
+	}
+}
+
+func (r *Row) wide() *[Lanes / 2]uint64 { return (*[Lanes / 2]uint64)(unsafe.Pointer(r)) }
+
+// each and each64 are small enough that they, and f, are inlined.
+func each(d, a, b *Row, f func(x, y uint32) uint32) {
+	for i := range d {
+		d[i] = f(a[i], b[i])
+	}
+}
+
+func each64(d, a, b *Row, f func(x, y uint64) uint64) {
+	out, xs, ys := d.wide(), a.wide(), b.wide()
+	for i := range out {
+		out[i] = f(xs[i], ys[i])
+	}
+}
+
+func where(a, b *Row, f func(x, y uint32) bool) (lanes uint32) {
+	for i := range a {
+		if f(a[i], b[i]) {
+			lanes |= 1 << i
+		}
+	}
+	return lanes
+}
+
+func f32(x uint32) float32    { return math.Float32frombits(x) }
+func f64(x uint64) float64    { return math.Float64frombits(x) }
+func bits32(v float32) uint32 { return math.Float32bits(v) }
+func bits64(v float64) uint64 { return math.Float64bits(v) }
+
+var primitives = [Kinds]PrimitiveFunc{
+	Add:    func(d, a, b, _ *Row, _ uint32) { each(d, a, b, func(x, y uint32) uint32 { return x + y }) },
+	Sub:    func(d, a, b, _ *Row, _ uint32) { each(d, a, b, func(x, y uint32) uint32 { return x - y }) },
+	Mul:    func(d, a, b, _ *Row, _ uint32) { each(d, a, b, func(x, y uint32) uint32 { return x * y }) },
+	And:    func(d, a, b, _ *Row, _ uint32) { each64(d, a, b, func(x, y uint64) uint64 { return x & y }) },
+	Or:     func(d, a, b, _ *Row, _ uint32) { each64(d, a, b, func(x, y uint64) uint64 { return x | y }) },
+	Xor:    func(d, a, b, _ *Row, _ uint32) { each64(d, a, b, func(x, y uint64) uint64 { return x ^ y }) },
+	AndNot: func(d, a, b, _ *Row, _ uint32) { each64(d, a, b, func(x, y uint64) uint64 { return x &^ y }) },
+	Shl:    func(d, a, b, _ *Row, _ uint32) { each(d, a, b, func(x, n uint32) uint32 { return x << n }) },
+	Shr:    func(d, a, b, _ *Row, _ uint32) { each(d, a, b, func(x, n uint32) uint32 { return x >> n }) },
+	MinU:   func(d, a, b, _ *Row, _ uint32) { each(d, a, b, func(x, y uint32) uint32 { return min(x, y) }) },
+	MaxU:   func(d, a, b, _ *Row, _ uint32) { each(d, a, b, func(x, y uint32) uint32 { return max(x, y) }) },
+	Sar: func(d, a, b, _ *Row, _ uint32) {
+		each(d, a, b, func(x, n uint32) uint32 { return uint32(int32(x) >> n) })
+	},
+	MinS: func(d, a, b, _ *Row, _ uint32) {
+		each(d, a, b, func(x, y uint32) uint32 { return uint32(min(int32(x), int32(y))) })
+	},
+	MaxS: func(d, a, b, _ *Row, _ uint32) {
+		each(d, a, b, func(x, y uint32) uint32 { return uint32(max(int32(x), int32(y))) })
+	},
+	Abs: func(d, a, _, _ *Row, _ uint32) {
+		each(d, a, a, func(x, _ uint32) uint32 { return uint32(max(int32(x), -int32(x))) })
+	},
+	PickBytes: func(d, a, b, _ *Row, _ uint32) { each(d, a, b, pickBytes) },
+	Select: func(d, a, b, m *Row, _ uint32) {
+		for i := range d {
+			on := -(m[0] >> i & 1)
+			d[i] = a[i]&on | b[i]&^on
+		}
+	},
+	Shuffle: func(d, a, b, _ *Row, _ uint32) { each(d, a, b, func(_, l uint32) uint32 { return a[l%Lanes] }) },
+	Ballot:  func(d, m, _, _ *Row, _ uint32) { d.fill(m[0]) },
+
+	FAdd: func(d, a, b, _ *Row, r uint32) {
+		each(d, a, b, func(x, y uint32) uint32 { return fp.Add32(x, y, fp.Round(r)) })
+	},
+	FMul: func(d, a, b, _ *Row, r uint32) {
+		each(d, a, b, func(x, y uint32) uint32 { return fp.Mul32(x, y, fp.Round(r)) })
+	},
+	FFma: func(d, a, b, c *Row, r uint32) {
+		for i := range d {
+			d[i] = fp.FMA32(a[i], b[i], c[i], fp.Round(r))
+		}
+	},
+	FDiv: func(d, a, b, _ *Row, _ uint32) {
+		each(d, a, b, func(x, y uint32) uint32 { return bits32(f32(x) / f32(y)) })
+	},
+	FSqrt: func(d, a, _, _ *Row, _ uint32) {
+		each(d, a, a, func(x, _ uint32) uint32 { return bits32(float32(math.Sqrt(float64(f32(x))))) })
+	},
+	FWhole: func(d, a, _, _ *Row, r uint32) {
+		each(d, a, a, func(x, _ uint32) uint32 { return bits32(float32(fp.Round(r).Whole(float64(f32(x))))) })
+	},
+	Canon: func(d, a, _, _ *Row, _ uint32) {
+		each(d, a, a, func(x, _ uint32) uint32 {
+			if x&^signBit > 0x7f800000 {
+				return fp.NaN32
+			}
+			return x
+		})
+	},
+	IntToFloat: func(d, a, _, _ *Row, r uint32) {
+		each(d, a, a, func(x, _ uint32) uint32 { return narrow(float64(int32(x)), fp.Round(r)) })
+	},
+	FloatToInt: func(d, a, _, _ *Row, _ uint32) {
+		each(d, a, a, func(x, _ uint32) uint32 { return truncate(float64(f32(x))) })
+	},
+	HalfToFloat: func(d, a, _, _ *Row, _ uint32) {
+		each(d, a, a, func(x, _ uint32) uint32 { return bits32(float32(fp.F16.Value(uint64(uint16(x))))) })
+	},
+	FloatToHalf: func(d, a, _, _ *Row, r uint32) {
+		each(d, a, a, func(x, _ uint32) uint32 { return uint32(fp.F16.FromFloat(float64(f32(x)), fp.Round(r))) })
+	},
+
+	ZipLow:    func(d, a, b, _ *Row, _ uint32) { zip(d, a, b, 0) },
+	ZipHigh:   func(d, a, b, _ *Row, _ uint32) { zip(d, a, b, 2) },
+	UnzipEven: func(d, a, b, _ *Row, _ uint32) { unzip(d, a, b, 0) },
+	UnzipOdd:  func(d, a, b, _ *Row, _ uint32) { unzip(d, a, b, 1) },
+	MulWideU: func(d, a, b, _ *Row, _ uint32) {
+		each64(d, a, b, func(x, y uint64) uint64 { return uint64(uint32(x)) * uint64(uint32(y)) })
+	},
+	MulWideS: func(d, a, b, _ *Row, _ uint32) {
+		each64(d, a, b, func(x, y uint64) uint64 { return uint64(int64(int32(x)) * int64(int32(y))) })
+	},
+	Add64: func(d, a, b, _ *Row, _ uint32) { each64(d, a, b, func(x, y uint64) uint64 { return x + y }) },
+	Shl64: func(d, a, b, _ *Row, _ uint32) { each64(d, a, b, func(x, n uint64) uint64 { return x << n }) },
+	Shr64: func(d, a, b, _ *Row, _ uint32) { each64(d, a, b, func(x, n uint64) uint64 { return x >> n }) },
+	DAdd: func(d, a, b, _ *Row, r uint32) {
+		each64(d, a, b, func(x, y uint64) uint64 { return fp.Add64(x, y, fp.Round(r)) })
+	},
+	DMul: func(d, a, b, _ *Row, r uint32) {
+		each64(d, a, b, func(x, y uint64) uint64 { return fp.Mul64(x, y, fp.Round(r)) })
+	},
+	DFma: func(d, a, b, c *Row, r uint32) {
+		for i := range d.wide() {
+			d.wide()[i] = fp.FMA64(a.wide()[i], b.wide()[i], c.wide()[i], fp.Round(r))
+		}
+	},
+	DDiv: func(d, a, b, _ *Row, _ uint32) {
+		each64(d, a, b, func(x, y uint64) uint64 { return passNaN(f64(x)/f64(y), x, y) })
+	},
+	DSqrt: func(d, a, _, _ *Row, _ uint32) {
+		each64(d, a, a, func(x, _ uint64) uint64 { return passNaN(math.Sqrt(f64(x)), x, x) })
+	},
+	DWhole: func(d, a, _, _ *Row, r uint32) {
+		each64(d, a, a, func(x, _ uint64) uint64 { return passNaN(fp.Round(r).Whole(f64(x)), x, x) })
+	},
+	DSign: func(d, a, b, c *Row, _ uint32) {
+		for i, x := range a.wide() {
+			if !math.IsNaN(f64(x)) {
+				x = x&^b.wide()[i] ^ c.wide()[i]
+			}
+			d.wide()[i] = x
+		}
+	},
+	DCompare: func(d, a, b, _ *Row, cond uint32) {
+		each64(d, a, b, func(x, y uint64) uint64 {
+			if FloatCond(cond)&ordering(f64(x), f64(y)) != 0 {
+				return math.MaxUint64
+			}
+			return 0
+		})
+	},
+	FloatToDouble: func(d, a, _, _ *Row, _ uint32) {
+		each64(d, a, a, func(x, _ uint64) uint64 {
+			if v := float64(f32(uint32(x))); !math.IsNaN(v) {
+				return bits64(v)
+			}
+			return fp.Convert(fp.F64, fp.F32, uint64(uint32(x)), fp.Nearest)
+		})
+	},
+	DoubleToFloat: func(d, a, _, _ *Row, r uint32) {
+		each64(d, a, a, func(x, _ uint64) uint64 {
+			if !math.IsNaN(f64(x)) {
+				return uint64(narrow(f64(x), fp.Round(r)))
+			}
+			return fp.Convert(fp.F32, fp.F64, x, fp.Nearest)
+		})
+	},
+	IntToDouble: func(d, a, _, _ *Row, _ uint32) {
+		each64(d, a, a, func(x, _ uint64) uint64 { return bits64(float64(int32(x))) })
+	},
+	DoubleToInt: func(d, a, _, _ *Row, _ uint32) {
+		each64(d, a, a, func(x, _ uint64) uint64 { return uint64(truncate(f64(x))) })
+	},
+
+	Compare: func(d, a, b, _ *Row, cond uint32) { d[0] = compare(a, b, IntCond(cond)) },
+	FCompare: func(d, a, b, _ *Row, cond uint32) {
+		d[0] = where(a, b, func(x, y uint32) bool { return FloatCond(cond)&ordering(f32(x), f32(y)) != 0 })
+	},
+	MaskAnd:    func(d, a, b, _ *Row, _ uint32) { d[0] = a[0] & b[0] },
+	MaskOr:     func(d, a, b, _ *Row, _ uint32) { d[0] = a[0] | b[0] },
+	MaskXor:    func(d, a, b, _ *Row, _ uint32) { d[0] = a[0] ^ b[0] },
+	MaskAndNot: func(d, a, b, _ *Row, _ uint32) { d[0] = a[0] &^ b[0] },
+}
+
+func pickBytes(x, picks uint32) (out uint32) {
+	for at := 0; at < 32; at += 8 {
+		if pick := picks >> at; pick&0x80 == 0 {
+			out |= x >> (pick & 3 * 8) & 0xff << at
+		}
+	}
+	return out
+}
+
+func zip(d, a, b *Row, from int) {
+	for i := 0; i < Lanes; i += 4 {
+		d[i], d[i+1], d[i+2], d[i+3] = a[i+from], b[i+from], a[i+from+1], b[i+from+1]
+	}
+}
+
+func unzip(d, a, b *Row, from int) {
+	for i := 0; i < Lanes; i += 4 {
+		d[i], d[i+1], d[i+2], d[i+3] = a[i+from], a[i+from+2], b[i+from], b[i+from+2]
+	}
+}
+
+func compare(a, b *Row, cond IntCond) uint32 {
+	switch cond {
+	case Eq:
+		return where(a, b, func(x, y uint32) bool { return x == y })
+	case Ne:
+		return ^compare(a, b, Eq)
+	case LtS:
+		return where(a, b, func(x, y uint32) bool { return int32(x) < int32(y) })
+	case LeS:
+		return ^compare(b, a, LtS)
+	case LtU:
+		return where(a, b, func(x, y uint32) bool { return x < y })
+	default:
+		return ^compare(b, a, LtU)
+	}
+}
+
+func ordering[F float32 | float64](x, y F) FloatCond {
+	switch {
+	case x < y:
+		return Less
+	case x > y:
+		return Greater
+	case x == y:
+		return Equal
+	}
+	return Unordered
+}
+
+func narrow(v float64, r fp.Round) uint32 {
+	if r == fp.Nearest {
+		return bits32(float32(v))
+	}
+	return uint32(fp.F32.FromFloat(v, r))
+}
+
+func truncate(v float64) uint32 {
+	if v > math.MinInt32 && v < 1<<31 {
+		return uint32(int32(v))
+	}
+	return signBit
+}
+
+// passNaN is the bits of v, or if it is a NaN the first of x and y that is one, quieted.
+func passNaN(v float64, x, y uint64) uint64 {
+	const quiet = 1 << 51
+	switch {
+	case !math.IsNaN(v):
+		return bits64(v)
+	case math.IsNaN(f64(x)):
+		return x | quiet
+	case math.IsNaN(f64(y)):
+		return y | quiet
+	}
+	return fp.NaN64
+}
