@@ -4,6 +4,9 @@ package vec
 // drops dead ones, so a meaning can be written in its most general form.
 // Values are defined in the active lanes only, unless they are uniform.
 type Builder struct {
+	// Tag marks the calls added from now on, so that they know their instruction.
+	Tag uint32
+
 	prog   Program
 	shared map[Op]ID
 	slots  map[Slot]slotState
@@ -265,6 +268,7 @@ func (b *Builder) call(site CallSite, when M, outputs int, in []V) []V {
 		}
 		return out
 	}
+	site.Tag = b.Tag
 	for _, v := range in {
 		site.In = append(site.In, v.id)
 	}

@@ -128,6 +128,7 @@ type Place struct {
 type Bound struct {
 	Func    Func
 	In, Out []Place
+	Tag     uint32
 }
 
 // Call is what a [Func] is given. No output shares a row with an input.

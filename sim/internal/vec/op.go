@@ -211,6 +211,7 @@ type Func func(c *Call) error
 type CallSite struct {
 	Func    Func
 	In, Out []ID
+	Tag     uint32 // the Builder's, when the call was added
 	// Rare calls are usually skipped for want of lanes.
 	Rare bool
 	// Access, if set, says that Func does no more than this load or store

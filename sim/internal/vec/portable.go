@@ -36,7 +36,7 @@ func Portable(p *Program) Code {
 		var unread []ID
 		if op.Kind == Invoke {
 			site, bound := &p.Calls[op.Imm], &code.calls[op.Imm]
-			bound.Func = site.Func
+			bound.Func, bound.Tag = site.Func, site.Tag
 			for _, in := range site.In {
 				bound.In = append(bound.In, Place{Offset: rows[in]})
 			}

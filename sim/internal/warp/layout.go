@@ -1,0 +1,93 @@
+// Package warp is a warp as an instruction sees it: registers, special
+// registers and memory, as values of a [vec.Builder]. Package isa writes each
+// instruction's meaning with it, and package exec supplies the state.
+package warp
+
+import "github.com/doorbell/doorbell/sim/internal/vec"
+
+// The sizes of the register files, but for the general one, which a launch chooses.
+const (
+	Predicates       = 7
+	Barriers         = 16
+	UniformRegisters = 80
+)
+
+// The layout of a warp's frame.
+const (
+	// LocalWindowSlot is the [vec.Window] on the warp's local memory.
+	LocalWindowSlot = vec.FirstSlot
+	// LiveSlot has the lanes that have not exited.
+	LiveSlot = LocalWindowSlot + 24
+	// IndexSlot has the warp's number in its block.
+	IndexSlot = LiveSlot + 4
+	// OperandSlot and the word after it carry a control instruction's operands to the scheduler.
+	OperandSlot = IndexSlot + 4
+
+	predSlots    = OperandSlot + 8
+	barrierSlots = predSlots + 4*Predicates
+	// UniformSlots to UniformEnd are the uniform predicates and registers.
+	UniformSlots = barrierSlots + 4*Barriers
+	urSlots      = UniformSlots + 4*Predicates
+	UniformEnd   = urSlots + 4*UniformRegisters
+
+	// ThreadSlots are three rows: each lane's x, y and z in the block.
+	ThreadSlots vec.Slot = 4 * vec.RowBytes
+	// TargetSlot is a row that carries each lane's operand to the scheduler.
+	TargetSlot = ThreadSlots + 3*vec.RowBytes
+	gprSlots   = TargetSlot + vec.RowBytes
+
+	_ = uint(ThreadSlots - UniformEnd) // the words must fit before the rows
+)
+
+// FrameRows is the size of a frame with so many general registers.
+func FrameRows(registers int) int { return int(gprSlots)/vec.RowBytes + registers }
+
+// GPRSlot is the row of R<n>.
+func GPRSlot(n uint8) vec.Slot { return gprSlots + vec.Slot(n)*vec.RowBytes }
+
+// PredSlot is the mask of P<n>.
+func PredSlot(n uint8) vec.Slot { return predSlots + 4*vec.Slot(n) }
+
+// URSlot is the word of UR<n>.
+func URSlot(n uint8) vec.Slot { return urSlots + 4*vec.Slot(n) }
+
+// UPredSlot is the flag of UP<n>: no bit or all of them.
+func UPredSlot(n uint8) vec.Slot { return UniformSlots + 4*vec.Slot(n) }
+
+// BarrierSlot is the word of the convergence barrier B<n>.
+func BarrierSlot(n uint8) vec.Slot { return barrierSlots + 4*vec.Slot(n%Barriers) }
+
+// The words of a [vec.Machine], which describe the launch and the block that it runs.
+const (
+	BlockXWord = iota
+	BlockYWord
+	BlockZWord
+	SMWord
+	SharedBytesWord
+	SharedBaseLoWord
+	SharedBaseHiWord
+	LocalBaseLoWord
+	LocalBaseHiWord
+	// LocalFloorWord is the lowest local address that a thread may use.
+	LocalFloorWord
+	// ProgramLoWord and ProgramHiWord are the address of the kernel's entry.
+	ProgramLoWord
+	ProgramHiWord
+)
+
+// The windows of a [vec.Machine]. Global accesses share the rest.
+const (
+	SharedWindow = iota
+	ConstantWindow
+	FirstGlobalWindow
+)
+
+// The constant banks lie one after another from Machine.Constants.
+const (
+	Banks     = 8
+	BankBytes = 64 << 10
+)
+
+// WindowBytes is how much of the generic address space means shared memory,
+// and how much local. A thread's local memory ends at this address.
+const WindowBytes = 16 << 20

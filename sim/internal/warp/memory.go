@@ -1,0 +1,248 @@
+package warp
+
+import (
+	"fmt"
+	"math/bits"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sim/internal/vec"
+)
+
+// Space is an address space.
+type Space uint8
+
+// The spaces. An [Access] is never Generic: each lane goes to the space that its address means.
+const (
+	Global Space = iota
+	Shared
+	Local
+	Constant
+	Generic
+)
+
+func (s Space) String() string {
+	return [...]string{"global", "shared", "local", "constant", "generic"}[s]
+}
+
+// Scope is the threads among which an access or a fence is strong.
+type Scope uint8
+
+// The scopes. A Weak access is an ordinary one.
+const (
+	Weak Scope = iota
+	BlockScope
+	DeviceScope
+	SystemScope
+)
+
+// Ref is the memory that each lane of an instruction addresses.
+type Ref struct {
+	Space Space
+	// Lo and Hi are the address less Offset. Hi counts only in Global and Generic.
+	Lo, Hi vec.V
+	Offset int32
+	Bank   uint8 // in Constant
+	Size   uint8 // 1, 2, 4, 8 or 16 bytes
+	Signed bool  // a load of 1 or 2 bytes extends its sign
+	Scope  Scope
+	// Async marks the two halves of a cp.async, which no thread may rely on until its group is waited for.
+	Async bool
+}
+
+// AccessKind says what an access does.
+type AccessKind uint8
+
+// The kinds of access.
+const (
+	Load AccessKind = iota
+	Store
+	Atomic    // returns the old value
+	Reduction // an atomic whose old value nobody reads
+)
+
+func (k AccessKind) String() string { return [...]string{"load", "store", "atomic", "atomic"}[k] }
+
+// An Update is an atomic's new value, from the old one and the lane's operands.
+// Values of 2 or 4 bytes come zero-extended, and the result is cut to size.
+type Update func(old, x, y uint64) uint64
+
+// Access is one instruction's use of one space. Its call's inputs are the low
+// word of the address, the high word if Global, and the words of each operand.
+type Access struct {
+	vec.Access
+	Space Space
+	Kind  AccessKind
+	Scope Scope
+	Async bool
+	// Update is an atomic's; nil means integer addition.
+	Update Update
+	// Operands counts an atomic's: one or two.
+	Operands int
+}
+
+// Load gives the words that each lane reads: one, two or four.
+func (b *Builder) Load(r Ref) []vec.V {
+	b.Polls = b.Polls || r.Scope != Weak || r.Space == Shared // volatile leaves no mark on LDS
+	return b.access(b.Guard, r, Access{Kind: Load}, nil)
+}
+
+// Store writes each lane's words. Where lanes collide, the highest wins.
+func (b *Builder) Store(r Ref, words ...vec.V) { b.access(b.Guard, r, Access{Kind: Store}, words) }
+
+// Atomic updates 2, 4 or 8 bytes for each lane in turn, and gives their old
+// words. The operands are the words of x, then those of y if there is one.
+// In a Generic space, shared is the update for shared memory. A nil update adds integers.
+func (b *Builder) Atomic(r Ref, kind AccessKind, update, shared Update, operands ...vec.V) []vec.V {
+	b.Polls = b.Polls || kind == Atomic
+	a := Access{Kind: kind, Update: update, Operands: len(operands) / words(r.Size)}
+	if r.Space != Generic {
+		return b.access(b.Guard, r, a, operands)
+	}
+	return b.generic(b.Guard, r, func(when vec.M, r Ref) []vec.V {
+		if a.Update = update; r.Space == Shared {
+			a.Update = shared
+		}
+		return b.access(when, r, a, operands)
+	})
+}
+
+func words(size uint8) int { return (int(size) + 3) / 4 }
+
+func (b *Builder) access(when vec.M, r Ref, a Access, operands []vec.V) []vec.V {
+	if r.Size > 16 || bits.OnesCount8(r.Size) != 1 || r.Size > 8 && a.Kind >= Atomic {
+		b.unsupported("an access of %d bytes", r.Size)
+		return b.Call(b.False(), nil, words(r.Size))
+	}
+	a.Space, a.Scope, a.Async = r.Space, r.Scope, r.Async
+	a.Access = vec.Access{Store: a.Kind == Store, Size: r.Size, Signed: r.Signed, Offset: r.Offset}
+	switch r.Space {
+	case Generic:
+		return b.generic(when, r, func(when vec.M, r Ref) []vec.V { return b.access(when, r, a, operands) })
+	case Local:
+		return b.local(when, r, a, operands)
+	case Constant:
+		if r.Bank >= Banks {
+			b.unsupported("constant bank %d", r.Bank)
+		}
+		// The offset wraps within its bank.
+		addr := b.And(b.Add(r.Lo, b.Const(uint32(r.Offset))), b.Const(BankBytes-1))
+		a.Offset, a.Window.Index = int32(r.Bank%Banks)*BankBytes, ConstantWindow
+		return b.perform(when, a, addr)
+	case Shared:
+		a.Window.Index = SharedWindow
+		return b.perform(when, a, append([]vec.V{r.Lo}, operands...)...)
+	}
+	// Each instruction mostly keeps to one buffer, so each remembers its own.
+	const windows = vec.WindowCount - FirstGlobalWindow
+	a.Wide, a.Window.Index = true, FirstGlobalWindow+uint16(b.Tag/16%windows)
+	return b.perform(when, a, append([]vec.V{r.Lo, r.Hi}, operands...)...)
+}
+
+func (b *Builder) perform(when vec.M, a Access, in ...vec.V) []vec.V {
+	f, watched := b.backend.Access(&a)
+	// Machine code moves a word at a time, which would tear a strong pair.
+	torn := a.Scope != Weak && a.Size > 4 && a.Space == Global
+	switch {
+	case !watched && !torn && a.Kind <= Store:
+		return b.Builder.Access(when, a.Access, f, in...)
+	case a.Kind == Store, a.Kind == Reduction:
+		return b.Call(when, f, 0, in...)
+	}
+	return b.Call(when, f, words(a.Size), in...)
+}
+
+// generic sends each lane to the space whose window holds its address, or else to global memory.
+func (b *Builder) generic(when vec.M, r Ref, access func(vec.M, Ref) []vec.V) []vec.V {
+	addr := b.Add64(b.Join(r.Lo, r.Hi), b.Const64(uint64(int64(r.Offset))))
+	window := func(space Space, word int) (vec.M, Ref) {
+		inner := r
+		inner.Space, inner.Offset, inner.Lo = space, 0, b.Sub(b.Lo(addr), b.MachineWord(word))
+		// A window is aligned to its size, so no borrow reaches the high word.
+		inside := b.MaskAnd(b.Compare(vec.Eq, b.Hi(addr), b.MachineWord(word+1)),
+			b.Compare(vec.LtU, inner.Lo, b.Const(WindowBytes)))
+		return b.MaskAnd(when, inside), inner
+	}
+	inShared, shared := window(Shared, SharedBaseLoWord)
+	inLocal, local := window(Local, LocalBaseLoWord)
+	r.Space = Global
+	out := access(b.MaskAndNot(when, b.MaskOr(inShared, inLocal)), r)
+	fromShared, fromLocal := access(inShared, shared), access(inLocal, local)
+	for i := range out {
+		out[i] = b.Select(inShared, fromShared[i], b.Select(inLocal, fromLocal[i], out[i]))
+	}
+	return out
+}
+
+// local interleaves the lanes' words, as a card does, so that the usual access,
+// at one address in all lanes, is contiguous.
+func (b *Builder) local(when vec.M, r Ref, a Access, operands []vec.V) (out []vec.V) {
+	size := uint32(r.Size)
+	addr, floor := b.Add(r.Lo, b.Const(uint32(r.Offset))), b.MachineWord(LocalFloorWord)
+	if a.Kind >= Atomic {
+		return b.CallRarely(when, func(c *vec.Call) error {
+			return c.Host.Fault(c, bits.TrailingZeros32(c.Lanes), hw.ErrOutOfBounds, "atomic on local memory")
+		}, words(r.Size))
+	}
+	bad := b.MaskOr(b.NonZero(b.And(addr, b.Const(^uint32(WindowBytes-1)|(size-1)))), b.Compare(vec.LtU, addr, floor))
+	b.CallRarely(b.MaskAnd(when, bad), localFault(a.Kind, size), 0, addr, floor)
+
+	offset := b.Sub(addr, floor)
+	at := b.Add(b.ShlBy(b.And(offset, b.Const(^uint32(3))), 5), b.ShlBy(b.Lane(), 2))
+	if size < 4 {
+		at = b.Add(at, b.And(offset, b.Const(3)))
+	}
+	a.Size, a.Window = min(r.Size, 4), vec.WindowRef{InFrame: true, Index: uint16(LocalWindowSlot)}
+	for i := range words(r.Size) {
+		in := []vec.V{at}
+		if a.Kind == Store {
+			in = append(in, operands[i])
+		}
+		a.Offset = int32(i) * vec.RowBytes
+		out = append(out, b.perform(when, a, in...)...)
+	}
+	return out
+}
+
+func localFault(kind AccessKind, size uint32) vec.Func {
+	return func(c *vec.Call) error {
+		lane := bits.TrailingZeros32(c.Lanes)
+		addr, floor := c.In(0)[lane], c.In(1)[lane]
+		what := fmt.Sprintf("%d-byte %v at local address %#x", size, kind, addr)
+		if addr >= floor && addr < WindowBytes {
+			return c.Host.Fault(c, lane, hw.ErrMisaligned, what)
+		}
+		return c.Host.Fault(c, lane, hw.ErrOutOfBounds, fmt.Sprintf(
+			"%s, outside the thread's %d bytes of local memory (a stack overflow, or a bad index)", what, WindowBytes-floor))
+	}
+}
+
+// SignalKind says what a [Signal] is.
+type SignalKind uint8
+
+// The signals.
+const (
+	// Fence orders the lanes' accesses for the threads of its scope (MEMBAR).
+	Fence SignalKind = iota
+	// Invalidate makes later loads see what was released before (CCTL.IVALL).
+	Invalidate
+	// CommitAsync closes a group of asynchronous copies (LDGDEPBAR).
+	CommitAsync
+	// WaitAsync completes all but the latest Groups of them (DEPBAR.LE SB0).
+	WaitAsync
+	// Converge says that the lanes are known to be together (a NOP left by WARPSYNC, a shuffle or a vote).
+	Converge
+)
+
+// A Signal is an instruction that orders memory accesses and moves no data.
+type Signal struct {
+	Kind   SignalKind
+	Scope  Scope
+	Groups int
+}
+
+// Signal sends one.
+func (b *Builder) Signal(s Signal) {
+	if f := b.backend.Signal(s); f != nil {
+		b.Call(b.Guard, f, 0)
+	}
+}
