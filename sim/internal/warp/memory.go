@@ -82,7 +82,7 @@ type Access struct {
 
 // Load gives the words that each lane reads: one, two or four.
 func (b *Builder) Load(r Ref) []vec.V {
-	b.Polls = b.Polls || r.Scope != Weak || r.Space == Shared // volatile leaves no mark on LDS
+	b.Polls = b.Polls || r.Scope != Weak
 	return b.access(b.Guard, r, Access{Kind: Load}, nil)
 }
 
