@@ -1,0 +1,119 @@
+package rm
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"unsafe"
+)
+
+// Branch is the first number of a driver's version.
+type Branch uint16
+
+// Branches lists the driver branches whose layouts are known, oldest first.
+func Branches() []Branch { return []Branch{535, 550, 570, 575, 580, 590, 595} }
+
+// A cut is bytes that a struct lacks in the branches first to last. The Go
+// structs have the layouts of 580, and every other known layout is one of those with a run of bytes missing.
+type cut struct {
+	of          reflect.Type
+	from, to    int
+	first, last Branch
+}
+
+func cutOf[T any](from, to int, first, last Branch) cut {
+	return cut{reflect.TypeFor[T](), from, to, first, last}
+}
+
+var cuts = []cut{
+	cutOf[MapDMAParams](36, 44, 535, 575),   // flags2, kindOverride
+	cutOf[VASpaceParams](48, 56, 535, 575),  // pasid
+	cutOf[MemoryParams](120, 128, 535, 535), // numaNode
+	cutOf[ChannelParams](360, 368, 535, 550),
+	cutOf[BuildVersionParams](512, 768, 535, 550), // driverBranch
+	cutOf[ClassListV2Params](644, 804, 535, 535),
+	cutOf[ClassListV2Params](700, 804, 550, 550),
+	cutOf[ClassListV2Params](404, 804, 570, 575),
+	cutOf[NameParams](68, 132, 595, 595),
+	cutOf[EnginesParams](252, 340, 535, 535),
+	cutOf[EnginesParams](260, 340, 550, 550),
+	cutOf[FBInfoParams](436, 1028, 535, 535),
+	cutOf[FBInfoParams](444, 1028, 550, 550),
+	cutOf[FBInfoParams](460, 1028, 570, 575),
+	cutOf[ScheduleParams](2, 3, 535, 570),              // bSkipEnable
+	cutOf[ConfidentialCapsParams](5, 6, 535, 535),      // multiGpuMode
+	cutOf[UVMUnregisterChannelParams](0, 16, 590, 595), // gpuUuid
+	cutOf[UVMMapParams](1176, 9240, 535, 535),          // 32 GPUs, not 256
+	cutOf[UVMFreeParams](8, 16, 590, 595),              // length
+}
+
+// An ABI turns this package's structs into the bytes of one driver branch, and
+// back. Its methods take a pointer to one of those structs, or to an array of them.
+type ABI struct {
+	branch Branch
+	cuts   map[reflect.Type]cut
+}
+
+// ForBranch returns the ABI of one of [Branches].
+func ForBranch(b Branch) (*ABI, error) {
+	if !slices.Contains(Branches(), b) {
+		return nil, fmt.Errorf("driver branch %d is not one of %v", b, Branches())
+	}
+	a := &ABI{branch: b, cuts: map[reflect.Type]cut{}}
+	for _, c := range cuts {
+		if c.first <= b && b <= c.last {
+			a.cuts[c.of] = c
+		}
+	}
+	return a, nil
+}
+
+// ForVersion returns the ABI of a release such as "580.105.08".
+func ForVersion(version string) (*ABI, error) {
+	var v [3]uint64
+	for i, part := range strings.SplitN(version, ".", len(v)) {
+		var err error
+		if v[i], err = strconv.ParseUint(part, 10, 16); err != nil {
+			return nil, fmt.Errorf("%q is not a driver version", version)
+		}
+	}
+	// The first releases of these two branches have layouts of their own.
+	if v[0] == 535 && v[1] < 86 || v == [3]uint64{550, 40, 7} {
+		return nil, fmt.Errorf("driver %s predates the layouts of its branch", version)
+	}
+	return ForBranch(Branch(v[0]))
+}
+
+// Branch is the branch whose layouts a has.
+func (a *ABI) Branch() Branch { return a.branch }
+
+// split returns the memory of *p on either side of its cut.
+func (a *ABI) split(p any) (head, tail []byte) {
+	v := reflect.ValueOf(p)
+	t := v.Type().Elem()
+	b := unsafe.Slice((*byte)(v.UnsafePointer()), t.Size())
+	if c, ok := a.cuts[t]; ok {
+		return b[:c.from], b[c.to:]
+	}
+	return b, nil
+}
+
+// Size is the length of p's encoding.
+func (a *ABI) Size(p any) int {
+	head, tail := a.split(p)
+	return len(head) + len(tail)
+}
+
+// Encode returns a copy of *p in the branch's layout.
+func (a *ABI) Encode(p any) []byte {
+	head, tail := a.split(p)
+	return slices.Concat(head, tail)
+}
+
+// Decode sets *p from b, which holds [ABI.Size] bytes. Fields that the branch lacks keep their values.
+func (a *ABI) Decode(b []byte, p any) {
+	head, tail := a.split(p)
+	copy(tail, b[copy(head, b):])
+}
