@@ -1,0 +1,7 @@
+//go:build !linux
+
+package mem
+
+const noReserve = 0
+
+func preferHugePages([]byte) {}

@@ -1,0 +1,165 @@
+// Package model reads the files that describe a simulated card.
+package model
+
+import (
+	"bytes"
+	"cmp"
+	"embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/doorbell/doorbell/hw"
+)
+
+// Version is the newest version of the model file.
+const Version = 1
+
+const maxFileBytes = 1 << 20
+
+// A Model describes a card. What follows from its architecture is left out.
+type Model struct {
+	Version    int     `json:"version"`
+	Name       string  `json:"name"` // as in sim:NAME
+	Card       string  `json:"card"` // the name that the driver reports
+	Arch       hw.Arch `json:"arch"`
+	MemoryMiB  uint32  `json:"memory_mib"`
+	GPCs       int     `json:"gpcs"`         // of the whole chip
+	TPCsPerGPC int     `json:"tpcs_per_gpc"` // of the whole chip
+	SMs        int     `json:"sms"`          // enabled
+	ClockMHz   uint32  `json:"clock_mhz"`
+}
+
+//go:embed data/*.json
+var files embed.FS
+
+var builtIn = sync.OnceValue(func() []Model {
+	var models []Model
+	names, _ := fs.Glob(files, "data/*.json")
+	for _, name := range names {
+		text, _ := files.ReadFile(name)
+		m, err := Parse(text)
+		if err != nil {
+			panic(fmt.Sprintf("embedded model %s: %v", name, err))
+		}
+		models = append(models, m)
+	}
+	slices.SortFunc(models, func(a, b Model) int { return cmp.Or(cmp.Compare(a.Arch, b.Arch), cmp.Compare(a.SMs, b.SMs)) })
+	return models
+})
+
+// All lists the built-in models, oldest architecture first.
+func All() []Model { return slices.Clone(builtIn()) }
+
+// For returns the built-in model that runs code for arch: of that architecture
+// if there is one, and otherwise a later one of the same major version.
+func For(arch hw.Arch) (Model, error) {
+	for _, m := range builtIn() {
+		if m.Arch >= arch && m.Arch/10 == arch/10 {
+			return m, nil
+		}
+	}
+	return Model{}, fmt.Errorf("%w: no built-in model runs %v code; the models are %s", errors.ErrUnsupported, arch, names())
+}
+
+// Like returns a model of the card that g describes, taking the rest from the closest built-in one.
+func Like(g hw.GPU) Model {
+	m := builtIn()[0]
+	for _, other := range builtIn() {
+		if other.Arch <= g.Arch && (other.Arch > m.Arch || other.SMs == g.SMs) {
+			m = other
+		}
+	}
+	m.Card, m.Arch, m.MemoryMiB = g.Name, g.Arch, uint32(hw.RoundUp(g.MemoryBytes, 1<<20)>>20)
+	m.GPCs, m.TPCsPerGPC, m.SMs = g.GPCs, g.TPCsPerGPC, g.SMs
+	return m
+}
+
+func names() string {
+	var list []string
+	for _, m := range builtIn() {
+		list = append(list, fmt.Sprintf("%s (%v)", m.Name, m.Arch))
+	}
+	return strings.Join(list, ", ")
+}
+
+// Load returns the built-in model of that name, or else the one in that file.
+func Load(nameOrPath string) (Model, error) {
+	for _, m := range builtIn() {
+		if strings.EqualFold(m.Name, nameOrPath) {
+			return m, nil
+		}
+	}
+	f, err := os.Open(nameOrPath)
+	if errors.Is(err, fs.ErrNotExist) {
+		return Model{}, fmt.Errorf("%q is neither a model nor a model file; the models are %s", nameOrPath, names())
+	}
+	if err != nil {
+		return Model{}, err
+	}
+	defer f.Close()
+	text, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
+	if err != nil {
+		return Model{}, err
+	}
+	m, err := Parse(text)
+	if err != nil {
+		return Model{}, fmt.Errorf("model file %s: %w", nameOrPath, err)
+	}
+	return m, nil
+}
+
+// Parse reads and checks a model file.
+func Parse(text []byte) (Model, error) {
+	if len(text) > maxFileBytes {
+		return Model{}, fmt.Errorf("larger than %d bytes", maxFileBytes)
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	if err != nil {
+		return Model{}, err
+	}
+	// The version comes first, since a later file may have keys unknown here.
+	var head struct{ Version int }
+	if err := json.Unmarshal(text, &head); err != nil {
+		return Model{}, err
+	}
+	if head.Version < 1 || head.Version > Version {
+		return Model{}, fmt.Errorf(`"version" must be 1 to %d, not %d`, Version, head.Version)
+	}
+	var m Model
+	dec := json.NewDecoder(bytes.NewReader(text))
+	dec.DisallowUnknownFields()
+	if err := dec.Decode(&m); err != nil {
+		return Model{}, err
+	}
+	_, err = m.GPU()
+	return m, err
+}
+
+// GPU is the model's description as a Device gives it.
+func (m Model) GPU() (hw.GPU, error) {
+	switch {
+	case m.Arch == 0:
+		return hw.GPU{}, errors.New(`"arch" is missing; 86 means sm_86`)
+	case m.MemoryMiB == 0:
+		return hw.GPU{}, errors.New(`"memory_mib" must be positive`)
+	case m.ClockMHz == 0 || m.ClockMHz > 100_000:
+		return hw.GPU{}, fmt.Errorf(`"clock_mhz" must be 1 to 100000, not %d`, m.ClockMHz)
+	}
+	g, err := hw.NewGPU(m.Arch)
+	if err != nil {
+		return hw.GPU{}, err
+	}
+	g.Name, g.MemoryBytes = cmp.Or(m.Card, m.Name), uint64(m.MemoryMiB)<<20
+	g.GPCs, g.TPCsPerGPC, g.SMs = m.GPCs, m.TPCsPerGPC, m.SMs
+	return g, g.Check()
+}
