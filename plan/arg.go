@@ -1,0 +1,58 @@
+package plan
+
+import (
+	"bytes"
+	"encoding/binary"
+	"unsafe"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/plan/internal/lower"
+)
+
+// An Arg is one kernel argument. Make one with [Value], [Bytes], [Struct] or a buffer's Arg method.
+type Arg = lower.Arg
+
+// Scalar is a type with the same bytes in Go and in CUDA. It leaves out int, whose width C does not share.
+type Scalar interface {
+	~bool | ~int8 | ~uint8 | ~int16 | ~uint16 | ~int32 | ~uint32 | ~int64 | ~uint64 | ~float32 | ~float64
+}
+
+// Value passes a scalar.
+func Value[T Scalar](v T) Arg {
+	var word [8]byte
+	size := copy(word[:], AsBytes([]T{v}))
+	return lower.Scalar(binary.LittleEndian.Uint64(word[:]), uint64(size))
+}
+
+// Bytes passes a copy of data, as the bytes of a struct or of any other parameter.
+func Bytes(data []byte) Arg { return lower.Bytes(bytes.Clone(data)) }
+
+// Struct passes a struct by value. Each field is aligned to its size, as C
+// does it, and may be a buffer or another Struct. A field from [Bytes] is not aligned.
+func Struct(fields ...Arg) Arg { return lower.Struct(fields) }
+
+// AsBytes returns the memory of s, whose elements must hold no Go pointers.
+func AsBytes[T any](s []T) []byte {
+	var element T
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(element)))
+}
+
+// Shape is what goes between <<< and >>>.
+type Shape struct {
+	// Grid counts blocks and Block counts threads. A Y or Z of 0 means 1.
+	Grid, Block hw.Dim3
+	// Shared is dynamic shared memory in bytes. Past 48 KiB it needs no opting in.
+	Shared uint32
+	// Stack raises each thread's stack to this many bytes, for deep recursion.
+	Stack uint32
+	// Cooperative refuses a grid whose blocks cannot all be resident at once.
+	// A kernel that calls grid.sync() is launched that way without it.
+	Cooperative bool
+}
+
+// Cover is the one-dimensional shape with at least n threads, in blocks of the given size.
+func Cover(n int, block uint32) Shape {
+	size := uint64(max(block, 1))
+	blocks := min((uint64(max(n, 0))+size-1)/size, 1<<32-1) // too many stay too many
+	return Shape{Grid: hw.Dim3{X: uint32(blocks)}, Block: hw.Dim3{X: block}}
+}

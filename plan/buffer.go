@@ -1,0 +1,114 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/plan/internal/loader"
+	"github.com/doorbell/doorbell/plan/internal/lower"
+)
+
+type storageKind uint8
+
+const (
+	onDevice storageKind = iota
+	onHost
+	inModule
+)
+
+// storage is memory that a builder has declared, and each of its plans places.
+type storage struct {
+	builder *Builder
+	index   int
+	name    string
+	kind    storageKind
+	size    uint64
+}
+
+func (s *storage) Name() string { return s.name }
+
+// borrowed is memory that the caller has mapped.
+type borrowed struct {
+	name string
+	at   hw.Range
+}
+
+func (b borrowed) Name() string    { return b.name }
+func (b borrowed) Range() hw.Range { return b.at }
+
+// invalid stands where a Buffer could not be made, and gives the reason when it is used.
+type invalid struct{ err error }
+
+func (invalid) Name() string { return "invalid" }
+
+// A Buffer is a run of bytes on the GPU. It is a small value, to be copied freely.
+type Buffer struct {
+	memory       lower.Memory
+	offset, size uint64
+}
+
+// Buffer declares size bytes of device memory, which start unwritten.
+func (b *Builder) Buffer(name string, size uint64) Buffer { return b.declare(name, onDevice, size) }
+
+// HostBuffer declares zeroed, pinned host memory that kernels can reach. See [Plan.Host].
+func (b *Builder) HostBuffer(name string, size uint64) Buffer { return b.declare(name, onHost, size) }
+
+// Global is a __device__ or __constant__ variable of the modules.
+func (b *Builder) Global(name string) Buffer {
+	err := fmt.Errorf("unknown global %q: the plan has no modules", name)
+	for _, m := range b.modules {
+		cubins, readErr := m.For(m.targets[0].Arch)
+		if err = readErr; err != nil {
+			break
+		}
+		_, v, absent := loader.FindVariable(cubins, name)
+		if err = absent; err == nil {
+			return b.declare(name, inModule, v.Size)
+		}
+	}
+	b.fail(err)
+	return Buffer{memory: invalid{err}}
+}
+
+// Borrow wraps memory that the caller has mapped, and keeps mapped while plans use it.
+func Borrow(name string, r hw.Range) Buffer { return Buffer{borrowed{name, r}, 0, r.Size} }
+
+func (b *Builder) declare(name string, kind storageKind, size uint64) Buffer {
+	if size == 0 || size >= uint64(hw.DataLimit) {
+		b.fail(fmt.Errorf("buffer %q: a size of %d bytes is impossible", name, size))
+	}
+	s := &storage{b, len(b.storage), name, kind, size}
+	b.storage = append(b.storage, s)
+	return Buffer{s, 0, size}
+}
+
+// Size is in bytes.
+func (b Buffer) Size() uint64 { return b.size }
+
+// Slice is size bytes of b from offset. One that is out of range is an error where it is used.
+func (b Buffer) Slice(offset, size uint64) Buffer {
+	if err := b.err(); err != nil {
+		return b
+	}
+	if offset > b.size || size > b.size-offset {
+		return Buffer{memory: invalid{fmt.Errorf("%d bytes from offset %d lie outside buffer %q, which has %d", size, offset, b.memory.Name(), b.size)}}
+	}
+	return Buffer{b.memory, b.offset + offset, size}
+}
+
+// Arg passes b's address to a kernel.
+func (b Buffer) Arg() Arg {
+	if b.memory == nil {
+		return lower.Pointer(invalid{b.err()}, 0)
+	}
+	return lower.Pointer(b.memory, b.offset)
+}
+
+func (b Buffer) err() error {
+	if b.memory == nil {
+		return errors.New("a zero Buffer names no memory")
+	}
+	bad, _ := b.memory.(invalid)
+	return bad.err
+}

@@ -1,0 +1,250 @@
+// Package plan turns a whole GPU program into the bytes that a card consumes.
+//
+// A [Builder] collects buffers, launches, copies and fills. [Builder.Compile]
+// places them on a device, encodes every command once, and has an independent
+// checker certify the result. [Plan.Run] then only rings the doorbell, as often
+// as you like. For work that is not known ahead, see package stream.
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/plan/internal/loader"
+	"github.com/doorbell/doorbell/plan/internal/lower"
+	"github.com/doorbell/doorbell/sass/cubin"
+)
+
+// Limits on a plan.
+const (
+	MaxSteps  = 1 << 23 // launches, copies, fills, signals and waits together
+	MaxQueues = 256     // each takes a channel
+)
+
+// A Builder collects a program, with no device. Its first error waits for
+// [Builder.Compile]. It is for one goroutine at a time.
+type Builder struct {
+	*Queue // the default queue
+
+	modules   []*Module
+	storage   []*storage
+	queues    []*Queue
+	launches  []*Launch
+	issued    []*Launch // by ordinal; Relaunch repeats entries
+	transfers []transfer
+	marks     []*Mark
+	steps     int
+	origin    string
+	err       error
+}
+
+// A Queue runs its steps in order. Only marks order it against other queues.
+type Queue struct {
+	builder *Builder
+	index   int
+	name    string
+	steps   []step
+}
+
+type stepKind uint8
+
+const (
+	launchStep   stepKind = iota // index is an ordinal
+	transferStep                 // index is into transfers
+	signalStep                   // index is into marks
+	waitStep
+)
+
+type step struct {
+	kind  stepKind
+	index uint32
+}
+
+// A transfer is a copy, or a fill when width is not 0.
+type transfer struct {
+	dst, src Buffer
+	pattern  uint64
+	width    int
+	origin   string
+}
+
+// A Launch is a kernel with its shape and arguments. See [Plan.SetArg] and [Queue.Relaunch].
+type Launch struct {
+	queue  *Queue
+	index  int
+	name   string
+	loaded *loader.Kernel // or nil, to look name up
+	shape  Shape
+	args   []Arg
+	origin string
+}
+
+// A Mark is a point in one queue that others can wait for.
+type Mark struct {
+	builder   *Builder
+	index     uint32
+	name      string
+	signalled bool
+}
+
+// New starts a program whose kernels come from the given modules.
+func New(modules ...*Module) *Builder {
+	b := &Builder{modules: slices.Clone(modules)}
+	b.Queue = b.NewQueue("default")
+	return b
+}
+
+// At names where the steps and buffers that follow come from, such as "plan.json:12". Their errors start with it.
+func (b *Builder) At(origin string) { b.origin = origin }
+
+// Err is the first error so far. Those that depend on the device come only from Compile.
+func (b *Builder) Err() error { return b.err }
+
+func located(origin string, err error) error {
+	if origin == "" || err == nil {
+		return err
+	}
+	return fmt.Errorf("%s: %w", origin, err)
+}
+
+func (b *Builder) fail(err error) {
+	if b.err == nil {
+		b.err = located(b.origin, err)
+	}
+}
+
+// NewQueue adds a queue, which runs alongside the others.
+func (b *Builder) NewQueue(name string) *Queue {
+	if len(b.queues) == MaxQueues {
+		b.fail(fmt.Errorf("queue %q is past the limit of %d queues", name, MaxQueues))
+	}
+	q := &Queue{builder: b, index: len(b.queues), name: name}
+	b.queues = append(b.queues, q)
+	return q
+}
+
+// NewMark makes a mark for one [Queue.Signal] and any number of [Queue.Wait]s, given in any order.
+func (b *Builder) NewMark(name string) *Mark {
+	m := &Mark{builder: b, index: uint32(len(b.marks)), name: name}
+	b.marks = append(b.marks, m)
+	return m
+}
+
+// add reports whether the step was taken.
+func (q *Queue) add(kind stepKind, index int) bool {
+	b := q.builder
+	if b.steps == MaxSteps {
+		b.fail(fmt.Errorf("the plan is past the limit of %d steps", MaxSteps))
+	}
+	if b.err != nil {
+		return false
+	}
+	b.steps++
+	q.steps = append(q.steps, step{kind, uint32(index)})
+	return true
+}
+
+// Launch runs the kernel with that symbol or plain C++ name.
+func (q *Queue) Launch(kernel string, shape Shape, args ...Arg) *Launch {
+	b := q.builder
+	l := &Launch{queue: q, index: len(b.launches), name: kernel, shape: shape, args: slices.Clone(args), origin: b.origin}
+	if q.Relaunch(l); b.err == nil {
+		b.launches = append(b.launches, l)
+	}
+	return l
+}
+
+// LaunchLoaded runs a kernel that is on the device already. Package stream records its work with it.
+func (q *Queue) LaunchLoaded(kernel *loader.Kernel, shape Shape, args ...Arg) *Launch {
+	l := q.Launch(kernel.Name, shape, args...)
+	l.loaded = kernel
+	return l
+}
+
+// Relaunch runs an earlier launch of this queue again. The two share their
+// arguments, so a loop costs one QMD a turn and [Plan.SetArg] changes every turn.
+func (q *Queue) Relaunch(l *Launch) {
+	b := q.builder
+	if l.queue != q {
+		b.fail(fmt.Errorf("the launch of %s belongs to queue %q, not to queue %q", l.name, l.queue.name, q.name))
+	}
+	if q.add(launchStep, len(b.issued)) {
+		b.issued = append(b.issued, l)
+	}
+}
+
+// Copy copies src to dst. They must have the same size, and not overlap.
+func (q *Queue) Copy(dst, src Buffer) {
+	err := errors.Join(dst.err(), src.err())
+	if err == nil && dst.size != src.size {
+		err = fmt.Errorf("cannot copy %d bytes of %q to %d bytes of %q: the sizes differ", src.size, src.memory.Name(), dst.size, dst.memory.Name())
+	}
+	q.transfer(transfer{dst: dst, src: src}, err)
+}
+
+// Fill repeats a value of 1, 2, 4 or 8 bytes over dst.
+func (q *Queue) Fill(dst Buffer, value Arg) {
+	pattern, width, err := lower.Pattern(value, dst.size)
+	q.transfer(transfer{dst: dst, pattern: pattern, width: width}, errors.Join(dst.err(), err))
+}
+
+func (q *Queue) transfer(t transfer, err error) {
+	b := q.builder
+	if err != nil {
+		b.fail(err)
+	}
+	if t.origin = b.origin; q.add(transferStep, len(b.transfers)) {
+		b.transfers = append(b.transfers, t)
+	}
+}
+
+// Signal puts m after the queue's steps so far.
+func (q *Queue) Signal(m *Mark) {
+	if m.signalled {
+		q.builder.fail(fmt.Errorf("mark %q is signalled twice", m.name))
+	}
+	m.signalled = true
+	q.addMark(signalStep, m)
+}
+
+// Wait holds the queue's later steps until the steps before m are complete.
+func (q *Queue) Wait(m *Mark) { q.addMark(waitStep, m) }
+
+func (q *Queue) addMark(kind stepKind, m *Mark) {
+	if m.builder != q.builder {
+		q.builder.fail(fmt.Errorf("mark %q belongs to another builder", m.name))
+	}
+	q.add(kind, int(m.index))
+}
+
+// Archs lists the architectures that the program's kernels were compiled for,
+// leaving out, where it can, those on which some kernel would be missing.
+func (b *Builder) Archs() []hw.Arch {
+	var archs []hw.Arch
+	for _, m := range b.modules {
+		archs = append(archs, m.Archs()...)
+	}
+	slices.Sort(archs)
+	if archs = slices.Compact(archs); len(b.modules) == 1 {
+		return archs
+	}
+	names := map[string]bool{}
+	for _, l := range b.launches {
+		names[l.name] = true
+	}
+	complete := slices.DeleteFunc(slices.Clone(archs), func(arch hw.Arch) bool {
+		c, err := newCatalogue(b.modules, arch)
+		for name := range names {
+			if err == nil {
+				_, _, err = cubin.FindKernel(c.cubins, name)
+			}
+		}
+		return err != nil
+	})
+	if len(complete) == 0 {
+		return archs
+	}
+	return complete
+}

@@ -1,0 +1,201 @@
+package plan
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/plan/internal/console"
+	"github.com/doorbell/doorbell/plan/internal/loader"
+	"github.com/doorbell/doorbell/plan/internal/lower"
+	"github.com/doorbell/doorbell/plan/internal/mapping"
+	"github.com/doorbell/doorbell/plan/internal/timeline"
+	"github.com/doorbell/doorbell/sass/cubin"
+)
+
+// Options choose how a plan is built.
+type Options struct {
+	// Profile takes the GPU's time after each launch. It changes the pushbuffer and nothing else.
+	Profile bool
+	// Chain has each launch's QMD start the next one, with no method between them.
+	Chain bool
+	// Exclusive promises that while the plan runs, the host submits nothing else and
+	// writes to no host buffer. Only then can the simulator call an endless wait a deadlock.
+	Exclusive bool
+	// Output takes what kernels print, at the end of each run. Nil means standard output.
+	Output io.Writer
+}
+
+// A compiler holds what Compile needs and a Plan does not.
+type compiler struct {
+	*Plan
+	b         *Builder
+	image     *loader.Image
+	variables map[*storage]*cubin.Symbol
+
+	// Set by place.
+	globals, workspaces                   []hw.VA
+	gpfifo, staging, program, spill, logs mapping.Window
+}
+
+// Compile lays the program out on device, loads its modules and encodes its
+// commands. The builder stays as it is, and may be compiled again for another device.
+func (b *Builder) Compile(ctx context.Context, device hw.Device, options Options) (*Plan, error) {
+	if b.err != nil {
+		return nil, b.err
+	}
+	if options.Output == nil {
+		options.Output = os.Stdout
+	}
+	p := &Plan{
+		builder: b, device: device, gpu: device.GPU(), options: options, lock: timeline.NewLock(),
+		memory: mapping.Set{Device: device}, issued: slices.Clone(b.issued),
+	}
+	p.inspector, _ = device.(hw.Inspector)
+	c := &compiler{Plan: p, b: b, variables: map[*storage]*cubin.Symbol{}}
+	if err := c.compile(ctx); err != nil {
+		return nil, errors.Join(err, p.Close())
+	}
+	return p, nil
+}
+
+func (c *compiler) compile(ctx context.Context) (err error) {
+	if c.schedule, err = newSchedule(c.b); err != nil {
+		return err
+	}
+	for _, stage := range []func() error{c.resolve, c.placeData, c.placeControl, c.openChannels} {
+		if err := stage(); err != nil {
+			return err
+		}
+	}
+	if err := c.load(ctx); err != nil {
+		return err
+	}
+	for _, stage := range []func() error{c.encodeBanks, c.encodeCommands, c.certify} {
+		if err := errors.Join(context.Cause(ctx), stage()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// resolve finds every kernel and global, and checks every launch, before any memory is taken.
+func (c *compiler) resolve() error {
+	modules, err := newCatalogue(c.b.modules, c.gpu.Arch)
+	if err != nil {
+		return err
+	}
+	type entry struct {
+		module   *cubin.Module
+		function *cubin.Function
+	}
+	entries := map[string]entry{}
+	used := map[*cubin.Module]bool{}
+	for _, l := range c.b.launches {
+		if _, known := entries[l.name]; known || l.loaded != nil {
+			continue
+		}
+		m, f, err := lookUp(modules, l.name, cubin.FindKernel)
+		if err != nil {
+			return located(l.origin, err)
+		}
+		entries[l.name], used[m] = entry{m, f}, true
+	}
+	// A variable that several modules define is taken from one whose kernels run.
+	slices.SortStableFunc(modules.cubins, func(a, b *cubin.Module) int { return rank(used[b]) - rank(used[a]) })
+	for _, s := range c.b.storage {
+		if s.kind != inModule {
+			continue
+		}
+		m, v, err := lookUp(modules, s.name, loader.FindVariable)
+		if err != nil {
+			return err
+		}
+		if v.Size != s.size {
+			return fmt.Errorf("global %q has %d bytes on %v, and %d in another module or architecture", s.name, v.Size, c.gpu.Arch, s.size)
+		}
+		c.variables[s], used[m] = v, true
+	}
+	needed := slices.DeleteFunc(modules.cubins, func(m *cubin.Module) bool {
+		keep := used[m]
+		delete(used, m) // a module may be listed twice
+		return !keep
+	})
+	if c.image, err = loader.New(c.device, needed); err != nil {
+		return err
+	}
+	c.launches = make([]placedLaunch, len(c.b.launches))
+	for i, l := range c.b.launches {
+		kernel := l.loaded
+		if e := entries[l.name]; kernel == nil {
+			kernel, err = c.image.Kernel(e.module, e.function)
+		}
+		if err == nil {
+			c.launches[i].Launch, err = lower.Check(&c.gpu, kernel, lower.Shape(l.shape), l.args)
+		}
+		if err != nil {
+			return located(l.origin, err)
+		}
+	}
+	return nil
+}
+
+func rank(used bool) int {
+	if used {
+		return 1
+	}
+	return 0
+}
+
+func (c *compiler) openChannels() error {
+	for i, submissions := range c.schedule.queues {
+		if submissions.start == submissions.end {
+			continue
+		}
+		channel, err := c.device.OpenChannel(hw.ComputeChannel)
+		if err != nil {
+			return fmt.Errorf("opening a channel for queue %q: %w", c.b.queues[i].name, err)
+		}
+		c.queues = append(c.queues, placedQueue{name: c.b.queues[i].name, channel: channel, span: submissions})
+	}
+	c.transfers = timeline.NewQueue(c.device, c.queues[0].channel,
+		c.staging.Slice(0, hw.SemaphoreBytes), c.staging.Slice(pageBytes, transferRingBytes))
+	c.stager = timeline.NewStager(c.transfers, c.staging.Slice(stagingHeaderBytes, c.staging.Size-stagingHeaderBytes))
+	return nil
+}
+
+// load puts the modules on the device, and readies what launches rely on.
+func (c *compiler) load(ctx context.Context) error {
+	var local uint32
+	for i := range c.launches {
+		local = max(local, c.launches[i].LocalBytes())
+	}
+	if local > 0 {
+		if err := c.device.EnsureLocalMemory(ctx, local); err != nil {
+			return fmt.Errorf("allocating %d bytes of local memory a thread: %w", local, timeline.Cause(ctx, err))
+		}
+	}
+	if c.image.NeedsLog() {
+		c.log = console.NewLog(c.logs.View)
+	}
+	for _, workspace := range c.workspaces {
+		if workspace == 0 {
+			continue
+		}
+		if err := c.transfers.Fill(ctx, hw.Range{Base: workspace, Size: lower.WorkspaceBytes}, 0, 4); err != nil {
+			return err
+		}
+	}
+	at := loader.Placement{Program: c.program, Globals: c.globals, Log: c.logs.Base}
+	if err := c.image.Load(ctx, at, c.transfers, c.stager); err != nil {
+		return err
+	}
+	for s, v := range c.variables {
+		c.buffers[s.index].Range = c.image.Variable(v)
+	}
+	return c.transfers.Drain(ctx)
+}

@@ -1,0 +1,54 @@
+package plan
+
+import (
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/doorbell/doorbell/hw"
+)
+
+// A Certificate counts what the independent checker examined. Every compiled plan has passed.
+//
+// In the GPU's address space and in the process, the regions are disjoint,
+// aligned, in range and clear of the windows. Every address in a ring entry, a
+// method or a QMD points into a region of the right role. Every QMD is started
+// once, and every semaphore that is waited for is released once.
+type Certificate struct{ Regions, Entries, Commands, QMDs, Addresses int }
+
+// Certificate returns the plan's certificate.
+func (p *Plan) Certificate() Certificate { return p.certificate }
+
+// Regions lists the plan's memory, in the order in which it was placed.
+func (p *Plan) Regions() []Region { return slices.Clone(p.regions) }
+
+// A Submission is one GPFIFO entry and the commands that it points to.
+type Submission struct {
+	Queue   string
+	Entry   hw.RingEntry
+	Segment []byte // read-only, and valid until Close; [hw.DecodePush] decodes it
+}
+
+// Submissions yields the GPFIFO table, queue by queue. The plan must be open.
+func (p *Plan) Submissions() iter.Seq[Submission] {
+	return func(yield func(Submission) bool) {
+		for _, q := range p.queues {
+			for _, entry := range p.entries[q.start:q.end] {
+				r := entry.Segment()
+				if !yield(Submission{q.name, entry, p.pushbuffer.Slice(uint64(r.Base-p.pushbuffer.Base), r.Size).View}) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// QMD decodes the record of the QMD table at addr, and names its kernel.
+func (p *Plan) QMD(addr hw.VA) (qmd hw.QMD, kernel string, err error) {
+	offset := uint64(addr - p.qmdTable.Base)
+	if offset >= uint64(len(p.qmds)) || offset%p.qmdStride() != 0 {
+		return qmd, "", fmt.Errorf("the plan has no QMD at %v", addr)
+	}
+	err = qmd.Decode(p.qmds[offset:], p.gpu.ComputeClass.QMDVersion())
+	return qmd, p.launches[p.issued[offset/p.qmdStride()].index].Kernel.Name, err
+}

@@ -1,0 +1,250 @@
+// Package certify checks a compiled plan from its addresses and bytes alone.
+// It shares no logic with the code that placed and encoded them, so that one
+// mistake cannot hide in both.
+package certify
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"sort"
+
+	"github.com/doorbell/doorbell/hw"
+)
+
+// Role says what a region holds.
+type Role string
+
+// The roles.
+const (
+	GPFIFO     Role = "gpfifo"
+	Staging    Role = "staging"
+	Program    Role = "program"
+	Semaphores Role = "semaphores"
+	QMDs       Role = "qmds"
+	Spill      Role = "spill"
+	Pushbuffer Role = "pushbuffer"
+	Data       Role = "data"
+	// Borrowed memory is someone else's, and may be of any role or alignment.
+	Borrowed Role = "borrowed"
+)
+
+const (
+	pageBytes   = 4096
+	dataAlign   = 256
+	dataGap     = 4096
+	commandBits = 40
+	dataBits    = 47
+)
+
+// A Region is a run of addresses with one role.
+type Region struct {
+	Name string
+	Role Role
+	hw.Range
+	Host    uint64 // where the process sees it, or 0
+	Content []byte // of the GPFIFO, the QMD table and the pushbuffer
+}
+
+// Counts says how much was checked.
+type Counts struct{ Regions, Entries, Commands, QMDs, Addresses int }
+
+type checker struct {
+	Counts
+	gpu           *hw.GPU
+	own, borrowed []*Region // own is sorted by address
+	table         *Region
+	launched      []bool
+	released      map[hw.VA]bool
+	acquired      []hw.VA
+}
+
+// Check certifies a plan's regions, and the commands that its GPFIFO table leads to.
+func Check(gpu *hw.GPU, regions []Region) (Counts, error) {
+	c := &checker{gpu: gpu, released: map[hw.VA]bool{}, table: &Region{}}
+	var ring []byte
+	for i := range regions {
+		switch r := &regions[i]; r.Role {
+		case Borrowed:
+			c.borrowed = append(c.borrowed, r)
+			continue
+		case GPFIFO:
+			ring = r.Content
+		case QMDs:
+			c.table = r
+		}
+		c.own = append(c.own, &regions[i])
+	}
+	c.Regions = len(c.own)
+	c.launched = make([]bool, uint64(len(c.table.Content))/gpu.ComputeClass.QMDVersion().Stride())
+	if err := c.checkRegions(); err != nil {
+		return c.Counts, err
+	}
+	for word := range slices.Chunk(ring, hw.RingEntryBytes) {
+		if err := c.checkEntry(hw.RingEntry(binary.LittleEndian.Uint64(word))); err != nil {
+			return c.Counts, fmt.Errorf("GPFIFO entry %d: %w", c.Entries, err)
+		}
+		c.Entries++
+	}
+	if i := slices.Index(c.launched, false); i >= 0 {
+		return c.Counts, fmt.Errorf("nothing starts QMD %d", i)
+	}
+	for _, addr := range c.acquired {
+		if !c.released[addr] {
+			return c.Counts, fmt.Errorf("nothing releases the semaphore at %v", addr)
+		}
+	}
+	return c.Counts, nil
+}
+
+func (c *checker) checkRegions() error {
+	for _, r := range c.own {
+		align, bits := uint64(pageBytes), commandBits
+		if r.Role == Data {
+			align, bits = dataAlign, dataBits
+		}
+		switch limit := uint64(1) << bits; {
+		case uint64(r.Base)%align != 0 || r.Host%align != 0:
+			return fmt.Errorf("%s, at %v and %#x in the process, is not aligned to %d", r.Name, r.Base, r.Host, align)
+		case r.Base == 0 || r.Size > limit || uint64(r.Base) > limit-r.Size:
+			return fmt.Errorf("%s, %d bytes at %v, is not between 0 and 2^%d", r.Name, r.Size, r.Base, bits)
+		case r.Overlaps(c.gpu.SharedWindow) || r.Overlaps(c.gpu.LocalWindow):
+			return fmt.Errorf("%s at %v lies in the shared or the local window", r.Name, r.Base)
+		case r.Host == 0 && r.Role != Data || r.Host+r.Size < r.Host:
+			return fmt.Errorf("the process cannot reach %s", r.Name)
+		case uint64(len(r.Content)) > r.Size:
+			return fmt.Errorf("%s has %d bytes, and must hold %d", r.Name, r.Size, len(r.Content))
+		}
+	}
+	visible := slices.DeleteFunc(slices.Clone(c.own), func(r *Region) bool { return r.Host == 0 })
+	if err := disjoint(visible, "the process", func(r *Region) uint64 { return r.Host }); err != nil {
+		return err
+	}
+	return disjoint(c.own, "the GPU's address space", func(r *Region) uint64 { return uint64(r.Base) })
+}
+
+// disjoint sorts regions by start, and checks each against the one before.
+func disjoint(regions []*Region, space string, start func(*Region) uint64) error {
+	slices.SortFunc(regions, func(a, b *Region) int { return cmp.Compare(start(a), start(b)) })
+	for i := 1; i < len(regions); i++ {
+		before, r := regions[i-1], regions[i]
+		end := start(before) + before.Size
+		if end > start(r) {
+			return fmt.Errorf("%s overlaps %s in %s", before.Name, r.Name, space)
+		}
+		if before.Role == Data && r.Role == Data && start(r)-end < dataGap {
+			return fmt.Errorf("%s and %s are under %d bytes apart in %s", before.Name, r.Name, dataGap, space)
+		}
+	}
+	return nil
+}
+
+// inside returns the region that holds all of r, which must have one of the roles.
+func (c *checker) inside(what string, r hw.Range, roles ...Role) (*Region, error) {
+	c.Addresses++
+	if i := sort.Search(len(c.own), func(i int) bool { return c.own[i].Base > r.Base }) - 1; i >= 0 {
+		if region := c.own[i]; region.Contains(r.Base, r.Size) && slices.Contains(roles, region.Role) {
+			return region, nil
+		}
+	}
+	if slices.Contains(roles, Borrowed) {
+		for _, region := range c.borrowed {
+			if region.Contains(r.Base, r.Size) {
+				return region, nil
+			}
+		}
+	}
+	return nil, fmt.Errorf("%s, %d bytes at %v, is not inside a %s region", what, r.Size, r.Base, roles[0])
+}
+
+func (c *checker) checkEntry(entry hw.RingEntry) error {
+	segment := entry.Segment()
+	region, err := c.inside("the segment", segment, Pushbuffer)
+	if err != nil {
+		return err
+	}
+	offset := uint64(segment.Base - region.Base)
+	if segment.Size == 0 || offset+segment.Size > uint64(len(region.Content)) {
+		return fmt.Errorf("the segment at %v is empty or was never written", segment.Base)
+	}
+	commands, err := hw.DecodePush(region.Content[offset : offset+segment.Size])
+	for i := 0; i < len(commands) && err == nil; i++ {
+		err = c.checkCommand(&commands[i])
+	}
+	return err
+}
+
+func (c *checker) checkCommand(command *hw.Command) (err error) {
+	c.Commands++
+	switch command.Kind {
+	case hw.SemaphoreCommand:
+		err = c.checkSemaphore(command.Semaphore)
+	case hw.LaunchCommand:
+		for next := command.QMD; next != 0 && err == nil; {
+			next, err = c.checkQMD(next)
+		}
+	case hw.CopyCommand, hw.InlineCommand:
+		// __constant__ variables lie in the program region.
+		if _, err = c.inside("a destination", command.Dst, Data, Program, Borrowed); err == nil && command.Src.Size > 0 {
+			_, err = c.inside("a source", command.Src, Data, Program, Borrowed)
+		}
+	}
+	return err
+}
+
+func (c *checker) checkSemaphore(s hw.Semaphore) error {
+	const slot = 16
+	if _, err := c.inside("a semaphore", hw.Range{Base: s.Addr, Size: slot}, Semaphores); err != nil {
+		return err
+	}
+	switch {
+	case s.Addr%slot != 0:
+		return fmt.Errorf("the semaphore at %v is not on a slot", s.Addr)
+	case !s.Writes():
+		c.acquired = append(c.acquired, s.Addr)
+	case c.released[s.Addr]:
+		return fmt.Errorf("the semaphore at %v is released twice", s.Addr)
+	default:
+		c.released[s.Addr] = true
+	}
+	return nil
+}
+
+// checkQMD returns the QMD that this one starts, if any.
+func (c *checker) checkQMD(addr hw.VA) (hw.VA, error) {
+	version := c.gpu.ComputeClass.QMDVersion()
+	offset := uint64(addr - c.table.Base)
+	i := offset / version.Stride()
+	if addr < c.table.Base || offset%version.Stride() != 0 || i >= uint64(len(c.launched)) {
+		return 0, fmt.Errorf("%v is not a record of the QMD table", addr)
+	}
+	if c.launched[i] {
+		return 0, fmt.Errorf("QMD %d is started twice", i)
+	}
+	c.launched[i] = true
+	c.QMDs++
+	c.Addresses++
+	var q hw.QMD
+	err := q.Decode(c.table.Content[offset:], version)
+	if err == nil {
+		_, err = c.inside("the program", hw.Range{Base: q.Program, Size: hw.CodePrefetchBytes}, Program, Borrowed)
+	}
+	if err == nil {
+		_, err = c.inside("bank 0", q.Banks[0], Program, Spill)
+	}
+	for _, bank := range q.Banks[1:] {
+		if bank.Size > 0 && err == nil {
+			_, err = c.inside("a constant bank", bank, Program, Borrowed)
+		}
+	}
+	for _, s := range q.Releases {
+		if s.Addr != 0 && err == nil {
+			err = c.checkSemaphore(s)
+		}
+	}
+	if err != nil {
+		return 0, fmt.Errorf("QMD %d: %w", i, err)
+	}
+	return q.Next, nil
+}

@@ -1,0 +1,119 @@
+// Package console gives kernels printf and assert: device functions that append
+// to a bounded log in host memory, and the reader of that log.
+package console
+
+import (
+	"bytes"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/doorbell/doorbell/hw"
+)
+
+//go:generate nvcc -fatbin -rdc=true -maxrregcount=32 -Xfatbin=-compress-all -gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90 -gencode arch=compute_100,code=sm_100 -gencode arch=compute_120,code=sm_120 -o console.fatbin console.cu
+
+// Library is a fatbin of the device functions, as relocatable code.
+//
+//go:embed console.fatbin
+var Library []byte
+
+// Functions maps each name that kernels call to its definition in [Library].
+var Functions = map[string]string{"vprintf": "doorbell_vprintf", "__assertfail": "doorbell_assertfail"}
+
+// LogSymbol is the name by which [Library] refers to the log.
+const LogSymbol = "doorbell_log"
+
+// LogBytes is the size of a log.
+const LogBytes = 8 << 20
+
+const assertText = 1024
+
+// header mirrors struct Log in console.cu.
+type header struct {
+	reserved      atomic.Uint64
+	capacity      uint32
+	dropped       atomic.Uint32
+	_             uint32 // failing
+	failed        atomic.Uint32
+	line          uint32
+	block, thread hw.Dim3
+	_             [3]uint32
+	text          [3][assertText]byte
+}
+
+// A Log reads what kernels print.
+type Log struct {
+	header   *header
+	records  []byte
+	read     int    // bytes of records already printed
+	reported uint32 // dropped calls already mentioned
+}
+
+// NewLog sets up a log in zeroed host memory.
+func NewLog(view []byte) *Log {
+	l := &Log{header: (*header)(unsafe.Pointer(&view[0])), records: view[unsafe.Sizeof(header{}):]}
+	l.header.capacity = uint32(len(l.records))
+	return l
+}
+
+// Drain prints the calls finished since the last Drain. Kernels may be running.
+func (l *Log) Drain(w io.Writer) error {
+	const sizeBytes = 4
+	var out []byte
+	var err error
+	flush := func() {
+		if len(out) > 0 && err == nil {
+			_, err = w.Write(out)
+		}
+		out = out[:0]
+	}
+	for l.read+sizeBytes <= len(l.records) {
+		size := int(atomic.LoadUint32((*uint32)(unsafe.Pointer(&l.records[l.read]))))
+		if size < sizeBytes || size%sizeBytes != 0 || size > len(l.records)-l.read {
+			break // not yet written, or overwritten by a stray store
+		}
+		out = appendRecord(out, l.records[l.read+sizeBytes:l.read+size])
+		l.read += size
+		if len(out) > 64<<10 {
+			flush()
+		}
+	}
+	if dropped := l.header.dropped.Load(); dropped != l.reported {
+		out = fmt.Appendf(out, "[%d printf calls lost: the %d MiB buffer was full]\n", dropped-l.reported, LogBytes>>20)
+		l.reported = dropped
+	}
+	flush()
+	return err
+}
+
+// Rewind empties a drained log. No kernel may be running.
+func (l *Log) Rewind() {
+	if used := l.header.reserved.Load(); used > 0 {
+		clear(l.records[:min(used, uint64(len(l.records)))])
+		l.header.reserved.Store(0)
+		l.read = 0
+	}
+}
+
+// Explain puts a failed assertion in place of the trap that it caused. Other errors pass unchanged.
+func (l *Log) Explain(err error) error {
+	fault, ok := errors.AsType[*hw.Fault](err)
+	if !ok || l.header.failed.Load() == 0 {
+		return err
+	}
+	text := func(i int) []byte {
+		before, _, _ := bytes.Cut(l.header.text[i][:], []byte{0})
+		return before
+	}
+	source := fmt.Sprintf("%s:%d", text(1), l.header.line)
+	return &hw.Fault{
+		Kind: hw.ErrTrap,
+		Site: hw.Site{Kernel: fault.Site.Kernel, Source: source, Block: l.header.block, Thread: l.header.thread},
+		Detail: fmt.Sprintf("assertion `%s` failed in %s at %s, block %v thread %v",
+			text(0), text(2), source, l.header.block, l.header.thread),
+	}
+}

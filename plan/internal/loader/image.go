@@ -1,0 +1,180 @@
+// Package loader lays modules out in GPU memory and links them.
+package loader
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/ianlancetaylor/demangle"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/plan/internal/console"
+	"github.com/doorbell/doorbell/plan/internal/mapping"
+	"github.com/doorbell/doorbell/plan/internal/timeline"
+	"github.com/doorbell/doorbell/sass/cubin"
+)
+
+// An Image is modules laid out for one GPU. Code and constant banks lie in one
+// program window; each section of __device__ data lies where the caller likes.
+type Image struct {
+	// ProgramBytes is the size of the program window, a multiple of [hw.BankAlign].
+	ProgramBytes uint64
+	// Globals are the sections that [Image.Load] needs addresses for.
+	Globals []*cubin.Section
+
+	inspector hw.Inspector // or nil
+	modules   []*cubin.Module
+	console   *cubin.Module             // nil unless some module prints or asserts
+	offsets   map[*cubin.Section]uint64 // in the program window
+	base      hw.VA
+	globals   map[*cubin.Section]hw.VA
+
+	mu      sync.Mutex
+	kernels map[*cubin.Function]*Kernel
+}
+
+// New lays out modules that all run on device.
+func New(device hw.Device, modules []*cubin.Module) (*Image, error) {
+	im := &Image{
+		modules: slices.Clone(modules),
+		offsets: map[*cubin.Section]uint64{}, globals: map[*cubin.Section]hw.VA{}, kernels: map[*cubin.Function]*Kernel{},
+	}
+	im.inspector, _ = device.(hw.Inspector)
+	if slices.ContainsFunc(modules, callsConsole) {
+		library, err := cubin.Load(console.Library, device.GPU().Arch)
+		if err != nil {
+			return nil, fmt.Errorf("loading printf and assert: %w", err)
+		}
+		im.console = library[0]
+		im.modules = append(im.modules, im.console)
+	}
+	for _, m := range im.modules {
+		for _, s := range m.Sections {
+			if s.Kind == cubin.Global {
+				im.Globals = append(im.Globals, s)
+				continue
+			}
+			im.offsets[s] = hw.RoundUp(im.ProgramBytes, max(s.Align, hw.CodeAlign, hw.BankAlign))
+			im.ProgramBytes = im.offsets[s] + s.Size
+		}
+	}
+	im.ProgramBytes = hw.RoundUp(im.ProgramBytes, hw.BankAlign) + hw.CodePrefetchBytes
+	return im, nil
+}
+
+func callsConsole(m *cubin.Module) bool {
+	return slices.ContainsFunc(m.Externs(), func(name string) bool { return console.Functions[name] != "" })
+}
+
+// NeedsLog reports whether [Image.Load] needs the address of a [console.Log].
+func (im *Image) NeedsLog() bool { return im.console != nil }
+
+// Placement says where an image goes.
+type Placement struct {
+	Program mapping.Window // zeroed
+	Globals []hw.VA        // one for each of Image.Globals
+	Log     hw.VA
+}
+
+// Load links the image, writes it to memory, and submits what makes it ready
+// to run. The caller waits for queue before launching on any other channel.
+func (im *Image) Load(ctx context.Context, at Placement, queue *timeline.Queue, stager *timeline.Stager) error {
+	im.base = at.Program.Base
+	for i, s := range im.Globals {
+		im.globals[s] = at.Globals[i]
+	}
+	// A kernel that calls anything else is refused by Kernel, and must not hold up its neighbours.
+	extern := func(name string) (hw.VA, bool) {
+		if f := im.consoleFunction(name); f != nil {
+			return im.address(f.Section), true
+		}
+		if name == console.LogSymbol {
+			return at.Log, true
+		}
+		return 0, true
+	}
+	for _, m := range im.modules {
+		for _, s := range m.Sections {
+			data, err := s.Link(im.address, extern)
+			switch {
+			case err != nil:
+			case s.Kind != cubin.Global:
+				copy(at.Program.View[im.offsets[s]:], data)
+			case len(data) > 0:
+				err = stager.Write(ctx, im.address(s), data)
+			default:
+				err = queue.Fill(ctx, hw.Range{Base: im.address(s), Size: s.Size}, 0, 1)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		im.nameCode(m)
+	}
+	// Other code may have run at these addresses.
+	_, err := queue.Do(ctx, func(p *hw.Push) { p.Invalidate(hw.AllCaches) })
+	return err
+}
+
+func (im *Image) nameCode(m *cubin.Module) {
+	if im.inspector == nil {
+		return
+	}
+	for _, f := range m.Functions {
+		im.inspector.NameCode(hw.Code{
+			Range: hw.Range{Base: im.address(f.Section), Size: f.Section.Size}, Name: f.PlainName(),
+			Registers: f.Registers, SharedBytes: f.SharedBytes, StackBytes: f.StackBytes, Source: f.Source,
+		})
+	}
+}
+
+func (im *Image) consoleFunction(extern string) *cubin.Function {
+	if name := console.Functions[extern]; name != "" && im.console != nil {
+		for _, f := range im.console.Functions {
+			if f.Name == name {
+				return f
+			}
+		}
+	}
+	return nil
+}
+
+func (im *Image) address(s *cubin.Section) hw.VA {
+	if s.Kind == cubin.Global {
+		return im.globals[s]
+	}
+	return im.base + hw.VA(im.offsets[s])
+}
+
+// Variable is where a variable of the loaded image lies.
+func (im *Image) Variable(v *cubin.Symbol) hw.Range {
+	return hw.Range{Base: im.address(v.Section) + hw.VA(v.Offset), Size: v.Size}
+}
+
+// GlobalsName describes a section of [Image.Globals] in messages.
+func GlobalsName(s *cubin.Section) string {
+	if s.Data == nil {
+		return "zeroed __device__ data"
+	}
+	return "initialised __device__ data"
+}
+
+// FindVariable looks a __device__ or __constant__ variable up by its symbol or its C++ name.
+func FindVariable(modules []*cubin.Module, name string) (*cubin.Module, *cubin.Symbol, error) {
+	const shown = 30
+	var known []string
+	for _, m := range modules {
+		for _, v := range m.Variables {
+			plain := demangle.Filter(v.Name, demangle.MaxLength(16))
+			if v.Name == name || plain == name {
+				return m, v, nil
+			}
+			if len(known) < shown && plain != "" && plain[0] != '$' {
+				known = append(known, plain)
+			}
+		}
+	}
+	return nil, nil, fmt.Errorf("unknown global %q; the known ones are %q", name, known)
+}

@@ -1,0 +1,180 @@
+package loader
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sass"
+	"github.com/doorbell/doorbell/sass/cubin"
+)
+
+// A Kernel is an entry point of an image.
+type Kernel struct {
+	Function *cubin.Function
+	Name     string // the plain C++ name
+	// Registers and StackBytes cover the library functions that the kernel calls.
+	Registers, StackBytes uint32
+
+	image  *Image
+	module *cubin.Module
+	offset uint64
+	banks  [cubin.Banks]hw.Range // based at offsets in the program window
+	survey func() survey
+}
+
+// Kernel prepares f, a function of m, for launching. It refuses one that the device cannot run.
+func (im *Image) Kernel(m *cubin.Module, f *cubin.Function) (*Kernel, error) {
+	im.mu.Lock()
+	defer im.mu.Unlock()
+	if k := im.kernels[f]; k != nil {
+		return k, nil
+	}
+	k := &Kernel{
+		Function: f, Name: f.PlainName(), Registers: f.Registers, StackBytes: f.StackBytes,
+		image: im, module: m, offset: im.offsets[f.Section],
+	}
+	k.survey = sync.OnceValue(k.readCode)
+	for i, s := range m.Banks(f) {
+		if s != nil {
+			k.banks[i] = hw.Range{Base: hw.VA(im.offsets[s]), Size: s.Size}
+		}
+	}
+	for _, check := range []func() error{k.checkParams, k.linkExterns} {
+		if err := check(); err != nil {
+			return nil, fmt.Errorf("kernel %s: %w", k.Name, err)
+		}
+	}
+	im.kernels[f] = k
+	return k, nil
+}
+
+func (k *Kernel) checkParams() error {
+	f := k.Function
+	if least := k.module.Arch.Bank0().Params; f.ParamBytes > 0 && f.ParamBase < least {
+		return fmt.Errorf("its parameters start at %#x of bank 0, inside the %#x bytes of launch data", f.ParamBase, least)
+	}
+	for i, p := range f.Params {
+		if uint64(p.Offset)+uint64(p.Size) > uint64(f.ParamBytes) {
+			return fmt.Errorf("parameter %d lies outside the %d bytes of parameters", i, f.ParamBytes)
+		}
+	}
+	return nil
+}
+
+// linkExterns makes room for the library functions that the kernel calls, and refuses other outside symbols.
+func (k *Kernel) linkExterns() error {
+	externs := k.module.Externs()
+	if len(externs) == 0 {
+		return nil
+	}
+	s := k.survey()
+	for _, name := range externs {
+		if f := k.image.consoleFunction(name); f != nil {
+			if _, called := s.externs[name]; called || s.incomplete {
+				k.Registers = max(k.Registers, f.Registers)
+				k.StackBytes = max(k.StackBytes, k.Function.StackBytes+f.StackBytes)
+			}
+		} else if r, used := s.externs[name]; used {
+			// Linking the one relocation against nothing yields the reason.
+			lone := cubin.Section{Relocs: []cubin.Reloc{r}}
+			_, err := lone.Link(nil, func(string) (hw.VA, bool) { return 0, false })
+			return err
+		}
+	}
+	return nil
+}
+
+// Program is the address of the kernel's first instruction, once its image is loaded.
+func (k *Kernel) Program() hw.VA { return k.image.base + hw.VA(k.offset) }
+
+// Window holds all the code and constants that the kernel uses, once its image is loaded.
+func (k *Kernel) Window() hw.Range { return hw.Range{Base: k.image.base, Size: k.image.ProgramBytes} }
+
+// Banks gives the constant banks, except bank 0, once the image is loaded.
+func (k *Kernel) Banks() (banks [cubin.Banks]hw.Range) {
+	for i, bank := range k.banks {
+		if bank.Size > 0 {
+			banks[i] = hw.Range{Base: k.image.base + bank.Base, Size: bank.Size}
+		}
+	}
+	return banks
+}
+
+// SyncsGrid reports whether the kernel calls grid.sync(). The cubin does not
+// say, but such code reads the workspace's address and traps when there is none.
+func (k *Kernel) SyncsGrid() bool {
+	s := k.survey()
+	return s.readsWorkspace && s.traps
+}
+
+// A survey is what a kernel's instructions, and its callees', show.
+type survey struct {
+	externs               map[string]cubin.Reloc
+	readsWorkspace, traps bool
+	incomplete            bool // a word is unknown, or a pointer may lead to more code
+}
+
+// reachable lists the kernel's code and that of the functions which it names.
+func (k *Kernel) reachable() []*cubin.Section {
+	code := []*cubin.Section{k.Function.Section}
+	seen := map[*cubin.Section]bool{k.Function.Section: true}
+	for i := 0; i < len(code); i++ {
+		for _, r := range code[i].Relocs {
+			if callee := r.Symbol.Section; callee != nil && callee.Kind == cubin.Code && !seen[callee] {
+				code, seen[callee] = append(code, callee), true
+			}
+		}
+	}
+	return code
+}
+
+func (k *Kernel) readCode() survey {
+	type constant struct {
+		bank   uint8
+		offset int64
+	}
+	isExtern := func(r cubin.Reloc) bool { return r.Symbol.Section == nil && !r.Symbol.Weak && r.Type.Bytes() > 0 }
+	externAt := map[constant]cubin.Reloc{}
+	for bank, section := range k.module.Banks(k.Function) {
+		if section == nil {
+			continue
+		}
+		for _, r := range section.Relocs {
+			if isExtern(r) {
+				externAt[constant{uint8(bank), int64(r.Offset)}] = r
+			}
+		}
+	}
+	workspace := constant{0, int64(k.module.Arch.Bank0().EnvRegs) + 4} // %envreg1
+
+	s := survey{externs: map[string]cubin.Reloc{}}
+	s.incomplete = slices.ContainsFunc(k.module.Functions, func(f *cubin.Function) bool { return !f.Kernel })
+	for _, code := range k.reachable() {
+		for _, r := range code.Relocs {
+			if isExtern(r) {
+				s.externs[r.Symbol.Name] = r
+			}
+		}
+		for word := range slices.Chunk(code.Data, sass.WordSize) {
+			in, err := sass.Decode(k.module.Arch, sass.ReadWord(word))
+			if err != nil {
+				s.incomplete = true
+				continue
+			}
+			s.traps = s.traps || in.Op == sass.BPT
+			for _, o := range in.Src() {
+				for i := range max(o.Count, 1) {
+					if at := (constant{o.Bank, o.Imm + 4*int64(i)}); o.Kind == sass.Const {
+						s.readsWorkspace = s.readsWorkspace || at == workspace
+						if r, ok := externAt[at]; ok {
+							s.externs[r.Symbol.Name] = r
+						}
+					}
+				}
+			}
+		}
+	}
+	return s
+}

@@ -1,0 +1,182 @@
+// Package lower turns one launch into its constant bank 0, its QMD and its
+// methods. Plans and streams both go through it.
+package lower
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/plan/internal/loader"
+)
+
+// WorkspaceBytes is the size of the zeroed memory that grid.sync() counts in:
+// grid_workspace in CUDA's cooperative_groups/details/driver_abi.h. A finished
+// grid leaves it fit for the next, so one serves a whole queue.
+const WorkspaceBytes = 8
+
+// WorkspaceName describes a workspace in messages.
+const WorkspaceName = "grid sync workspace"
+
+// staleCaches may hold what an earlier launch read from memory that has changed since.
+const staleCaches = hw.DataCache | hw.ConstantCache
+
+// Shape is plan.Shape, where its fields are described.
+type Shape struct {
+	Grid, Block hw.Dim3
+	Shared      uint32
+	Stack       uint32
+	Cooperative bool
+}
+
+// A Launch is a kernel and a shape that the GPU can run.
+type Launch struct {
+	Kernel   *loader.Kernel
+	shape    hw.Shape
+	dynamic  uint32
+	resident bool // every block is on the GPU at once
+}
+
+// Check refuses what would kill the channel, hang it, or misread the arguments.
+func Check(gpu *hw.GPU, k *loader.Kernel, s Shape, args []Arg) (Launch, error) {
+	l := Launch{Kernel: k, dynamic: s.Shared}
+	err := l.setShape(gpu, s)
+	if err == nil && len(args) != len(k.Function.Params) {
+		err = l.countError(len(args))
+	}
+	for i := 0; i < len(args) && err == nil; i++ {
+		err = l.checkArg(i, &args[i])
+	}
+	if err != nil {
+		return Launch{}, fmt.Errorf("kernel %s: %w", k.Name, err)
+	}
+	return l, nil
+}
+
+func complete(d hw.Dim3) hw.Dim3 { return hw.Dim3{X: d.X, Y: cmp.Or(d.Y, 1), Z: cmp.Or(d.Z, 1)} }
+
+func (l *Launch) setShape(gpu *hw.GPU, s Shape) (err error) {
+	f := l.Kernel.Function
+	l.shape = hw.Shape{Grid: complete(s.Grid), Block: complete(s.Block), Registers: l.Kernel.Registers, Barriers: f.Barriers}
+	if l.shape.SharedBytes, err = gpu.SharedBytes(f.SharedBytes, s.Shared); err != nil {
+		return err
+	}
+	if l.shape.LocalBytes, err = hw.LocalBytes(max(l.Kernel.StackBytes, s.Stack)); err != nil {
+		return err
+	}
+	if err := gpu.CheckShape(&l.shape); err != nil {
+		return err
+	}
+	block := l.shape.Block
+	if most := complete(f.MaxThreads).Count(); most != 0 && block.Count() > most {
+		return fmt.Errorf("block %v has %d threads, and its __launch_bounds__ allow %d", block, block.Count(), most)
+	}
+	if required := complete(f.RequiredThreads); required.X != 0 && block != required {
+		return fmt.Errorf("block %v is not the %v that it was compiled for", block, required)
+	}
+	perSM := gpu.Occupancy(&l.shape)
+	l.resident = l.shape.Grid.Count() <= uint64(perSM*gpu.SMs)
+	if !l.resident && (s.Cooperative || l.Kernel.SyncsGrid()) {
+		return fmt.Errorf("a cooperative launch needs every block resident at once: the grid has %d, and %s holds %d (%d on each of %d SMs)",
+			l.shape.Grid.Count(), gpu.Name, perSM*gpu.SMs, perSM, gpu.SMs)
+	}
+	return nil
+}
+
+func (l *Launch) countError(got int) error {
+	params := l.Kernel.Function.Params
+	sizes := make([]uint32, len(params))
+	for i, p := range params {
+		sizes[i] = p.Size
+	}
+	problem := fmt.Sprintf("parameter %d has no argument", got)
+	if got > len(params) {
+		problem = fmt.Sprintf("argument %d has no parameter", len(params))
+	}
+	return fmt.Errorf("it takes %d arguments, of %v bytes, and got %d: %s (counting from 0)", len(params), sizes, got, problem)
+}
+
+func (l *Launch) checkArg(i int, a *Arg) error {
+	if p := l.Kernel.Function.Params[i]; uint64(p.Size) != a.size {
+		return fmt.Errorf("parameter %d (counting from 0) is %d bytes wide, and its argument is %s", i, p.Size, a.describe())
+	}
+	return nil
+}
+
+// LocalBytes is what [hw.Device.EnsureLocalMemory] must have been given.
+func (l *Launch) LocalBytes() uint32 { return l.shape.LocalBytes }
+
+// BankBytes is the size of the launch's bank 0.
+func (l *Launch) BankBytes(gpu *hw.GPU) uint64 {
+	const unit = 16 // of a bank's size in the QMD
+	f := l.Kernel.Function
+	return hw.RoundUp(uint64(max(gpu.Arch.Bank0().Params, f.ParamBase+f.ParamBytes)), unit)
+}
+
+// A Site is where a launch's bank 0 lies, and what else in it depends on its queue.
+type Site struct {
+	Bank, Workspace hw.VA
+	GridID          uint64
+}
+
+// EncodeBank writes bank 0 to dst, which has BankBytes.
+func (l *Launch) EncodeBank(dst []byte, gpu *hw.GPU, at Site, args []Arg, r Resolver) error {
+	bank := hw.Bank0{
+		Addr: at.Bank, Grid: l.shape.Grid, Block: l.shape.Block, DynamicShared: l.dynamic, SharedBytes: l.shape.SharedBytes,
+		GridID: at.GridID, Bank3: l.Kernel.Banks()[3].Base,
+	}
+	if l.resident { // otherwise a grid.sync() that Check could not see traps, and does not hang
+		bank.Workspace = at.Workspace
+	}
+	if err := bank.Encode(dst, gpu); err != nil {
+		return err
+	}
+	clear(dst[gpu.Arch.Bank0().Params:])
+	for i := range args {
+		if err := l.encodeArg(dst, i, &args[i], r); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// SetArg replaces one argument in an encoded bank. A failure changes nothing.
+func (l *Launch) SetArg(bank []byte, i int, a Arg, r Resolver) error {
+	if n := len(l.Kernel.Function.Params); i < 0 || i >= n {
+		return fmt.Errorf("kernel %s has %d parameters, and no parameter %d", l.Kernel.Name, n, i)
+	}
+	if err := l.checkArg(i, &a); err != nil {
+		return fmt.Errorf("kernel %s: %w", l.Kernel.Name, err)
+	}
+	for m := range Memories([]Arg{a}) {
+		if _, err := r.Resolve(m); err != nil {
+			return err
+		}
+	}
+	return l.encodeArg(bank, i, &a, r)
+}
+
+func (l *Launch) encodeArg(bank []byte, i int, a *Arg, r Resolver) error {
+	f := l.Kernel.Function
+	if err := a.encode(bank[f.ParamBase+f.Params[i].Offset:][:a.size], r); err != nil {
+		return fmt.Errorf("kernel %s: argument %d: %w", l.Kernel.Name, i, err)
+	}
+	return nil
+}
+
+// QMD describes the launch, with bank 0 at the given address. It drops stale
+// caches itself, because no method precedes a chained launch.
+func (l *Launch) QMD(gpu *hw.GPU, bank hw.VA) hw.QMD {
+	q := hw.QMD{
+		Shape: l.shape, Program: l.Kernel.Program(), PrefetchBytes: uint32(l.Kernel.Function.Section.Size),
+		Banks: l.Kernel.Banks(), Invalidate: staleCaches, InvalidateBanks: 1,
+	}
+	q.Banks[0] = hw.Range{Base: bank, Size: l.BankBytes(gpu)}
+	return q
+}
+
+// Start adds the methods that start the QMD at the given address. Earlier work must have been waited for.
+func Start(p *hw.Push, qmd hw.VA) {
+	p.Invalidate(staleCaches)
+	p.Launch(qmd)
+}

@@ -1,0 +1,130 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sass/cubin"
+)
+
+// A Module is compiled GPU code, not yet on any device. Any number of plans and goroutines may share one.
+type Module struct {
+	name    string
+	data    []byte
+	built   *cubin.Module // in place of data
+	targets []cubin.Target
+
+	mu     sync.Mutex
+	parsed map[hw.Arch][]*cubin.Module
+}
+
+// ReadModule is [ParseModule] on a file.
+func ReadModule(path string) (*Module, error) {
+	data, err := cubin.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return ParseModule(path, data)
+}
+
+// ParseModule reads a cubin, a fatbin, a host binary that embeds one or, when
+// name ends in ".sass", assembler source. It keeps data, which must not change.
+func ParseModule(name string, data []byte) (*Module, error) {
+	m := &Module{name: name, data: data, parsed: map[hw.Arch][]*cubin.Module{}}
+	images, err := cubin.Images(m.data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	for _, im := range images {
+		if !im.PTX && !slices.Contains(m.targets, im.Target) {
+			m.targets = append(m.targets, im.Target)
+		}
+	}
+	if len(m.targets) == 0 {
+		_, err := m.For(images[0].Arch)
+		return nil, err
+	}
+	return m, nil
+}
+
+// NewModule wraps code that was built in memory.
+func NewModule(name string, built *cubin.Module) *Module {
+	return &Module{name: name, built: built, targets: []cubin.Target{built.Target}}
+}
+
+// Archs lists the architectures that the module was compiled for, oldest first.
+func (m *Module) Archs() []hw.Arch {
+	var archs []hw.Arch
+	for _, t := range m.targets {
+		archs = append(archs, t.Arch)
+	}
+	slices.Sort(archs)
+	return slices.Compact(archs)
+}
+
+func (m *Module) runsOn(arch hw.Arch) bool {
+	return slices.ContainsFunc(m.targets, func(t cubin.Target) bool { return t.RunsOn(arch) })
+}
+
+// For returns the cubins that a device of the given architecture runs. They are shared, and read-only.
+func (m *Module) For(arch hw.Arch) ([]*cubin.Module, error) {
+	if m.built != nil {
+		if _, err := cubin.Choose([]cubin.Image{{Target: m.built.Target}}, arch); err != nil {
+			return nil, fmt.Errorf("%s: %w", m.name, err)
+		}
+		return []*cubin.Module{m.built}, nil
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.parsed[arch] == nil {
+		cubins, err := cubin.Load(m.data, arch)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", m.name, err)
+		}
+		m.parsed[arch] = cubins
+	}
+	return m.parsed[arch], nil
+}
+
+// A catalogue is a plan's modules as one architecture sees them.
+type catalogue struct {
+	arch    hw.Arch
+	cubins  []*cubin.Module // nearest architecture first
+	foreign []*Module       // those that do not run on it
+}
+
+func newCatalogue(modules []*Module, arch hw.Arch) (*catalogue, error) {
+	c := &catalogue{arch: arch}
+	for _, m := range modules {
+		if !m.runsOn(arch) {
+			c.foreign = append(c.foreign, m)
+			continue
+		}
+		cubins, err := m.For(arch)
+		if err != nil {
+			return nil, err
+		}
+		c.cubins = append(c.cubins, cubins...)
+	}
+	slices.SortStableFunc(c.cubins, func(a, b *cubin.Module) int { return cmp.Compare(b.Arch, a.Arch) })
+	return c, nil
+}
+
+// lookUp finds a kernel or a variable. If only code for another architecture has it, the error says that.
+func lookUp[T any](c *catalogue, name string, find func([]*cubin.Module, string) (*cubin.Module, T, error)) (*cubin.Module, T, error) {
+	module, found, err := find(c.cubins, name)
+	if err == nil {
+		return module, found, nil
+	}
+	for _, m := range c.foreign {
+		cubins, _ := m.For(m.targets[0].Arch) // a module that cannot be read holds nothing
+		if _, _, absent := find(cubins, name); absent == nil || len(c.cubins) == 0 {
+			_, err = m.For(c.arch)
+			break
+		}
+	}
+	return nil, found, err
+}

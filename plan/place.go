@@ -1,0 +1,239 @@
+package plan
+
+import (
+	"fmt"
+	"unsafe"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/plan/internal/certify"
+	"github.com/doorbell/doorbell/plan/internal/console"
+	"github.com/doorbell/doorbell/plan/internal/loader"
+	"github.com/doorbell/doorbell/plan/internal/lower"
+	"github.com/doorbell/doorbell/plan/internal/mapping"
+	"github.com/doorbell/doorbell/plan/internal/timeline"
+)
+
+const (
+	pageBytes = 4 << 10
+	// A buffer is followed by a gap of its own size, within these bounds, so
+	// that an index that is out by a row or a factor hits no other buffer.
+	minGapBytes, maxGapBytes = 4 << 10, 1 << 20
+	bufferAlign              = 256 // what cudaMalloc promises
+
+	// The staging window starts with a page for the transfers' semaphore and a ring for their commands.
+	transferRingBytes  = 16 << 10
+	stagingHeaderBytes = pageBytes + transferRingBytes
+	minStagingBytes    = 16 << 10
+)
+
+// A Region is a run of addresses that a plan owns.
+type Region struct {
+	// Role is "gpfifo", "staging", "program", "semaphores", "qmds", "spill", "pushbuffer" or "data".
+	Role string
+	// Name is a buffer's name, and otherwise the role.
+	Name string
+	hw.Range
+	Memory hw.MemoryKind
+	// Host is where the process sees the region, or 0 for device memory.
+	Host uintptr
+}
+
+func (p *Plan) addRegion(role certify.Role, name string, w mapping.Window) {
+	if w.Size > 0 {
+		p.regions = append(p.regions, Region{string(role), name, w.Range, w.Kind, uintptr(unsafe.Pointer(unsafe.SliceData(w.View)))})
+	}
+}
+
+// A dataItem is a buffer that is yet to be placed.
+type dataItem struct {
+	name        string
+	size, align uint64
+	placed      func(mapping.Window)
+}
+
+// placeData gives buffers, globals and workspaces one mapping of each kind of memory.
+func (c *compiler) placeData() error {
+	var device, host []dataItem
+	c.buffers = make([]mapping.Window, len(c.b.storage))
+	for i, s := range c.b.storage {
+		item := dataItem{s.name, s.size, bufferAlign, func(w mapping.Window) { c.buffers[i] = w }}
+		switch s.kind {
+		case onDevice:
+			device = append(device, item)
+		case onHost:
+			host = append(host, item)
+		}
+	}
+	c.globals = make([]hw.VA, len(c.image.Globals))
+	for i, s := range c.image.Globals {
+		device = append(device, dataItem{loader.GlobalsName(s), max(s.Size, 1), s.Align, func(w mapping.Window) { c.globals[i] = w.Base }})
+	}
+	c.workspaces = make([]hw.VA, len(c.b.queues))
+	launching := make([]bool, len(c.b.queues))
+	for _, l := range c.b.launches {
+		if q := l.queue.index; !launching[q] {
+			launching[q] = true
+			device = append(device, dataItem{lower.WorkspaceName, lower.WorkspaceBytes, bufferAlign, func(w mapping.Window) { c.workspaces[q] = w.Base }})
+		}
+	}
+	if err := c.placeItems(device, hw.DeviceMemory); err != nil {
+		return err
+	}
+	if err := c.placeItems(host, hw.HostMemory); err != nil || !c.image.NeedsLog() {
+		return err
+	}
+	logs, err := c.memory.New(minGapBytes+console.LogBytes+minGapBytes, hw.HostMemory, hw.DataZone)
+	if err == nil {
+		c.logs = logs.Slice(minGapBytes, console.LogBytes)
+		c.addRegion(certify.Data, "printf log", c.logs)
+	}
+	return err
+}
+
+func (c *compiler) placeItems(items []dataItem, kind hw.MemoryKind) error {
+	if len(items) == 0 {
+		return nil
+	}
+	offsets := make([]uint64, len(items))
+	end := uint64(minGapBytes)
+	for i, item := range items {
+		offsets[i] = hw.RoundUp(end, max(item.align, bufferAlign))
+		end = offsets[i] + item.size + min(max(item.size, minGapBytes), maxGapBytes)
+		if end >= uint64(hw.DataLimit) || kind == hw.DeviceMemory && end > c.gpu.MemoryBytes {
+			return fmt.Errorf("buffer %q of %d bytes does not fit: with those before it the plan needs %d bytes of memory, and %s has %d",
+				item.name, item.size, end, c.gpu.Name, c.gpu.MemoryBytes)
+		}
+	}
+	all, err := c.memory.New(end, kind, hw.DataZone)
+	if err != nil {
+		return fmt.Errorf("the plan's buffers: %w", err)
+	}
+	for i, item := range items {
+		w := all.Slice(offsets[i], item.size)
+		item.placed(w)
+		c.addRegion(certify.Data, item.name, w)
+		if c.inspector != nil {
+			c.inspector.NameBuffer(w.Range, item.name)
+		}
+	}
+	return nil
+}
+
+// placeControl places everything that commands point to. Nothing here depends
+// on the options, and the pushbuffer, which does, comes after it.
+func (c *compiler) placeControl() error {
+	var largest uint64
+	for _, r := range c.regions {
+		largest = max(largest, r.Size)
+	}
+	stagingBytes := min(hw.RoundUp(max(largest, 1), minStagingBytes), timeline.StagingBytes)
+
+	// Parameter blocks fill the program region's last page, and spill from there.
+	programBytes := hw.RoundUp(c.image.ProgramBytes, hw.BARMemory.PageSize())
+	offsets, fitting := make([]uint64, len(c.launches)+1), 0
+	for i := range c.launches {
+		offsets[i+1] = offsets[i] + hw.RoundUp(c.launches[i].BankBytes(&c.gpu), hw.BankAlign)
+		if c.image.ProgramBytes+offsets[i+1] <= programBytes {
+			fitting = i + 1
+		}
+	}
+
+	type part struct {
+		role certify.Role
+		size uint64
+		into *mapping.Window
+	}
+	// The GPU reads code, constants and QMDs at every launch, so they go in video
+	// memory. The host reads semaphores, which is slow there.
+	mappings := []struct {
+		kind   hw.MemoryKind
+		parts  []part
+		offset uint64
+		size   uint64
+	}{
+		{kind: hw.HostMemory, parts: []part{
+			{certify.GPFIFO, uint64(len(c.schedule.submissions)) * hw.RingEntryBytes, &c.gpfifo},
+			{certify.Staging, stagingHeaderBytes + stagingBytes, &c.staging},
+		}},
+		{kind: hw.BARMemory, parts: []part{{certify.Program, programBytes, &c.program}}},
+		{kind: hw.HostMemory, parts: []part{
+			{certify.Semaphores, uint64(len(c.schedule.submissions)+len(c.issued)) * hw.SemaphoreBytes, &c.semaphores},
+		}},
+		{kind: hw.BARMemory, parts: []part{
+			{certify.QMDs, uint64(len(c.issued)) * c.qmdStride(), &c.qmdTable},
+			{certify.Spill, offsets[len(c.launches)] - offsets[fitting], &c.spill},
+		}},
+	}
+	var end uint64
+	for i := range mappings {
+		m := &mappings[i]
+		for _, p := range m.parts {
+			m.size += hw.RoundUp(p.size, pageBytes)
+		}
+		m.offset = hw.RoundUp(end, m.kind.PageSize())
+		end = m.offset + hw.RoundUp(m.size, m.kind.PageSize())
+	}
+	addresses, err := c.memory.Reserve(end, hw.CommandZone)
+	if err != nil {
+		return err
+	}
+	for _, m := range mappings {
+		if m.size == 0 {
+			continue
+		}
+		all, err := c.memory.Map(addresses.Base+hw.VA(m.offset), m.size, m.kind)
+		if err != nil {
+			return fmt.Errorf("the plan's %s region: %w", m.parts[0].role, err)
+		}
+		var offset uint64
+		for _, p := range m.parts {
+			*p.into = all.Slice(offset, hw.RoundUp(p.size, pageBytes))
+			offset += p.into.Size
+			c.addRegion(p.role, string(p.role), *p.into)
+		}
+	}
+	for i := range c.launches {
+		l := &c.launches[i]
+		if size := l.BankBytes(&c.gpu); i < fitting {
+			l.bank = c.program.Slice(c.image.ProgramBytes+offsets[i], size)
+		} else {
+			l.bank = c.spill.Slice(offsets[i]-offsets[fitting], size)
+		}
+	}
+	return nil
+}
+
+// placePushbuffer places the commands, and fills in the GPFIFO table from where each submission ends.
+func (c *compiler) placePushbuffer(commands []byte, ends []int) error {
+	w, err := c.memory.New(uint64(len(commands)), hw.HostMemory, hw.CommandZone)
+	if err != nil {
+		return fmt.Errorf("the plan's pushbuffer: %w", err)
+	}
+	c.addRegion(certify.Pushbuffer, string(certify.Pushbuffer), w)
+	c.pushbuffer = w.Slice(0, uint64(copy(w.View, commands)))
+	c.entries = unsafe.Slice((*hw.RingEntry)(unsafe.Pointer(&c.gpfifo.View[0])), len(ends))
+	start := 0
+	for i, end := range ends {
+		if c.entries[i], err = hw.NewRingEntry(w.Slice(uint64(start), uint64(end-start)).Range); err != nil {
+			return err
+		}
+		start = end
+	}
+	return nil
+}
+
+func (p *Plan) qmdStride() uint64 { return p.gpu.ComputeClass.QMDVersion().Stride() }
+
+func (p *Plan) qmdAddress(ordinal uint32) hw.VA {
+	return p.qmdTable.Base + hw.VA(uint64(ordinal)*p.qmdStride())
+}
+
+// submissionSlot is the semaphore that a submission releases.
+func (p *Plan) submissionSlot(i int) mapping.Window {
+	return p.semaphores.Slice(uint64(i)*hw.SemaphoreBytes, hw.SemaphoreBytes)
+}
+
+// launchSlot takes the time at which a launch ends.
+func (p *Plan) launchSlot(ordinal uint32) mapping.Window {
+	return p.submissionSlot(len(p.schedule.submissions) + int(ordinal))
+}

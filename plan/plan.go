@@ -1,0 +1,222 @@
+package plan
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/plan/internal/console"
+	"github.com/doorbell/doorbell/plan/internal/lower"
+	"github.com/doorbell/doorbell/plan/internal/mapping"
+	"github.com/doorbell/doorbell/plan/internal/timeline"
+)
+
+// ErrClosed is the error of a plan, or of anything else, that is used after its Close.
+var ErrClosed = errors.New("use after Close")
+
+// A Plan is a program laid out on a device. Buffers keep their contents from
+// run to run. Any goroutine may call any method; runs and transfers take turns.
+type Plan struct {
+	builder   *Builder
+	device    hw.Device
+	inspector hw.Inspector // or nil
+	gpu       hw.GPU
+	options   Options
+
+	memory      mapping.Set
+	regions     []Region
+	certificate Certificate
+	buffers     []mapping.Window // by storage index
+	launches    []placedLaunch   // by Launch index
+	issued      []*Launch        // by ordinal
+	schedule    *schedule
+	queues      []placedQueue
+
+	entries                          []hw.RingEntry // the GPFIFO table
+	semaphores, qmdTable, pushbuffer mapping.Window
+	qmds                             []byte // what the table holds before a run
+	log                              *console.Log
+
+	lock      timeline.Lock
+	transfers *timeline.Queue
+	stager    *timeline.Stager
+	running   bool  // a run's end has not been seen
+	broken    error // why the plan is of no further use
+}
+
+type placedLaunch struct {
+	lower.Launch
+	bank mapping.Window
+}
+
+type placedQueue struct {
+	name    string
+	channel hw.Channel
+	span
+}
+
+// resolver keeps Resolve out of Plan's API.
+type resolver Plan
+
+func (r *resolver) Resolve(m lower.Memory) (hw.VA, error) {
+	w, err := (*Plan)(r).locate(Buffer{memory: m})
+	return w.Base, err
+}
+
+func (p *Plan) locate(b Buffer) (mapping.Window, error) {
+	switch m := b.memory.(type) {
+	case *storage:
+		if m.builder != p.builder || m.index >= len(p.buffers) {
+			return mapping.Window{}, fmt.Errorf("buffer %q is not part of this plan", m.name)
+		}
+		return p.buffers[m.index].Slice(b.offset, b.size), nil
+	case lower.Placed:
+		return mapping.Window{Range: m.Range()}.Slice(b.offset, b.size), nil
+	}
+	return mapping.Window{}, b.err()
+}
+
+// Address is where b lies on the GPU, or 0 if it is not a buffer of this plan.
+func (p *Plan) Address(b Buffer) hw.VA {
+	w, _ := p.locate(b)
+	return w.Base
+}
+
+// Host is the memory of a [Builder.HostBuffer], valid until Close, and nil for any other buffer.
+func (p *Plan) Host(b Buffer) []byte {
+	w, _ := p.locate(b)
+	return w.View
+}
+
+// do runs f alone, once the device has finished with the plan.
+func (p *Plan) do(ctx context.Context, f func() error) error {
+	if err := p.lock.Acquire(ctx); err != nil {
+		return err
+	}
+	defer p.lock.Release()
+	if p.broken != nil {
+		return p.broken
+	}
+	err := p.settle(ctx)
+	if err == nil {
+		err = f()
+	}
+	return err
+}
+
+// settle waits for the run in flight, if there is one.
+func (p *Plan) settle(ctx context.Context) error {
+	if p.running {
+		if err := p.device.Wait(ctx, p.submissionSlot(p.schedule.final()).Base, released); err != nil {
+			return timeline.Cause(ctx, err)
+		}
+		p.running = false
+	}
+	return nil
+}
+
+// transfer runs f on where b lies, and waits for what it submits.
+func (p *Plan) transfer(ctx context.Context, b Buffer, f func(hw.Range) error) error {
+	return p.do(ctx, func() error {
+		w, err := p.locate(b)
+		if err == nil {
+			err = f(w.Range)
+		}
+		if waited := p.transfers.Drain(ctx); err == nil {
+			err = waited
+		}
+		return err
+	})
+}
+
+func sameSize(b Buffer, data []byte) error {
+	if err := b.err(); err != nil || b.size == uint64(len(data)) {
+		return err
+	}
+	return fmt.Errorf("buffer %q has %d bytes, and the slice %d", b.memory.Name(), b.size, len(data))
+}
+
+// Write copies data, which has b's size, to b.
+func (p *Plan) Write(ctx context.Context, b Buffer, data []byte) error {
+	if err := sameSize(b, data); err != nil {
+		return err
+	}
+	return p.transfer(ctx, b, func(r hw.Range) error { return p.stager.Write(ctx, r.Base, data) })
+}
+
+// Read copies b to data, which has its size.
+func (p *Plan) Read(ctx context.Context, b Buffer, data []byte) error {
+	if err := sameSize(b, data); err != nil {
+		return err
+	}
+	return p.transfer(ctx, b, func(r hw.Range) error { return p.stager.Read(ctx, data, r.Base) })
+}
+
+// Upload fills b from src, in constant memory.
+func (p *Plan) Upload(ctx context.Context, b Buffer, src io.Reader) error {
+	return p.transfer(ctx, b, func(r hw.Range) error {
+		return p.stager.Upload(ctx, r, func(piece []byte) error {
+			_, err := io.ReadFull(src, piece)
+			return err
+		})
+	})
+}
+
+// Download writes b to dst, in constant memory.
+func (p *Plan) Download(ctx context.Context, b Buffer, dst io.Writer) error {
+	return p.transfer(ctx, b, func(r hw.Range) error {
+		return p.stager.Download(ctx, r, func(piece []byte) error {
+			_, err := dst.Write(piece)
+			return err
+		})
+	})
+}
+
+// Set repeats a value of 1, 2, 4 or 8 bytes over b now, where [Queue.Fill] does it in every run.
+func (p *Plan) Set(ctx context.Context, b Buffer, value Arg) error {
+	pattern, width, err := lower.Pattern(value, b.size)
+	if err != nil {
+		return err
+	}
+	return p.transfer(ctx, b, func(r hw.Range) error { return p.transfers.Fill(ctx, r, pattern, width) })
+}
+
+// SetArg changes argument i of l for later runs. It waits for a run in flight.
+func (p *Plan) SetArg(ctx context.Context, l *Launch, i int, arg Arg) error {
+	if l.queue.builder != p.builder || l.index >= len(p.launches) {
+		return fmt.Errorf("the launch of %s is not part of this plan", l.name)
+	}
+	placed := &p.launches[l.index]
+	return p.do(ctx, func() error { return placed.SetArg(placed.bank.View, i, arg, (*resolver)(p)) })
+}
+
+// Close frees the plan's memory and channels. If a call was cancelled and its
+// work is still on the GPU, Close says so and leaves the memory to the device's own Close.
+func (p *Plan) Close() error {
+	_ = p.lock.Acquire(context.Background()) // which cannot be cancelled
+	defer p.lock.Release()
+	if errors.Is(p.broken, ErrClosed) {
+		return nil
+	}
+	p.broken = fmt.Errorf("plan: %w", ErrClosed)
+	var errs []error
+	for _, q := range p.queues {
+		errs = append(errs, q.channel.Close())
+	}
+	if p.busy() {
+		return errors.Join(append(errs, errors.New("the plan is still running, so its memory stays until the device is closed"))...)
+	}
+	return errors.Join(append(errs, p.memory.Free())...)
+}
+
+// busy reports whether the GPU may still touch the plan's memory. After a fault it will not.
+func (p *Plan) busy() bool {
+	if p.transfers == nil {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
+	defer cancel()
+	return errors.Is(errors.Join(p.settle(ctx), p.transfers.Drain(ctx)), context.DeadlineExceeded)
+}

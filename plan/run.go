@@ -1,0 +1,171 @@
+package plan
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/plan/internal/timeline"
+)
+
+const (
+	// ringRoom is a number of entries that any idle channel takes without blocking.
+	ringRoom = 64
+	// closeGrace is how long Close waits for work that a cancelled call left behind.
+	closeGrace = 100 * time.Millisecond
+)
+
+// A Result describes one run.
+type Result struct {
+	// Elapsed is host time from the first submission to the last completion.
+	Elapsed time.Duration
+	// Launches are in the order that they were added. After a fault, those that never started are left out.
+	Launches []LaunchResult
+	// Findings are the simulator's findings and warnings, and last the fault that stopped the run.
+	Findings []*hw.Fault
+}
+
+// A LaunchResult describes one launch of a run.
+type LaunchResult struct {
+	Kernel string
+	// WarpInstructions comes from the simulator, and Cycles from its timed mode.
+	WarpInstructions, Cycles uint64
+	// Time is on the GPU's clock. It comes from the timed mode, or else from [Options.Profile].
+	Time time.Duration
+	// Start and End are readings of [hw.Device.Now]'s clock, taken by [Options.Profile].
+	Start, End time.Duration
+}
+
+// Run runs the plan and waits for it. The error is the fault that stopped it,
+// or else the first finding that is no warning; the Result is filled in even then.
+func (p *Plan) Run(ctx context.Context) (Result, error) {
+	var result Result
+	err := p.do(ctx, func() error {
+		if err := context.Cause(ctx); err != nil {
+			return err
+		}
+		p.reset()
+		start := time.Now()
+		err := p.execute(ctx)
+		result.Elapsed = time.Since(start)
+		return p.gather(&result, err)
+	})
+	return result, err
+}
+
+func (p *Plan) reset() {
+	clear(p.semaphores.View)
+	copy(p.qmdTable.View, p.qmds) // the hardware owns some fields, and may have changed them
+	if p.inspector == nil {
+		return
+	}
+	for _, b := range p.buffers {
+		if b.View != nil {
+			p.inspector.HostWrote(b.Range)
+		}
+	}
+}
+
+func (p *Plan) execute(ctx context.Context) error {
+	p.running = true
+	// A queue that overflows its ring blocks until the others make progress, so it gets a goroutine.
+	long := make(chan error, len(p.queues))
+	pending := 0
+	var err error
+	// The default queue goes last, because its first release starts the others.
+	for i, q := range slices.Backward(p.queues) {
+		if entries := p.entries[q.start:q.end]; i > 0 && len(entries) > ringRoom {
+			pending++
+			go func() { long <- q.channel.Submit(ctx, entries) }()
+		} else if failed := q.channel.Submit(ctx, entries); err == nil {
+			err = failed
+		}
+	}
+	for range pending {
+		if failed := <-long; err == nil {
+			err = failed
+		}
+	}
+	if err != nil {
+		err = timeline.Cause(ctx, err)
+		p.broken = fmt.Errorf("an earlier run was only partly submitted: %w", err)
+		return err
+	}
+	if p.options.Exclusive && p.inspector != nil {
+		p.inspector.HostFinished(true)
+		defer p.inspector.HostFinished(false)
+	}
+	return p.settle(ctx)
+}
+
+// gather fills in result from a run that ended with err, and returns the run's error.
+func (p *Plan) gather(result *Result, err error) error {
+	var printErr error
+	if p.log != nil {
+		printErr = p.log.Drain(p.options.Output)
+		if err = p.log.Explain(err); err == nil {
+			p.log.Rewind()
+		}
+	}
+	result.Launches = make([]LaunchResult, len(p.issued))
+	started := make([]bool, len(p.issued))
+	for i, l := range p.issued {
+		result.Launches[i].Kernel = p.launches[l.index].Kernel.Name
+	}
+	if p.options.Profile {
+		p.readTimes(result.Launches, started)
+	}
+	if p.inspector != nil {
+		report := p.inspector.Report()
+		result.Findings = report.Findings
+		for _, stats := range report.Launches {
+			if i := uint64(stats.QMD-p.qmdTable.Base) / p.qmdStride(); i < uint64(len(p.issued)) {
+				l := &result.Launches[i]
+				l.WarpInstructions, l.Cycles, started[i] = stats.WarpInstructions, stats.Cycles, true
+				if stats.Time != 0 {
+					l.Time = stats.Time
+				}
+			}
+		}
+	}
+	if err != nil {
+		kept := result.Launches[:0]
+		for i, l := range result.Launches {
+			if started[i] {
+				kept = append(kept, l)
+			}
+		}
+		result.Launches = kept
+		if fault, ok := errors.AsType[*hw.Fault](err); ok {
+			result.Findings = append(result.Findings, fault)
+		}
+		return err
+	}
+	for _, finding := range result.Findings {
+		if !finding.Kind.Warning() {
+			return finding
+		}
+	}
+	return printErr
+}
+
+// readTimes takes each launch to start at the release before it on its queue.
+func (p *Plan) readTimes(launches []LaunchResult, started []bool) {
+	for i, s := range p.schedule.submissions {
+		for at, st := range s.steps {
+			if st.kind != launchStep || timeline.Load(p.launchSlot(st.index).View) != released {
+				break
+			}
+			before := p.submissionSlot(i - 1)
+			if at > 0 {
+				before = p.launchSlot(s.steps[at-1].index)
+			}
+			l := &launches[st.index]
+			l.Start, l.End = timeline.Stamp(before), timeline.Stamp(p.launchSlot(st.index))
+			l.Time, started[st.index] = l.End-l.Start, true
+		}
+	}
+}
