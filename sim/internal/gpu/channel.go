@@ -1,0 +1,239 @@
+package gpu
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/hw/backend"
+)
+
+const (
+	// ringEntries may be waiting before Submit blocks.
+	ringEntries = 1 << 16
+	// callsPerRound keeps one long pushbuffer from holding the machine.
+	callsPerRound = 1 << 14
+)
+
+// A Channel fetches ring entries in order and obeys their methods.
+type Channel struct {
+	gpu  *GPU
+	name string
+	kind hw.ChannelKind
+
+	// Under host.mu.
+	rung   []hw.RingEntry
+	pushed uint64
+	closed bool
+	room   chan struct{} // made by a Submit that waits, and closed when it may go on
+
+	fetched atomic.Uint64
+	wakeAt  atomic.Uint64 // the count of fetched entries that room waits for
+
+	// Under the machine's lock.
+	ring    []hw.RingEntry
+	next    int
+	segment []byte // a copy, since hardware prefetches: the host may reuse it after its release
+	reader  hw.PushReader
+	state   hw.MethodState
+	call    hw.Call
+	held    bool // call has to wait, and is tried again
+	bound   [8]bool
+	onCopy  bool // the last engine method went to the copy engine
+	grids   int
+	inline  inlineJob
+	copy    copyJob
+}
+
+// NewChannel returns a channel with no objects bound. Faults call it by name.
+func (g *GPU) NewChannel(name string, kind hw.ChannelKind) *Channel {
+	c := &Channel{gpu: g, name: name, kind: kind}
+	g.lock()
+	defer g.machine.Unlock()
+	g.channels = append(g.channels, c)
+	return c
+}
+
+// Close drops what the channel has not yet obeyed. Its running grids go on.
+func (c *Channel) Close() {
+	g := c.gpu
+	g.lock()
+	defer g.machine.Unlock()
+	g.host.mu.Lock()
+	defer g.host.mu.Unlock()
+	c.closed, c.rung = true, nil
+	g.channels = slices.DeleteFunc(g.channels, func(other *Channel) bool { return other == c })
+}
+
+// Fetched counts the ring entries that the channel has read.
+func (c *Channel) Fetched() uint64 { return c.fetched.Load() }
+
+// Push queues entries without limit, and never blocks.
+func (c *Channel) Push(entries []hw.RingEntry) error {
+	c.gpu.host.mu.Lock()
+	defer c.gpu.host.mu.Unlock()
+	return c.push(entries)
+}
+
+func (c *Channel) push(entries []hw.RingEntry) error {
+	h := &c.gpu.host
+	switch {
+	case h.err != nil:
+		return h.err
+	case c.closed:
+		return backend.ErrClosed
+	case len(entries) == 0:
+		return nil
+	}
+	if len(h.rung) == 0 && (!h.eager || h.batches > 0) {
+		h.rungAt = time.Now()
+	}
+	if len(c.rung) == 0 {
+		h.rung = append(h.rung, c)
+		h.wakePump()
+	}
+	c.rung = append(c.rung, entries...)
+	c.pushed += uint64(len(entries))
+	return nil
+}
+
+// Submit is Push, after waiting for the ring to have room.
+func (c *Channel) Submit(ctx context.Context, entries []hw.RingEntry) error {
+	h := &c.gpu.host
+	for {
+		h.mu.Lock()
+		if h.err != nil || c.pushed-c.Fetched() < ringEntries {
+			defer h.mu.Unlock()
+			return c.push(entries)
+		}
+		if c.room == nil {
+			c.room = make(chan struct{})
+			c.wakeAt.Store(c.pushed - ringEntries/2)
+		}
+		room, drained := c.room, c.Fetched() >= c.wakeAt.Load()
+		h.full = len(h.rung) > 0
+		h.mu.Unlock()
+		if drained {
+			c.makeRoom()
+		}
+		h.wakePump()
+		select {
+		case <-room:
+		case <-c.gpu.stopped:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func (c *Channel) makeRoom() {
+	c.gpu.host.mu.Lock()
+	defer c.gpu.host.mu.Unlock()
+	if c.room != nil {
+		close(c.room)
+		c.room = nil
+	}
+}
+
+// admit moves rung entries into the ring. The pump calls it with both locks held.
+func (c *Channel) admit() {
+	if c.next >= len(c.ring)/2 {
+		c.ring, c.next = slices.Delete(c.ring, 0, c.next), 0
+	}
+	c.ring, c.rung = append(c.ring, c.rung...), c.rung[:0]
+}
+
+// position is a place in a channel's stream of commands.
+type position struct {
+	entry  uint64 // counted from 0 since the channel was made
+	offset int
+}
+
+func (c *Channel) position() position {
+	return position{entry: c.Fetched() - 1, offset: max(c.reader.Offset()-4, 0)}
+}
+
+func (p position) in(c *Channel) string {
+	return fmt.Sprintf("%s (ring entry %d, offset %#x)", c.name, p.entry, p.offset)
+}
+
+// fault adds the position to a command's error. A plain error is a bad command.
+func (p position) fault(c *Channel, err error) error {
+	if errors.Is(err, errors.ErrUnsupported) {
+		return fmt.Errorf("%w, in %s", err, p.in(c))
+	}
+	fault, ok := errors.AsType[*hw.Fault](err)
+	if !ok {
+		fault = &hw.Fault{Kind: hw.ErrBadCommand, Detail: err.Error()}
+	}
+	fault.Detail += ", in " + p.in(c)
+	return fault
+}
+
+// advance obeys calls until one has to wait or none is left.
+func (c *Channel) advance() (progress bool, err error) {
+	for range callsPerRound {
+		if !c.held {
+			var ok bool
+			if c.call, ok = c.reader.Next(); ok {
+				c.state.Store(c.call)
+			} else if err = c.reader.Err(); err != nil || c.next == len(c.ring) {
+				break
+			} else if err = c.fetch(); err != nil {
+				break
+			} else {
+				progress = true
+				continue
+			}
+		}
+		var done bool
+		if done, err = c.obey(c.call); err != nil {
+			break
+		}
+		if c.held = !done; c.held {
+			break
+		}
+		progress = true
+	}
+	if err != nil {
+		return false, c.position().fault(c, err)
+	}
+	return progress, nil
+}
+
+// fetch reads the next entry's segment.
+func (c *Channel) fetch() error {
+	entry := c.ring[c.next]
+	c.next++
+	if c.fetched.Add(1) == c.wakeAt.Load() {
+		c.makeRoom()
+	}
+	c.reader.Feed(nil)
+	if opcode, ok := entry.Control(); ok {
+		switch opcode {
+		case 0:
+			return nil
+		case 1:
+			return errors.New("the ring entry is the illegal control entry")
+		}
+		return fmt.Errorf("%w: %v", errors.ErrUnsupported, entry)
+	}
+	r := entry.Segment()
+	data := c.gpu.space.Read(r)
+	if uint64(len(data)) < r.Size {
+		return c.gpu.badAddress("pushbuffer fetch", r.Base+hw.VA(len(data)))
+	}
+	c.segment = append(c.segment[:0], data...)
+	c.reader.Feed(c.segment)
+	return nil
+}
+
+// badAddress is the fault of a command that reaches memory which is not mapped.
+func (g *GPU) badAddress(what string, addr hw.VA) *hw.Fault {
+	kind, where := g.space.Explain(addr)
+	return &hw.Fault{Kind: kind, Addr: addr, Detail: fmt.Sprintf("%s at %v: %s", what, addr, where)}
+}

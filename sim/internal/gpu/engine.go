@@ -1,0 +1,46 @@
+package gpu
+
+import (
+	"time"
+
+	"github.com/doorbell/doorbell/hw"
+)
+
+// An Engine runs grids and keeps the clock. The front end calls it from one
+// goroutine, with the machine held.
+type Engine interface {
+	// Start makes a grid resident. Its Banks are valid only during the call.
+	Start(grid *Grid) error
+	// Run advances all the resident grids a little, calling the GPU's yield at
+	// least every millisecond or so. It updates their BlocksDone and Stats, and
+	// marks those that end as Done. It reports false if no grid did anything
+	// that could ever end a wait.
+	Run(grids []*Grid) (progress bool, err error)
+	// Stuck says where a grid that made no progress is spinning.
+	Stuck(grid *Grid) *hw.Fault
+	// InvalidateCode empties the instruction cache.
+	InvalidateCode()
+	// Spend advances the clock for a command that moves that many bytes, or none.
+	Spend(bytes uint64)
+	// Now reads the clock.
+	Now() time.Duration
+	Close()
+}
+
+// A Grid is a launch from its start to its end.
+type Grid struct {
+	QMD                       hw.QMD
+	Banks                     [hw.ConstantBanks][]byte
+	SharedWindow, LocalWindow hw.VA
+
+	// The engine writes these.
+	Stats      hw.LaunchStats
+	BlocksDone uint64
+	Done       bool
+
+	run           running
+	channel       *Channel
+	from          position
+	ordinal       uint64
+	blocksCounted uint64
+}

@@ -1,0 +1,175 @@
+// Package gpu is the simulated card itself: an address space, channels that
+// fetch and obey pushbuffers, and the engines behind them. It has no notion of
+// reservations or set-up; package sim and the simulated kernel driver add those.
+package gpu
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/hw/backend"
+	"github.com/doorbell/doorbell/sim/internal/mem"
+	"github.com/doorbell/doorbell/sim/internal/model"
+)
+
+// Config describes a GPU to simulate.
+type Config struct {
+	Model model.Model
+	// GPU, if set, replaces the description that follows from Model.
+	GPU      *hw.GPU
+	Mode     Mode
+	Workers  int // 0 means one for each core
+	Seed     uint64
+	Suppress []string
+
+	// Polled says that the host watches memory itself and never calls Wait.
+	// Work then starts at once, and HostFinished alone makes a deadlock.
+	Polled bool
+	// OnInterrupt is called for each NON_STALL_INTERRUPT, and OnFault for the
+	// error that stops the GPU. Neither may block or call the GPU.
+	OnInterrupt func()
+	OnFault     func(error)
+}
+
+// A GPU is one context on a simulated card. Any goroutine may call any method.
+// It implements [hw.Inspector] and [hw.Batcher].
+type GPU struct {
+	config Config
+	desc   hw.GPU
+	engine Engine
+
+	// machine guards what follows. The pump holds it while it works, and lets
+	// go between slices when a host goroutine is knocking.
+	machine   sync.Mutex
+	knocking  atomic.Int32
+	space     mem.Space // its mappings change only under host.mu as well
+	channels  []*Channel
+	grids     []*Grid
+	spare     []*Grid
+	constants constantCache
+	started   uint64
+	finished  []finishedLaunch
+
+	host    hostSide
+	closing atomic.Bool
+	stopped chan struct{}
+
+	now                        atomic.Int64
+	blocksDone, blocksLaunched atomic.Uint64
+}
+
+// New starts a GPU with nothing mapped and no channels.
+func New(config Config) (*GPU, error) {
+	desc, err := config.Model.GPU()
+	if err != nil {
+		return nil, err
+	}
+	if config.GPU != nil {
+		desc = *config.GPU
+		if err := desc.Check(); err != nil {
+			return nil, err
+		}
+	}
+	if config.Workers < 0 {
+		return nil, fmt.Errorf("the number of workers cannot be %d", config.Workers)
+	}
+	if config.Workers == 0 || config.Workers > runtime.GOMAXPROCS(0) {
+		config.Workers = max(runtime.GOMAXPROCS(0), min(config.Workers, 64))
+	}
+	if config.Mode == 0 {
+		config.Mode = DefaultMode
+	}
+	g := &GPU{config: config, desc: desc, stopped: make(chan struct{})}
+	g.host.kick = make(chan struct{}, 1)
+	g.host.eager = config.Polled || config.Mode == Fast
+	if g.engine, err = g.newEngine(); err != nil {
+		return nil, err
+	}
+	g.now.Store(int64(g.engine.Now()))
+	go g.pump()
+	return g, nil
+}
+
+// GPU describes the card.
+func (g *GPU) GPU() hw.GPU { return g.desc }
+
+// Mode is the mode that the GPU runs in.
+func (g *GPU) Mode() Mode { return g.config.Mode }
+
+// Now reads the virtual clock, which advances only with work.
+func (g *GPU) Now() time.Duration { return time.Duration(g.now.Load()) }
+
+// lock takes the machine from the pump, which notices within one slice.
+func (g *GPU) lock() {
+	g.knocking.Add(1)
+	g.machine.Lock()
+	g.knocking.Add(-1)
+}
+
+// Map puts data, which the caller owns, at r. [mem.Slack] readable bytes must
+// follow it, as they do a [mem.Object].
+func (g *GPU) Map(r hw.Range, data []byte, hostVisible bool) error {
+	g.lock()
+	defer g.machine.Unlock()
+	g.host.mu.Lock()
+	defer g.host.mu.Unlock()
+	if g.closing.Load() {
+		return backend.ErrClosed
+	}
+	return g.space.Map(r, data, hostVisible)
+}
+
+// Unmap removes the mappings that overlap r. Their memory is not touched again.
+func (g *GPU) Unmap(r hw.Range) {
+	g.lock()
+	defer g.machine.Unlock()
+	g.host.mu.Lock()
+	defer g.host.mu.Unlock()
+	g.space.Unmap(r)
+	g.host.wakePump()
+}
+
+// Close stops all work. No memory is touched once it returns.
+func (g *GPU) Close() {
+	g.closing.Store(true)
+	g.host.stop(backend.ErrClosed)
+	<-g.stopped
+}
+
+// Mode says what the simulator does besides computing results.
+type Mode uint8
+
+// The modes. The zero Mode stands for DefaultMode.
+const (
+	Fast Mode = iota + 1
+	Checked
+	Timed
+
+	DefaultMode = Fast
+)
+
+func (m Mode) String() string {
+	switch m {
+	case 0:
+		return DefaultMode.String()
+	case Fast:
+		return "fast"
+	case Checked:
+		return "checked"
+	case Timed:
+		return "timed"
+	}
+	return fmt.Sprintf("mode %d", uint8(m))
+}
+
+func (g *GPU) newEngine() (Engine, error) {
+	if g.config.Mode != Fast {
+		return nil, fmt.Errorf("%w: %v mode is not built", errors.ErrUnsupported, g.config.Mode)
+	}
+	return newFunctional(g), nil
+}

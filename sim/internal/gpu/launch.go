@@ -1,0 +1,198 @@
+package gpu
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/doorbell/doorbell/hw"
+)
+
+// residentGrids may run at once, as on a card; further launches wait.
+const residentGrids = 128
+
+// launch starts the QMD that the channel last named, without waiting for earlier ones.
+func (c *Channel) launch() (bool, error) {
+	if len(c.gpu.grids) >= residentGrids {
+		return false, nil
+	}
+	return true, c.start(c.state.QMD(), c.position())
+}
+
+func (c *Channel) start(addr hw.VA, from position) error {
+	g := c.gpu
+	var grid *Grid
+	if n := len(g.spare); n > 0 {
+		grid, g.spare = g.spare[n-1], g.spare[:n-1]
+	} else {
+		grid = new(Grid)
+	}
+	version := g.desc.ComputeClass.QMDVersion()
+	record := g.space.Read(hw.Range{Base: addr, Size: version.Bytes()})
+	if uint64(len(record)) < version.Bytes() {
+		return g.badAddress("QMD fetch", addr+hw.VA(len(record)))
+	}
+	q := &grid.QMD
+	if err := q.Decode(record, version); err != nil {
+		return fmt.Errorf("%w (QMD at %v)", err, addr)
+	}
+	code, _ := g.space.Code(q.Program)
+	grid.SharedWindow, grid.LocalWindow = c.state.Windows()
+	grid.Stats, grid.BlocksDone, grid.Done = hw.LaunchStats{Kernel: code.Name, QMD: addr}, 0, false
+	grid.channel, grid.from, grid.ordinal, grid.blocksCounted = c, from, g.started, 0
+	if err := c.prepare(grid); err != nil {
+		fault, ok := errors.AsType[*hw.Fault](err)
+		if !ok {
+			fault = &hw.Fault{Kind: hw.ErrBadCommand, Addr: addr, Detail: fmt.Sprintf("%v (QMD at %v)", err, addr)}
+		}
+		fault.Site.Kernel = code.Name
+		return fault
+	}
+	if err := g.engine.Start(grid); err != nil {
+		return err
+	}
+	g.started++
+	c.grids++
+	g.grids = append(g.grids, grid)
+	g.blocksLaunched.Add(q.Grid.Count())
+	return nil
+}
+
+// prepare refuses a launch that a card would fault on, and loads its banks.
+func (c *Channel) prepare(grid *Grid) error {
+	g, q := c.gpu, &grid.QMD
+	if err := g.desc.CheckShape(&q.Shape); err != nil {
+		return err
+	}
+	if q.Program%16 != 0 {
+		return fmt.Errorf("program address %v is not a multiple of 16", q.Program)
+	}
+	if g.space.Fetch(q.Program) == nil {
+		return g.badAddress("instruction fetch", q.Program)
+	}
+	if grid.SharedWindow == 0 || grid.LocalWindow == 0 {
+		return errors.New("a launch before the channel's shared and local windows are set")
+	}
+	if g.desc.Arch >= hw.SM90 && grid.SharedWindow%hw.SharedWindowBytes != 0 {
+		return fmt.Errorf("the shared window at %v is not 4 GiB aligned", grid.SharedWindow)
+	}
+	if err := c.checkLocalMemory(q.LocalBytes); err != nil {
+		return err
+	}
+	g.invalidate(q.Invalidate)
+	for i, bank := range q.Banks {
+		if grid.Banks[i] = nil; bank.Size == 0 {
+			continue
+		}
+		// A card reads only what the code asks for, so a bank may run past its mapping.
+		memory := g.space.Read(hw.Range{Base: bank.Base, Size: min(bank.Size, hw.MaxBankBytes)})
+		if len(memory) == 0 {
+			return g.badAddress(fmt.Sprintf("constant bank %d", i), bank.Base)
+		}
+		grid.Banks[i] = g.constants.load(bank.Base, memory, q.InvalidateBanks>>i&1 != 0)
+	}
+	return nil
+}
+
+// checkLocalMemory holds the channel's local memory against a launch. Threads
+// keep their stacks in the executor, so the memory itself is never touched.
+func (c *Channel) checkLocalMemory(perThread uint32) error {
+	if perThread == 0 {
+		return nil
+	}
+	base, have := c.state.LocalMemory()
+	need, total := c.gpu.desc.LocalMemoryBytes(perThread)
+	if have < need {
+		return fmt.Errorf("%d bytes of local memory for each thread take %d for each TPC, and the channel has %d", perThread, need, have)
+	}
+	r := hw.Range{Base: base, Size: total}
+	if err := checkLines("local memory", hw.Lines{Base: r.Base, Length: r.Size, Count: 1}); err != nil {
+		return err
+	}
+	return c.gpu.mapped("local memory", r)
+}
+
+func (g *GPU) invalidate(caches hw.Caches) {
+	if caches&hw.InstructionCache != 0 {
+		g.engine.InvalidateCode()
+	}
+	if caches&hw.ConstantCache != 0 {
+		g.constants.generation++
+	}
+}
+
+// retire counts the engine's progress, and completes the grids that have ended.
+func (g *GPU) retire() error {
+	ran, kept := len(g.grids), 0
+	for i := range ran {
+		grid := g.grids[i]
+		g.blocksDone.Add(grid.BlocksDone - grid.blocksCounted)
+		grid.blocksCounted = grid.BlocksDone
+		if !grid.Done {
+			g.grids[kept] = grid
+			kept++
+		} else if err := g.complete(grid); err != nil {
+			g.grids = append(g.grids[:kept], g.grids[i+1:]...)
+			return grid.from.fault(grid.channel, err)
+		}
+	}
+	g.grids = append(g.grids[:kept], g.grids[ran:]...)
+	return nil
+}
+
+// complete performs a finished grid's releases, and starts the next of its chain.
+func (g *GPU) complete(grid *Grid) error {
+	g.record(grid)
+	for i := range grid.QMD.Releases {
+		if s := &grid.QMD.Releases[i]; s.Addr != 0 {
+			if err := g.release(*s); err != nil {
+				return err
+			}
+		}
+	}
+	if next := grid.QMD.Next; next != 0 {
+		if err := grid.channel.start(next, grid.from); err != nil {
+			return err
+		}
+	}
+	grid.channel.grids--
+	g.spare = append(g.spare, grid)
+	return nil
+}
+
+// constantCache keeps the banks that launches have read, stale or not, until
+// they are invalidated or pushed out.
+type constantCache struct {
+	generation uint64
+	sets       [64][hw.ConstantBanks]cachedBank // a launch's banks never push one another out
+	uses       uint64
+}
+
+type cachedBank struct {
+	addr             hw.VA
+	generation, used uint64
+	data             []byte
+}
+
+// load returns the bank at addr as a launch sees it, given what memory holds now.
+func (c *constantCache) load(addr hw.VA, memory []byte, invalidate bool) []byte {
+	set := &c.sets[uint64(addr)*0x9e3779b97f4a7c15>>58]
+	b := &set[0]
+	for i := range set {
+		if set[i].addr == addr {
+			b = &set[i]
+			break
+		}
+		if set[i].used < b.used {
+			b = &set[i]
+		}
+	}
+	if invalidate || b.addr != addr || b.generation != c.generation {
+		b.addr, b.generation, b.data = addr, c.generation, b.data[:0]
+	}
+	c.uses++
+	b.used = c.uses
+	if len(b.data) < len(memory) {
+		b.data = append(b.data, memory[len(b.data):]...)
+	}
+	return b.data[:len(memory)]
+}

@@ -1,0 +1,214 @@
+package gpu
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/hw/backend"
+)
+
+// The host can end a wait with a plain store, so a blocked GPU polls: at once
+// for a moment, then after an eighth of the time that it has been blocked.
+const (
+	spinFor     = 200 * time.Microsecond
+	longestPoll = 20 * time.Millisecond
+)
+
+// hostView is what the pump last learnt of the host.
+type hostView struct {
+	waiting bool
+	silent  bool          // it will write and submit nothing more
+	admitIn time.Duration // positive if entries are being held back
+}
+
+// pump is the goroutine that runs the machine.
+func (g *GPU) pump() {
+	defer close(g.stopped)
+	defer g.engine.Close()
+	g.machine.Lock()
+	err := g.work()
+	for _, grid := range g.grids {
+		g.record(grid)
+	}
+	g.machine.Unlock()
+	g.host.stop(err)
+	if !g.closing.Load() && g.config.OnFault != nil {
+		g.config.OnFault(err)
+	}
+}
+
+func (g *GPU) work() error {
+	timer := time.NewTimer(time.Hour)
+	defer timer.Stop()
+	var host hostView
+	var blockedSince time.Time
+	for g.yield() {
+		if host.waiting || host.admitIn > 0 || g.host.attention.Load() {
+			host = g.meetHost()
+		}
+		progress, err := g.round()
+		if err != nil {
+			return err
+		}
+		if progress {
+			blockedSince = time.Time{}
+			continue
+		}
+		// The host was silent before this round began, so the round saw all its writes.
+		if host.silent {
+			if fault := g.deadlock(); fault != nil {
+				return fault
+			}
+		}
+		pause := host.admitIn
+		if blocked := g.blocked(); blocked || host.waiting {
+			if blockedSince.IsZero() {
+				blockedSince = time.Now()
+			}
+			waited := time.Since(blockedSince)
+			if pause = min(max(waited, spinFor)/8, longestPoll); host.admitIn > 0 {
+				pause = min(pause, host.admitIn)
+			}
+			if blocked && waited < spinFor {
+				pause = -1
+			}
+		}
+		g.machine.Unlock()
+		g.sleep(timer, pause)
+		g.machine.Lock()
+	}
+	return backend.ErrClosed
+}
+
+// sleep waits for a kick, for at most pause unless that is 0.
+func (g *GPU) sleep(timer *time.Timer, pause time.Duration) {
+	switch {
+	case pause < 0:
+		runtime.Gosched()
+	case pause == 0:
+		<-g.host.kick
+	default:
+		timer.Reset(pause)
+		select {
+		case <-g.host.kick:
+			timer.Stop()
+		case <-timer.C:
+		}
+	}
+}
+
+// yield lets in the host goroutines that want the machine, and reports whether to go on.
+func (g *GPU) yield() bool {
+	g.now.Store(int64(g.engine.Now()))
+	if g.knocking.Load() > 0 {
+		g.machine.Unlock()
+		for spins := 0; g.knocking.Load() > 0 && spins < 1000; spins++ {
+			runtime.Gosched()
+		}
+		g.machine.Lock()
+	}
+	return !g.closing.Load()
+}
+
+// meetHost takes the entries that are due, and ends the waits that are over.
+func (g *GPU) meetHost() hostView {
+	h := &g.host
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.attention.Store(false)
+	var view hostView
+	if len(h.rung) > 0 {
+		if view.admitIn = max(h.admitIn(), 0); view.admitIn == 0 {
+			for _, c := range h.rung {
+				c.admit()
+			}
+			h.rung, h.full = h.rung[:0], false
+		}
+	}
+	g.endWaits()
+	view.waiting = len(h.waiters) > 0
+	view.silent = h.finished && len(h.rung) == 0 && (view.waiting || g.config.Polled)
+	return view
+}
+
+// round lets each channel fetch until it blocks, and then runs what they
+// started. So unordered work overlaps, and a release that does not wait overtakes it.
+func (g *GPU) round() (progress bool, err error) {
+	for _, c := range g.channels {
+		fetched, err := c.advance()
+		if err != nil {
+			return false, err
+		}
+		progress = progress || fetched
+	}
+	if len(g.grids) > 0 {
+		ran, err := g.engine.Run(g.grids)
+		if err == nil {
+			err = g.retire()
+		}
+		if err != nil {
+			return false, err
+		}
+		progress = progress || ran
+	}
+	for _, c := range g.channels {
+		if c.copy.active {
+			if err := c.stepCopy(); err != nil {
+				return false, c.copy.from.fault(c, err)
+			}
+			progress = true
+		}
+	}
+	return progress, nil
+}
+
+func (g *GPU) blocked() bool {
+	return len(g.grids) > 0 || slices.ContainsFunc(g.channels, func(c *Channel) bool { return c.held })
+}
+
+// deadlock describes every wait after a round in which nothing moved, or
+// returns nil if there is none or the host has acted since.
+func (g *GPU) deadlock() *hw.Fault {
+	h := &g.host
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if g.endWaits(); h.attention.Load() || len(h.waiters) == 0 && !g.config.Polled {
+		return nil
+	}
+	fault := &hw.Fault{Kind: hw.ErrDeadlock}
+	var waits []string
+	for i, grid := range g.grids {
+		stuck := g.engine.Stuck(grid)
+		if i == 0 {
+			*fault = *stuck
+			waits = append(waits, stuck.Detail)
+		} else if i < 4 {
+			waits = append(waits, fmt.Sprintf("%s in %v", stuck.Detail, stuck.Site))
+		}
+	}
+	for _, c := range g.channels {
+		if s, ok := c.acquiring(); ok {
+			seen, _ := g.readSemaphore(s)
+			waits = append(waits, fmt.Sprintf("%s waits to %v, which holds %d", c.position().in(c), s, seen))
+			if fault.Addr == 0 {
+				fault.Addr = s.Addr
+			}
+		}
+	}
+	if len(waits) == 0 {
+		for _, w := range h.waiters {
+			fault.Addr = w.addr
+			waits = append(waits, fmt.Sprintf("the host waits for %d at %v, which holds %d, and every channel is idle",
+				w.value, w.addr, word64(g.space.Fetch(w.addr)).Load()))
+		}
+	}
+	if len(waits) == 0 {
+		return nil
+	}
+	fault.Detail = strings.Join(waits, "; ")
+	return fault
+}
