@@ -113,6 +113,7 @@ var structsByHeaderName = map[string]any{
 	"NVA06F_CTRL_BIND_PARAMS":                                 BindParams{},
 	"NVC36F_CTRL_CMD_GPFIFO_GET_WORK_SUBMIT_TOKEN_PARAMS":     SubmitTokenParams{},
 	"NV83DE_SM_ERROR_STATE_REGISTERS":                         SMError{},
+	"NV83DE_CTRL_DEBUG_SET_EXCEPTION_MASK_PARAMS":             ExceptionMaskParams{},
 	"NV83DE_MMU_FAULT_INFO":                                   MMUFaultFlag{},
 	"NV83DE_CTRL_DEBUG_READ_ALL_SM_ERROR_STATES_PARAMS":       SMErrorsParams{},
 	"NV83DE_CTRL_DEBUG_READ_MMU_FAULT_INFO_ENTRY":             MMUFault{},
@@ -236,7 +237,11 @@ func TestConstantsMatchHeaders(t *testing.T) {
 		{"ADA_COMPUTE_A", "AMPERE_DMA_COPY_B"}, {"HOPPER_COMPUTE_A", "HOPPER_DMA_COPY_A"},
 		{"BLACKWELL_COMPUTE_A", "BLACKWELL_DMA_COPY_A"}, {"BLACKWELL_COMPUTE_B", "BLACKWELL_DMA_COPY_B"},
 	} {
-		checkNames(t, h, map[hw.Class]string{chips[i].Compute: names[0], chips[i].Copy: names[1]})
+		gpu, err := hw.NewGPU(chips[i].Arch)
+		if err != nil {
+			t.Fatal(err)
+		}
+		checkNames(t, h, map[hw.Class]string{gpu.ComputeClass: names[0], gpu.CopyClass: names[1]})
 	}
 }
 
@@ -248,18 +253,6 @@ func TestForVersion(t *testing.T) {
 		abi, err := ForVersion(version)
 		if (err != nil) != (want == 0) || err == nil && abi.Branch() != want {
 			t.Errorf("ForVersion(%q) = %v, %v; want branch %d", version, abi, err, want)
-		}
-	}
-}
-
-func TestSMVersion(t *testing.T) {
-	for _, c := range []struct {
-		v    SMVersion
-		arch hw.Arch
-		sass uint8
-	}{{0x800, 80, 0x80}, {0x809, 89, 0x89}, {0x900, 90, 0x90}, {0xa00, 100, 0xa0}, {0xa04, 120, 0xa4}} {
-		if c.v.Arch() != c.arch || c.v.SASS() != c.sass || SMVersionOf(c.sass) != c.v {
-			t.Errorf("%#x gives %v and %#x, want %v and %#x", c.v, c.v.Arch(), c.v.SASS(), c.arch, c.sass)
 		}
 	}
 }

@@ -157,6 +157,12 @@ type SubmitTokenParams struct {
 	WorkSubmitToken uint32
 }
 
+// ExceptionMaskParams is NV83DE_CTRL_DEBUG_SET_EXCEPTION_MASK_PARAMS.
+type ExceptionMaskParams struct {
+	_             structs.HostLayout
+	ExceptionMask uint32
+}
+
 // SMError is NV83DE_SM_ERROR_STATE_REGISTERS.
 type SMError struct {
 	_                                            structs.HostLayout

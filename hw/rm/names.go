@@ -79,6 +79,7 @@ var controlNames = map[Control]string{
 	CtrlFlushCache:       "NV2080_CTRL_CMD_FB_FLUSH_GPU_CACHE",
 	CtrlPerfBoost:        "NV2080_CTRL_CMD_PERF_BOOST",
 	CtrlCopyEngineCaps:   "NV2080_CTRL_CMD_CE_GET_CAPS_V2",
+	CtrlExceptionMask:    "NV83DE_CTRL_CMD_DEBUG_SET_EXCEPTION_MASK",
 	CtrlSMErrors:         "NV83DE_CTRL_CMD_DEBUG_READ_ALL_SM_ERROR_STATES",
 	CtrlMMUFaults:        "NV83DE_CTRL_CMD_DEBUG_READ_MMU_FAULT_INFO",
 	CtrlScheduleGroup:    "NVA06C_CTRL_CMD_GPFIFO_SCHEDULE",

@@ -136,6 +136,7 @@ const (
 	CtrlFlushCache       Control = 0x2080130e
 	CtrlPerfBoost        Control = 0x2080200a
 	CtrlCopyEngineCaps   Control = 0x20802a03
+	CtrlExceptionMask    Control = 0x83de0309
 	CtrlSMErrors         Control = 0x83de030c
 	CtrlMMUFaults        Control = 0x83de0328
 	CtrlScheduleGroup    Control = 0xa06c0101
@@ -196,6 +197,9 @@ const (
 	EventWithoutData  = 0x10000000
 	NotifyRepeat      = 2 // SetNotificationParams.Action
 
+	ExceptionFatal = 0x1 // ExceptionMaskParams.ExceptionMask
+	ExceptionAll   = 0xffff
+
 	UVMDisableHMM      = 1 // UVMInitializeParams.Flags
 	UVMSharingMode     = 2
 	UVMReadWriteAtomic = 1 // UVMMappingAttributes.GPUMappingType
@@ -213,16 +217,12 @@ const (
 	FBInfoHeapKiB = 0x09
 )
 
-// The user-mode register page (dev_usermode.ref.txt) and a channel's USERD block (clc56f.h).
+// The user-mode register page (dev_usermode.ref.txt).
 const (
 	UsermodeSize     = 0x10000
 	UsermodeTimeLow  = 0x80
 	UsermodeTimeHigh = 0x84
 	UsermodeDoorbell = 0x90
-
-	UserdSize  = 0x200
-	UserdGPGet = 0x88
-	UserdGPPut = 0x8c
 )
 
 // CString returns the text in b before its first NUL.

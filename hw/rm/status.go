@@ -105,7 +105,7 @@ func (x Xid) IsCopyEngine() bool {
 }
 
 // WarpError is the low half of an SM's HWW_WARP_ESR register. The values are
-// those of Volta in NVIDIA's nvgpu driver (hw_gr_gv11b.h); that later chips keep them is a guess.
+// those of Volta and Ampere in NVIDIA's nvgpu driver (hw_gr_ga10b.h); that later chips keep them is a guess.
 type WarpError uint16
 
 // The warp errors that have a fault kind of their own.

@@ -1,0 +1,226 @@
+package nvdev
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"syscall"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/hw/rm"
+)
+
+func setOf[T comparable](members ...T) map[T]bool {
+	set := map[T]bool{}
+	for _, m := range members {
+		set[m] = true
+	}
+	return set
+}
+
+// The allow-list. Each entry acts only on this process's own objects or reads
+// a fact, and each but CtrlMMUFaults passes gVisor's nvproxy.
+var (
+	allowedEscapes = setOf(rm.EscCheckVersion, rm.EscCardInfo, rm.EscRegisterFD, rm.EscAlloc, rm.EscFree,
+		rm.EscControl, rm.EscMapMemory, rm.EscAllocOSEvent)
+	allowedUVM = setOf(rm.UVMInitialize, rm.UVMMMInitialize, rm.UVMRegisterGPU, rm.UVMUnregisterGPU,
+		rm.UVMRegisterVASpace, rm.UVMUnregisterVASpace, rm.UVMRegisterChannel, rm.UVMUnregisterChannel,
+		rm.UVMCreateExternalRange, rm.UVMMapExternal, rm.UVMFree)
+	allowedControls = setOf(rm.CtrlIDInfo, rm.CtrlClassList, rm.CtrlName, rm.CtrlGID, rm.CtrlEngines,
+		rm.CtrlPartitions, rm.CtrlConfidentialCaps, rm.CtrlGRInfo, rm.CtrlGPCMask, rm.CtrlTPCMask, rm.CtrlFBInfo,
+		rm.CtrlCopyEngineCaps, rm.CtrlSetNotification, rm.CtrlScheduleGroup, rm.CtrlSubmitToken,
+		rm.CtrlExceptionMask, rm.CtrlSMErrors, rm.CtrlMMUFaults)
+	allowedClasses = func() map[hw.Class]bool {
+		set := setOf(rm.ClassClient, rm.ClassDevice, rm.ClassSubdevice, rm.ClassConfidentialCompute, rm.ClassVASpace,
+			rm.ClassSystemMemory, rm.ClassVideoMemory, rm.ClassOSEvent, rm.ClassDebugger, rm.ClassChannelGroup,
+			rm.ClassContextShare, rm.ClassTuringUsermode, rm.ClassHopperUsermode, rm.ClassAmpereChannel,
+			rm.ClassHopperChannel, rm.ClassBlackwellChannelA)
+		for _, arch := range hw.Architectures() {
+			if gpu, err := hw.NewGPU(arch); err == nil {
+				set[gpu.ComputeClass], set[gpu.CopyClass] = true, true
+			}
+		}
+		return set
+	}()
+)
+
+var errNotAllowed = errors.New("not in the allow-list")
+
+// A call is one ioctl: an escape or a UVM command.
+type call struct {
+	fd     rm.FD
+	escape rm.Escape
+	uvm    rm.UVMCommand
+	arg    any        // a pointer to the argument struct
+	status *rm.Status // inside *arg, if it has one
+	blocks [][]byte
+}
+
+// vet names the call and says whether it may be made. It reads the argument
+// itself, so that the name and the verdict are about what is really sent.
+func (c *call) vet() (name string, allowed bool) {
+	if c.uvm != 0 {
+		return c.uvm.String(), allowedUVM[c.uvm]
+	}
+	switch arg := c.arg.(type) {
+	case *rm.AllocParams:
+		return fmt.Sprintf("%v %s", c.escape, rm.ClassName(arg.HClass)), c.escape == rm.EscAlloc && allowedClasses[arg.HClass]
+	case *rm.ControlParams:
+		return arg.Cmd.String(), c.escape == rm.EscControl && allowedControls[arg.Cmd]
+	}
+	return c.escape.String(), allowedEscapes[c.escape] && c.escape != rm.EscAlloc && c.escape != rm.EscControl
+}
+
+// A client is one connection to the resource manager.
+type client struct {
+	sys        rm.System
+	log        *logger
+	abi        *rm.ABI
+	version    string
+	ctl        rm.FD
+	root       rm.Handle
+	lastHandle rm.Handle
+}
+
+// ioctl is the only function that issues one.
+func (c *client) ioctl(k call) error {
+	name, allowed := k.vet()
+	if !allowed {
+		return fmt.Errorf("%s: %w", name, errNotAllowed)
+	}
+	arg := c.abi.Encode(k.arg)
+	request := rm.Request(k.uvm)
+	if k.uvm == 0 {
+		request = k.escape.Request(len(arg))
+	}
+	entry := c.log.begin(name, k.fd, request, arg, k.blocks)
+	err := uninterrupted(func() error { return c.sys.Ioctl(k.fd, request, arg, k.blocks...) })
+	if err == nil {
+		if c.abi.Decode(arg, k.arg); k.status != nil && *k.status != rm.OK {
+			err = *k.status
+		}
+	}
+	c.log.end(entry, arg, k.blocks, err)
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
+}
+
+// uninterrupted repeats f while a signal cuts it short, as Go's own preemption signals will.
+func uninterrupted(f func() error) error {
+	for {
+		if err := f(); !errors.Is(err, syscall.EINTR) {
+			return err
+		}
+	}
+}
+
+// alloc makes an object. params is a pointer to the class's struct, or nil.
+func (c *client) alloc(parent rm.Handle, class hw.Class, params any) (rm.Handle, error) {
+	p := rm.AllocParams{HRoot: c.root, HObjectParent: parent, HClass: class}
+	if class != rm.ClassClient {
+		c.lastHandle++
+		p.HObjectNew = c.lastHandle
+	}
+	var blocks [][]byte
+	if params != nil {
+		// The driver copies as much as it expects. Room to spare keeps a forced
+		// branch's wrong guess from overwriting the Go heap.
+		block := c.abi.Encode(params)
+		block = append(block, make([]byte, spareBytes)...)[:len(block)]
+		blocks, p.PAllocParms = [][]byte{block}, rm.PointerTo(block)
+	}
+	if err := c.ioctl(call{fd: c.ctl, escape: rm.EscAlloc, arg: &p, status: &p.Status, blocks: blocks}); err != nil {
+		return 0, err
+	}
+	return p.HObjectNew, nil
+}
+
+const spareBytes = 256
+
+// free destroys an object and all below it.
+func (c *client) free(parent, object rm.Handle) error {
+	p := rm.FreeParams{HRoot: c.root, HObjectParent: parent, HObjectOld: object}
+	return c.ioctl(call{fd: c.ctl, escape: rm.EscFree, arg: &p, status: &p.Status})
+}
+
+// control sends cmd to an object and updates *params. lists holds what params points to.
+func (c *client) control(object rm.Handle, cmd rm.Control, params any, lists ...[]byte) error {
+	block := c.abi.Encode(params)
+	p := rm.ControlParams{HClient: c.root, HObject: object, Cmd: cmd, Params: rm.PointerTo(block), ParamsSize: uint32(len(block))}
+	err := c.ioctl(call{fd: c.ctl, escape: rm.EscControl, arg: &p, status: &p.Status, blocks: append([][]byte{block}, lists...)})
+	c.abi.Decode(block, params)
+	return err
+}
+
+// uvm sends cmd with params, a pointer to one of the UVM structs.
+func (c *client) uvm(fd rm.FD, cmd rm.UVMCommand, params any) error {
+	status := reflect.ValueOf(params).Elem().FieldByName("RMStatus").Addr().Interface().(*rm.Status)
+	return c.ioctl(call{fd: fd, uvm: cmd, arg: params, status: status})
+}
+
+// system makes and logs a system call that is not an ioctl.
+func (c *client) system(f func() error, format string, args ...any) error {
+	name := fmt.Sprintf(format, args...)
+	entry := c.log.begin(name, 0, 0, nil, nil)
+	err := uninterrupted(f)
+	c.log.end(entry, nil, nil, err)
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
+}
+
+func (c *client) open(path string) (fd rm.FD, err error) {
+	err = c.system(func() (err error) { fd, err = c.sys.Open(path); return err }, "open %s", path)
+	return fd, err
+}
+
+func (c *client) close(fd rm.FD) error {
+	return c.system(func() error {
+		// Linux has freed the number even after EINTR, so it must not be closed again.
+		if err := c.sys.Close(fd); !errors.Is(err, syscall.EINTR) {
+			return err
+		}
+		return nil
+	}, "close %d", fd)
+}
+
+// openGPU opens a GPU's node and ties it to this client.
+func (c *client) openGPU(minor uint32) (rm.FD, error) {
+	fd, err := c.open(rm.GPUPath(minor))
+	if err != nil {
+		return 0, err
+	}
+	if err := c.ioctl(call{fd: fd, escape: rm.EscRegisterFD, arg: &rm.RegisterFDParams{CtlFD: c.ctl}}); err != nil {
+		return 0, errors.Join(err, c.close(fd))
+	}
+	return fd, nil
+}
+
+// undo is a stack of the steps that take something apart again.
+type undo []func() error
+
+func (u *undo) push(step func() error) { *u = append(*u, step) }
+
+// all runs every step, whatever fails.
+func (u *undo) all() error {
+	var errs []error
+	for len(*u) > 0 {
+		if err := u.untilError(); err != nil {
+			errs, *u = append(errs, err), (*u)[:len(*u)-1]
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// untilError stops at a step that fails, and leaves it to be tried again.
+func (u *undo) untilError() error {
+	for ; len(*u) > 0; *u = (*u)[:len(*u)-1] {
+		if err := (*u)[len(*u)-1](); err != nil {
+			return err
+		}
+	}
+	return nil
+}

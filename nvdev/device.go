@@ -1,0 +1,210 @@
+package nvdev
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/hw/backend"
+	"github.com/doorbell/doorbell/hw/rm"
+)
+
+// A Device is one context on a GPU. It implements [hw.Device].
+type Device struct {
+	gpu
+	switches Switches
+	hardware bool
+	channels *backend.Channels
+	waker    waker
+	fault    atomic.Pointer[hw.Fault]
+
+	// mu is held for writing around calls to the driver, and for reading while mapped memory is touched.
+	mu        sync.RWMutex
+	closed    bool
+	undo      undo
+	uvmFD     rm.FD
+	vaspace   rm.Handle
+	usermode  []byte
+	addresses backend.Addresses[*mapping]
+	groups    []*group
+	spare     []*ring // compute rings not yet handed out
+	engines   []rm.Engine
+}
+
+// Open opens a GPU. An [*OpenError] says why that is not possible here.
+func Open(opts Options) (*Device, error) {
+	d := &Device{switches: opts.Switches, hardware: opts.System == nil}
+	d.addresses = backend.Addresses[*mapping]{Arenas: backend.DefaultArenas(), Claim: d.claim}
+	d.channels = backend.NewChannels(d, d.newRing)
+	if err := d.start(opts); err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	return d, nil
+}
+
+func (d *Device) start(opts Options) error {
+	c, cards, err := connect(opts, &d.undo)
+	if d.client = c; err != nil {
+		return err
+	}
+	card, err := c.pick(cards, opts.Index, &d.undo)
+	if err != nil {
+		return err
+	}
+	d.minor = card.MinorNumber
+	if err := d.describe(card.GPUID); err != nil {
+		return err
+	}
+	// Closing the GPU's node would otherwise come before the end of its objects.
+	d.undo.push(func() error { return d.free(d.root, d.device) })
+	if err := d.mapUsermode(); err != nil {
+		return err
+	}
+	if err := d.openAddressSpace(); err != nil {
+		return err
+	}
+	if err := d.addComputeGroup(); err != nil {
+		return err
+	}
+	d.waker.start(d)
+	return nil
+}
+
+// mapUsermode maps the page with the doorbell and the clock.
+func (d *Device) mapUsermode() error {
+	// Ampere has a class of its own with the same page, but gVisor passes only Turing's.
+	class, params := rm.ClassTuringUsermode, any(nil)
+	if d.info.Arch >= hw.SM90 && !d.switches.BAR0Doorbell {
+		class, params = rm.ClassHopperUsermode, &rm.UsermodeParams{BBar1Mapping: 1}
+	}
+	_, m, err := d.place(rm.UsermodeSize, hw.HostMemory, func(r hw.Range, m *mapping) (err error) {
+		if m.handle, err = d.alloc(d.subdevice, class, params); err != nil {
+			return err
+		}
+		return d.mapToCPU(r, m, d.subdevice, false)
+	})
+	if err == nil {
+		d.usermode = m.view
+	}
+	return err
+}
+
+// openAddressSpace makes a GPU address space whose page tables UVM writes at addresses that we choose.
+func (d *Device) openAddressSpace() (err error) {
+	if d.uvmFD, err = d.openUVM(&d.undo); err != nil {
+		return err
+	}
+	// With HMM a stray pointer into the Go heap would be served, and not fault.
+	start := rm.UVMInitializeParams{Flags: rm.UVMDisableHMM}
+	if d.switches.HMM {
+		start.Flags = 0
+	}
+	if err := d.uvm(d.uvmFD, rm.UVMInitialize, &start); err != nil {
+		return err
+	}
+	// A second descriptor keeps the process's memory map alive for UVM.
+	mm, err := d.openUVM(&d.undo)
+	if err != nil {
+		return err
+	}
+	if err := d.uvm(mm, rm.UVMMMInitialize, &rm.UVMMMInitializeParams{UVMFD: d.uvmFD}); err != nil && !errors.Is(err, rm.WarnNothingToDo) {
+		return err
+	}
+
+	space := rm.VASpaceParams{Flags: rm.VASpaceExternallyOwned | rm.VASpacePageFaulting, VABase: 0x1000}
+	if d.switches.VASize {
+		space.VASize = 0x1fffffb000000
+	}
+	if d.vaspace, err = d.alloc(d.device, rm.ClassVASpace, &space); err != nil {
+		return err
+	}
+	if err := d.uvm(d.uvmFD, rm.UVMRegisterGPU, &rm.UVMRegisterGPUParams{GPUUUID: d.uuid, RMCtrlFD: -1}); err != nil {
+		if errors.Is(err, rm.ErrFabricNotReady) {
+			return fmt.Errorf("%w; an NVSwitch system needs its fabric manager running", err)
+		}
+		return err
+	}
+	d.undo.push(func() error { return d.uvm(d.uvmFD, rm.UVMUnregisterGPU, &rm.UVMUnregisterParams{GPUUUID: d.uuid}) })
+	register := rm.UVMRegisterVASpaceParams{GPUUUID: d.uuid, RMCtrlFD: d.ctl, HClient: d.root, HVASpace: d.vaspace}
+	if err := d.uvm(d.uvmFD, rm.UVMRegisterVASpace, &register); err != nil {
+		return err
+	}
+	d.undo.push(func() error { return d.uvm(d.uvmFD, rm.UVMUnregisterVASpace, &rm.UVMUnregisterParams{GPUUUID: d.uuid}) })
+	return nil
+}
+
+// GPU describes the card.
+func (d *Device) GPU() hw.GPU { return d.info }
+
+// Hardware reports whether the device runs on the real kernel, and not on an [Options.System].
+func (d *Device) Hardware() bool { return d.hardware }
+
+// DriverVersion is the kernel driver's version, such as "580.105.08".
+func (d *Device) DriverVersion() string { return d.version }
+
+// OpenChannel implements [hw.Device].
+func (d *Device) OpenChannel(kind hw.ChannelKind) (hw.Channel, error) { return d.channels.Open(kind) }
+
+// EnsureLocalMemory implements [hw.Device].
+func (d *Device) EnsureLocalMemory(ctx context.Context, bytesPerThread uint32) error {
+	return d.channels.EnsureLocalMemory(ctx, bytesPerThread)
+}
+
+// Now implements [hw.Device].
+func (d *Device) Now() (time.Duration, error) {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	if d.closed {
+		return 0, backend.ErrClosed
+	}
+	read := func(offset int) uint32 { return d.sys.Load(rm.Word(d.usermode, offset)) }
+	for {
+		high, low := read(rm.UsermodeTimeHigh), read(rm.UsermodeTimeLow)
+		switch {
+		case high == ^uint32(0): // what a read returns when nothing answers on the bus
+			return 0, d.lost("its clock reads as all ones")
+		case high == read(rm.UsermodeTimeHigh):
+			return time.Duration(high)<<32 | time.Duration(low), nil
+		}
+	}
+}
+
+// exclusive runs f, which calls the driver, on a device that is still open.
+func (d *Device) exclusive(f func() error) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.closed {
+		return backend.ErrClosed
+	}
+	err := f()
+	if errors.Is(err, rm.ErrGPUIsLost) {
+		return errors.Join(err, d.lost("the driver says so"))
+	}
+	return err
+}
+
+// Close implements [hw.Device]. A step that fails is reported and the rest go
+// on; closing the descriptors then makes the driver free whatever is left.
+func (d *Device) Close() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.closed {
+		return nil
+	}
+	d.closed = true
+	errs := []error{d.waker.stop()}
+	for _, g := range d.groups {
+		errs = append(errs, g.undo.all())
+	}
+	for _, m := range d.addresses.Mappings() {
+		errs = append(errs, m.undo.all())
+	}
+	for _, r := range d.addresses.Reservations() {
+		errs = append(errs, d.unclaim(r))
+	}
+	return errors.Join(append(errs, d.undo.all())...)
+}

@@ -1,0 +1,219 @@
+package nvdev
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/hw/backend"
+	"github.com/doorbell/doorbell/hw/rm"
+)
+
+const (
+	// groupChannels is what libcuda makes at once. No client is known to add a
+	// channel to a running group, so more channels mean another group, which
+	// takes turns with the first.
+	groupChannels = 8
+	maxGroups     = 32
+	// contextBytes of addresses are lent to UVM for each compute channel's context buffers.
+	contextBytes = 256 << 20
+)
+
+// A group is channels that the GPU schedules as one, on one engine.
+type group struct {
+	engine   rm.Engine
+	handle   rm.Handle
+	share    rm.Handle
+	debugger rm.Handle // 0 if there is none
+	rings    []*ring
+	undo     undo
+}
+
+// newRing hands out a channel that has never been used.
+func (d *Device) newRing(kind hw.ChannelKind) (r backend.Ring, err error) {
+	err = d.exclusive(func() error {
+		if kind == hw.CopyChannel && !d.switches.NoCopyEngine {
+			// Where this fails, a compute channel copies just as correctly.
+			if g, err := d.addCopyGroup(); err == nil {
+				r = g.rings[0]
+				return nil
+			} else if errors.Is(err, rm.ErrGPUIsLost) {
+				return err
+			}
+		}
+		if len(d.spare) == 0 {
+			if err := d.addComputeGroup(); err != nil {
+				return err
+			}
+		}
+		r, d.spare = d.spare[0], d.spare[1:]
+		return nil
+	})
+	return r, err
+}
+
+func (d *Device) addComputeGroup() error {
+	g, err := d.addGroup(rm.EngineGraphics, groupChannels)
+	if err == nil {
+		d.spare = slices.Clone(g.rings)
+	}
+	return err
+}
+
+// addCopyGroup gives each copy engine one channel, until none is left.
+func (d *Device) addCopyGroup() (g *group, err error) {
+	if d.engines == nil {
+		if d.engines, err = d.copyEngines(); err != nil {
+			d.engines = []rm.Engine{}
+			return nil, err
+		}
+	}
+	if len(d.engines) == 0 {
+		return nil, errors.New("every copy engine has a channel")
+	}
+	engine := d.engines[0]
+	d.engines = d.engines[1:]
+	return d.addGroup(engine, 1)
+}
+
+func (d *Device) addGroup(engine rm.Engine, channels int) (*group, error) {
+	if len(d.groups) == maxGroups {
+		return nil, fmt.Errorf("all %d channel groups are in use", maxGroups)
+	}
+	g := &group{engine: engine}
+	if err := d.buildGroup(g, channels); err != nil {
+		return nil, errors.Join(err, g.undo.all())
+	}
+	d.groups = append(d.groups, g)
+	return g, nil
+}
+
+func (d *Device) buildGroup(g *group, channels int) error {
+	place := func(size uint64, kind hw.MemoryKind, build builder) (hw.Range, *mapping, error) {
+		r, m, err := d.place(size, kind, build)
+		if err == nil {
+			g.undo.push(func() error { return d.discard(r) })
+		}
+		return r, m, err
+	}
+	// A GA100's runlist holds only 40 bits of USERD's address, so that stays in video memory.
+	kind := hw.BARMemory
+	if d.switches.HostRing {
+		kind = hw.HostMemory
+	}
+	block, blockMap, err := place(uint64(channels)*ringStride, kind, d.memory(kind))
+	if err != nil {
+		return err
+	}
+	markers, markerMap, err := place(uint64(channels)*markerStride, hw.HostMemory, d.memory(hw.HostMemory))
+	if err != nil {
+		return err
+	}
+	var params []rm.ChannelParams
+	for i := range channels {
+		_, notifier, err := place(1, hw.HostMemory, d.notifier)
+		if err != nil {
+			return err
+		}
+		at, markerAt := i*ringStride, i*markerStride
+		g.rings = append(g.rings, makeRing(d, g, blockMap.view[at:], markers.Base+hw.VA(markerAt), markerMap.view[markerAt:], notifier.view))
+		p := rm.ChannelParams{HObjectError: notifier.handle, HObjectBuffer: blockMap.handle, GPFifoOffset: block.Base + hw.VA(at), GPFifoEntries: ringEntries}
+		p.HUserdMemory[0], p.UserdOffset[0] = blockMap.handle, uint64(at+userdOffset)
+		params = append(params, p)
+	}
+	var contexts hw.Range
+	if g.engine == rm.EngineGraphics {
+		if contexts, err = d.addresses.Reserve(uint64(channels)*contextBytes, hw.CommandZone); err != nil {
+			return err
+		}
+		g.undo.push(func() error { return d.release(contexts) })
+	}
+
+	if err := d.allocGroup(g); err != nil {
+		return err
+	}
+	for i, r := range g.rings {
+		lent := hw.Range{Base: contexts.Base + hw.VA(i*contextBytes), Size: min(contextBytes, contexts.Size)}
+		if err := d.allocChannel(g, r, &params[i], lent); err != nil {
+			return err
+		}
+	}
+	return d.control(g.handle, rm.CtrlScheduleGroup, &rm.ScheduleParams{BEnable: 1})
+}
+
+func (d *Device) allocGroup(g *group) (err error) {
+	// A compute group gets its address space from its context share.
+	params := rm.ChannelGroupParams{EngineType: g.engine}
+	if g.engine != rm.EngineGraphics {
+		params.HVASpace = d.vaspace
+	}
+	if g.handle, err = d.alloc(d.device, rm.ClassChannelGroup, &params); err != nil {
+		return err
+	}
+	g.undo.push(func() error { return d.free(d.device, g.handle) })
+	if g.engine == rm.EngineGraphics {
+		g.share, err = d.alloc(g.handle, rm.ClassContextShare, &rm.ContextShareParams{HVASpace: d.vaspace, Flags: rm.SubcontextAsync})
+	}
+	return err
+}
+
+func (d *Device) allocChannel(g *group, r *ring, params *rm.ChannelParams, contexts hw.Range) (err error) {
+	// GB20x has a second class of its own, but the first is the one known to run there.
+	class := d.chip.Channels[0]
+	if class == rm.ClassBlackwellChannelB {
+		class = rm.ClassBlackwellChannelA
+	}
+	params.HContextShare = g.share
+	if r.handle, err = d.alloc(g.handle, class, params); err != nil {
+		return err
+	}
+	copyParams := any(&rm.CopyEngineParams{Version: rm.CopyParamsByEngine, EngineType: g.engine})
+	if g.engine == rm.EngineGraphics {
+		compute, err := d.alloc(r.handle, d.info.ComputeClass, nil)
+		if err != nil {
+			return err
+		}
+		if r == g.rings[0] && !d.switches.NoDebugger {
+			if err := d.attachDebugger(g, compute); err != nil {
+				return err
+			}
+		}
+		// Here the driver picks the graphics engine's partner, whatever the parameters say.
+		if copyParams = nil; d.switches.CopyParams {
+			copyParams = &rm.CopyEngineParams{EngineType: 1}
+		}
+	}
+	if _, err := d.alloc(r.handle, d.info.CopyClass, copyParams); err != nil {
+		return err
+	}
+	var token rm.SubmitTokenParams
+	if err := d.control(r.handle, rm.CtrlSubmitToken, &token); err != nil {
+		return err
+	}
+	r.token = token.WorkSubmitToken
+	register := rm.UVMRegisterChannelParams{GPUUUID: d.uuid, RMCtrlFD: d.ctl, HClient: d.root, HChannel: r.handle, Base: contexts.Base, Length: contexts.Size}
+	if err := d.uvm(d.uvmFD, rm.UVMRegisterChannel, &register); err != nil {
+		return err
+	}
+	g.undo.push(func() error {
+		return d.uvm(d.uvmFD, rm.UVMUnregisterChannel, &rm.UVMUnregisterChannelParams{GPUUUID: d.uuid, HClient: d.root, HChannel: r.handle})
+	})
+	return nil
+}
+
+// attachDebugger gets, if it can, the object that holds the details of a fault.
+func (d *Device) attachDebugger(g *group, compute rm.Handle) error {
+	debugger, err := d.alloc(d.device, rm.ClassDebugger, &rm.DebuggerParams{HAppClient: d.root, HClass3dObject: compute})
+	if err != nil {
+		return nil
+	}
+	// A new debugger claims fatal exceptions, and the driver then leaves the
+	// channel hanging with its notifier unwritten (ctrl83dedebug.h).
+	if d.control(debugger, rm.CtrlExceptionMask, &rm.ExceptionMaskParams{}) != nil {
+		return d.free(d.device, debugger)
+	}
+	g.debugger = debugger
+	g.undo.push(func() error { return d.free(d.device, debugger) })
+	return nil
+}

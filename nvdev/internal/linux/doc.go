@@ -1,0 +1,2 @@
+// Package linux is [rm.System] on the real kernel.
+package linux

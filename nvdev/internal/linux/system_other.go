@@ -1,0 +1,15 @@
+//go:build !linux || !(amd64 || arm64)
+
+package linux
+
+import (
+	"fmt"
+	"runtime"
+
+	"github.com/doorbell/doorbell/hw/rm"
+)
+
+// System reports that this platform has no such driver.
+func System() (rm.System, error) {
+	return nil, fmt.Errorf("NVIDIA's kernel driver runs on Linux for amd64 and arm64, not %s/%s", runtime.GOOS, runtime.GOARCH)
+}
