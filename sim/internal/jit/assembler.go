@@ -1,0 +1,284 @@
+package jit
+
+import "encoding/binary"
+
+// An assembler encodes x86-64 instructions, as the Intel SDM's volume 2 gives them.
+type assembler struct {
+	level Level
+	code  []byte
+	// pool lies before the code, last byte first, so an entry's distance is known when it is added.
+	pool    []byte
+	entries map[string]int32
+	refs    []routineRef
+	cold    []func()
+}
+
+// routineRef is a 32-bit distance to a routine, which ends at code[end].
+type routineRef struct {
+	end int
+	to  routine
+}
+
+// operand is a register or a place in memory.
+type operand struct {
+	kind  operandKind
+	reg   reg // the register, or the base
+	index reg
+	scale uint8 // log2
+	// broadcast reads one word for all lanes.
+	broadcast bool
+	disp      int32
+}
+
+type operandKind uint8
+
+const (
+	noOperand operandKind = iota
+	direct
+	based
+	indexed
+	gathered // the index is a vector register
+	pooled   // disp counts from the start of the code
+)
+
+func (r reg) op() operand             { return operand{kind: direct, reg: r} }
+func at(base reg, disp int32) operand { return operand{kind: based, reg: base, disp: disp} }
+
+func atIndex(base, index reg, scale uint8, disp int32) operand {
+	return operand{kind: indexed, reg: base, index: index, scale: scale, disp: disp}
+}
+
+func (o operand) plus(bytes int) operand {
+	o.disp += int32(bytes)
+	return o
+}
+
+// constant places words in the pool.
+func (a *assembler) constant(words ...uint32) operand {
+	data := make([]byte, 0, 4*len(words))
+	for _, w := range words {
+		data = binary.LittleEndian.AppendUint32(data, w)
+	}
+	disp, ok := a.entries[string(data)]
+	if !ok {
+		for len(a.pool)%min(len(data), 64) != 0 {
+			a.pool = append(a.pool, 0)
+		}
+		for i := range data {
+			a.pool = append(a.pool, data[len(data)-1-i])
+		}
+		if a.entries == nil {
+			a.entries = map[string]int32{}
+		}
+		disp = -int32(len(a.pool))
+		a.entries[string(data)] = disp
+	}
+	return operand{kind: pooled, disp: disp}
+}
+
+func (a *assembler) emit(bytes ...byte) { a.code = append(a.code, bytes...) }
+func (a *assembler) emit32(x int32)     { a.code = binary.LittleEndian.AppendUint32(a.code, uint32(x)) }
+
+// modRM encodes the operands. A short displacement counts in units, and tail bytes follow.
+func (a *assembler) modRM(r reg, o operand, unit int32, tail int) {
+	field := byte(r&7) << 3
+	switch o.kind {
+	case direct:
+		a.emit(0xc0 | field | byte(o.reg&7))
+		return
+	case pooled:
+		a.emit(field | 5)
+		a.emit32(o.disp - int32(len(a.code)+4+tail))
+		return
+	}
+	short := o.disp%unit == 0 && o.disp/unit == int32(int8(o.disp/unit))
+	mode := byte(0x80)
+	if short {
+		mode = 0x40
+	}
+	switch {
+	case o.kind != based:
+		a.emit(mode|field|4, o.scale<<6|byte(o.index&7)<<3|byte(o.reg&7))
+	case o.reg&7 == 4:
+		a.emit(mode|field|4, 0x24)
+	default:
+		a.emit(mode | field | byte(o.reg&7))
+	}
+	if short {
+		a.emit(byte(o.disp / unit))
+	} else {
+		a.emit32(o.disp)
+	}
+}
+
+// extension is the R, X and B bits, which carry bit 3 of each register's number.
+func extension(r reg, o operand) byte {
+	return byte(r>>3&1)<<2 | byte(o.index>>3&1)<<1 | byte(o.reg>>3&1)
+}
+
+// scalarOp is a general-register instruction.
+type scalarOp struct {
+	prefix  byte
+	escaped bool // the opcode follows 0x0f
+	wide    bool
+	code    byte
+}
+
+var (
+	load32  = scalarOp{code: 0x8b}
+	load64  = scalarOp{code: 0x8b, wide: true}
+	store8  = scalarOp{code: 0x88}
+	store16 = scalarOp{code: 0x89, prefix: 0x66}
+	store32 = scalarOp{code: 0x89}
+	store64 = scalarOp{code: 0x89, wide: true}
+	lea64   = scalarOp{code: 0x8d, wide: true}
+	add64   = scalarOp{code: 0x03, wide: true}
+	sub32   = scalarOp{code: 0x2b}
+	sub64   = scalarOp{code: 0x2b, wide: true}
+	and32   = scalarOp{code: 0x23}
+	or32    = scalarOp{code: 0x0b}
+	orTo32  = scalarOp{code: 0x09}
+	xor32   = scalarOp{code: 0x33}
+	cmp32   = scalarOp{code: 0x3b}
+	test32  = scalarOp{code: 0x85}
+	imul64  = scalarOp{code: 0xaf, escaped: true, wide: true}
+	cmovz32 = scalarOp{code: 0x44, escaped: true}
+	tzcnt32 = scalarOp{code: 0xbc, escaped: true, prefix: 0xf3}
+)
+
+func (a *assembler) scalar(op scalarOp, r reg, o operand, tail ...byte) {
+	if op.prefix != 0 {
+		a.emit(op.prefix)
+	}
+	rex := extension(r, o)
+	if op.wide {
+		rex |= 8
+	}
+	if rex != 0 {
+		a.emit(0x40 | rex)
+	}
+	if op.escaped {
+		a.emit(0x0f)
+	}
+	a.emit(op.code)
+	a.modRM(r, o, 1, len(tail))
+	a.emit(tail...)
+}
+
+// immediateOp is an operation with an immediate, by the number that stands in its register field.
+type immediateOp reg
+
+const (
+	andImm immediateOp = 4
+	subImm immediateOp = 5
+	xorImm immediateOp = 6
+	cmpImm immediateOp = 7
+)
+
+func le32(x uint32) []byte { return []byte{byte(x), byte(x >> 8), byte(x >> 16), byte(x >> 24)} }
+
+func (a *assembler) immediate(op immediateOp, r reg, x uint32) {
+	a.scalar(scalarOp{code: 0x81}, reg(op), r.op(), le32(x)...)
+}
+
+// set puts x in r, sign-extended.
+func (a *assembler) set(r reg, x int32) {
+	a.scalar(scalarOp{code: 0xc7, wide: true}, 0, r.op(), le32(uint32(x))...)
+}
+
+func (a *assembler) shiftLeft32(r reg, n int) {
+	if n != 0 {
+		a.scalar(scalarOp{code: 0xc1}, 4, r.op(), byte(n))
+	}
+}
+
+func (a *assembler) shiftRight64(r reg, n int) {
+	if n != 0 {
+		a.scalar(scalarOp{code: 0xc1, wide: true}, 5, r.op(), byte(n))
+	}
+}
+
+func (a *assembler) multiply32(r reg, o operand, x uint32) {
+	a.scalar(scalarOp{code: 0x69}, r, o, le32(x)...)
+}
+
+// lowestBit is BLSI, and clearLowest BLSR, which sets the zero flag.
+func (a *assembler) lowestBit(r reg, o operand)   { a.vex(bitOp, 0, 3, r, o) }
+func (a *assembler) clearLowest(r reg, o operand) { a.vex(bitOp, 0, 1, r, o) }
+
+func (a *assembler) push(r reg) { a.scalar(scalarOp{code: 0xff}, 6, r.op()) }
+func (a *assembler) pop(r reg)  { a.scalar(scalarOp{code: 0x8f}, 0, r.op()) }
+func (a *assembler) ret()       { a.emit(0xc3) }
+
+// condition is a jump's.
+type condition byte
+
+const (
+	always  condition = 0
+	carry   condition = 0x82
+	zero    condition = 0x84
+	nonZero condition = 0x85
+)
+
+// A label is a place in the code.
+type label struct {
+	bound bool
+	at    int
+	uses  []int
+}
+
+func (a *assembler) jump(c condition, l *label) {
+	if c == always {
+		a.emit(0xe9)
+	} else {
+		a.emit(0x0f, byte(c))
+	}
+	a.distance(l)
+}
+
+// address puts the label's address in rdx.
+func (a *assembler) address(l *label) {
+	a.emit(0x48, 0x8d, 0x15)
+	a.distance(l)
+}
+
+func (a *assembler) distance(l *label) {
+	a.emit32(int32(l.at - len(a.code) - 4))
+	if !l.bound {
+		l.uses = append(l.uses, len(a.code))
+	}
+}
+
+func (a *assembler) bind(l *label) {
+	l.bound, l.at = true, len(a.code)
+	for _, end := range l.uses {
+		binary.LittleEndian.PutUint32(a.code[end-4:], uint32(l.at-end))
+	}
+}
+
+// seldom runs body, out of line, if c holds. The body then goes on at back.
+func (a *assembler) seldom(c condition, back *label, body func()) {
+	start := new(label)
+	a.jump(c, start)
+	a.cold = append(a.cold, func() {
+		a.bind(start)
+		body()
+		a.jump(always, back)
+	})
+}
+
+// finish emits the code that was put out of line.
+func (a *assembler) finish() {
+	for i := 0; i < len(a.cold); i++ { // a body may add more
+		a.cold[i]()
+	}
+	a.cold = nil
+}
+
+func (a *assembler) callRoutine(r routine) { a.transfer(0xe8, r) }
+func (a *assembler) jumpRoutine(r routine) { a.transfer(0xe9, r) }
+
+func (a *assembler) transfer(opcode byte, r routine) {
+	a.emit(opcode, 0, 0, 0, 0)
+	a.refs = append(a.refs, routineRef{len(a.code), r})
+}

@@ -1,0 +1,31 @@
+//go:build !purego && (unix || windows)
+
+package jit
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/cpu"
+
+	"github.com/doorbell/doorbell/sim/internal/vec"
+)
+
+// Best is the fastest level that the host has. GODEBUG=cpu.avx512f=off lowers it.
+func Best() Level {
+	x := &cpu.X86
+	switch {
+	case !x.HasAVX2 || !x.HasFMA || !x.HasBMI1 || !x.HasBMI2: // every such CPU has F16C too
+		return Portable
+	case x.HasAVX512F && x.HasAVX512BW && x.HasAVX512DQ && x.HasAVX512VL:
+		return AVX512
+	}
+	return AVX2
+}
+
+// enter runs machine code from pc, for the lowest pending warp.
+func enter(m *vec.Machine, pc uintptr) {
+	call(m, unsafe.Pointer(m.Scratch), m.Constants, pc)
+}
+
+//go:noescape
+func call(m *vec.Machine, scratch, constants unsafe.Pointer, pc uintptr)

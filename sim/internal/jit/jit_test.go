@@ -1,0 +1,303 @@
+package jit
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"unsafe"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/doorbell/doorbell/sim/internal/fp"
+	"github.com/doorbell/doorbell/sim/internal/vec"
+)
+
+const (
+	testWarps = 3
+	frameRows = 24 // row 0 holds the words and masks
+)
+
+var corners = []uint32{
+	0, 1, 2, 31, 32, 33, 63, 64, 0xffffffff, 0x80000000, 0x7fffffff, 0x7f800000, 0xff800000, 0x7fc00001, 0xff800123,
+	0x00000007, 0x00800000, 0x3f800000, 0x3f800001, 0x337ffffe, 0x4f000000, 0xcf000000, 0x477ff000, 0x33000001, 0x3f000000,
+	0x7ff00000, 0xfff00000, 0x7ff80001, 0x7ff40000, 0x3ff00000, 0x41e00000, 0xc1e00000, 0x7c01, 0xfc00, 0x83ff,
+}
+
+func word(r *rand.Rand) uint32 {
+	if r.IntN(2) == 0 {
+		return corners[r.IntN(len(corners))]
+	}
+	return r.Uint32()
+}
+
+func lanes(r *rand.Rand) uint32 {
+	return []uint32{vec.AllLanes, r.Uint32() | 1<<r.IntN(32), 1 << r.IntN(32), vec.AllLanes << r.IntN(32)}[r.IntN(4)]
+}
+
+func eachLevel(t *testing.T, test func(t *testing.T, c *Compiler)) {
+	for _, level := range []Level{AVX2, AVX512} {
+		t.Run(level.String(), func(t *testing.T) {
+			if Best() < level {
+				t.Skipf("the host or the build has no %v", level)
+			}
+			c := New(level)
+			test(t, c)
+			if c.level != level {
+				t.Error("the compiler got no executable memory")
+			}
+			if err := c.Reset(); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+}
+
+// randomProgram draws from every primitive, with enough live values to spill.
+func randomProgram(r *rand.Rand, whole bool) *vec.Program {
+	b := vec.NewBuilder(whole)
+	rows, masks := []vec.V{b.Lane()}, []vec.M{b.Active()}
+	rowSlot := func() vec.Slot { return vec.Slot(1+r.IntN(frameRows-1)) * vec.RowBytes }
+	wordSlot := func() vec.Slot { return vec.FirstSlot + 4*vec.Slot(r.IntN(4)) }
+	maskSlot := func() vec.Slot { return wordSlot() + 16 }
+	v := func() vec.V {
+		switch r.IntN(12) {
+		case 0:
+			return b.Const(word(r))
+		case 1:
+			return []vec.V{b.Word(wordSlot()), b.MachineWord(r.IntN(4)), b.Constant(4 * r.Uint32N(4))}[r.IntN(3)]
+		case 2, 3, 4:
+			return b.Row(rowSlot())
+		}
+		return rows[r.IntN(len(rows))]
+	}
+	m := func() vec.M {
+		return []vec.M{b.Mask(maskSlot()), b.MaskConst(lanes(r)), masks[r.IntN(len(masks))], masks[len(masks)-1]}[r.IntN(4)]
+	}
+	d := func() vec.D { return b.Join(v(), v()) }
+	round := func() fp.Round { return fp.Round(r.IntN(4)) }
+	half := func(x vec.D) vec.V {
+		rows = append(rows, b.Lo(x))
+		return b.Hi(x)
+	}
+	two := []func(x, y vec.V) vec.V{
+		b.Add, b.Sub, b.Mul, b.And, b.Or, b.Xor, b.AndNot, b.Shl, b.Shr, b.Sar,
+		b.MinS, b.MaxS, b.MinU, b.MaxU, b.PickBytes, b.FDiv,
+	}
+	one := []func(vec.V) vec.V{b.Abs, b.FSqrt, b.FloatToInt, b.HalfToFloat, b.Canon, b.FNeg, b.HighestBit}
+	sum := func(c *vec.Call) error {
+		for l := range vec.EachLane(c.Lanes) {
+			c.Out(0)[l], c.Out(1)[l] = c.In(0)[l]+c.In(1)[l], c.Lanes+uint32(c.Warp)
+		}
+		return nil
+	}
+	makers := []func() vec.V{
+		func() vec.V { return two[r.IntN(len(two))](v(), v()) },
+		func() vec.V { return two[r.IntN(len(two))](v(), v()) },
+		func() vec.V { return one[r.IntN(len(one))](v()) },
+		func() vec.V { return b.Select(m(), v(), v()) },
+		func() vec.V { return b.Shuffle(b.WholeRow(rowSlot()), v()) },
+		func() vec.V { return b.Shuffle(b.Lane(), v()) },
+		func() vec.V { return b.Ballot(m()) },
+		func() vec.V { return b.FAdd(v(), v(), round()) },
+		func() vec.V { return b.FMul(v(), v(), round()) },
+		func() vec.V { return b.FFma(v(), v(), v(), round()) },
+		func() vec.V { return b.FWhole(v(), round()) },
+		func() vec.V { return b.IntToFloat(v(), round()) },
+		func() vec.V { return b.FloatToHalf(v(), round()) },
+		func() vec.V { return half(b.Add64(b.MulWideU(v(), v()), b.MulWideS(v(), v()))) },
+		func() vec.V { return half(b.Shr64(b.Shl64(d(), v()), v())) },
+		func() vec.V { return half(b.DAdd(d(), b.DSign(d(), r.IntN(2) == 0, r.IntN(2) == 0), round())) },
+		func() vec.V { return half(b.DMul(d(), d(), round())) },
+		func() vec.V { return half(b.DFma(d(), d(), d(), round())) },
+		func() vec.V { return half(b.DDiv(d(), b.DSqrt(d()))) },
+		func() vec.V { return half(b.DWhole(d(), round())) },
+		func() vec.V { return half(b.DAdd(b.FloatToDouble(v()), b.IntToDouble(v()), fp.Nearest)) },
+		func() vec.V { return b.Xor(b.DoubleToFloat(d(), round()), b.DoubleToInt(d())) },
+		func() vec.V {
+			call, when := b.Call, m()
+			if r.IntN(2) == 0 {
+				call = b.CallRarely
+			}
+			return b.Select(when, call(when, sum, 2, v(), v())[r.IntN(2)], v())
+		},
+	}
+	maskMakers := []func() vec.M{
+		func() vec.M { return b.Compare(vec.IntCond(r.IntN(10)), v(), v()) },
+		func() vec.M { return b.FCompare(vec.FloatCond(r.IntN(16)), v(), v()) },
+		func() vec.M { return b.DCompare(vec.FloatCond(r.IntN(16)), d(), d()) },
+		func() vec.M { return b.MaskLogic(uint8(r.Uint32()), m(), m(), m()) },
+	}
+	for range 1 + r.IntN(40) {
+		rows = append(rows, makers[r.IntN(len(makers))]())
+		masks = append(masks, maskMakers[r.IntN(len(maskMakers))]())
+		b.SetRow(rowSlot(), rows[len(rows)-1])
+		switch r.IntN(4) {
+		case 0:
+			b.SetRow(rowSlot(), v())
+		case 1:
+			b.SetMask(maskSlot(), m())
+		case 2:
+			b.SetWord(wordSlot(), v())
+		}
+	}
+	b.Decide(m())
+	return b.Finish()
+}
+
+type outcome struct {
+	Frames       []vec.Row
+	Held, Failed uint32
+}
+
+func run(t *testing.T, m *vec.Machine, code vec.Code, frames []vec.Row, warps uint32) outcome {
+	t.Helper()
+	frames = slices.Clone(frames)
+	m.Frames, m.Stride, m.Held, m.Failed = vec.FrameAt(frames), frameRows*vec.RowBytes, 0, 0
+	if err := code.Run(m, warps); err != nil {
+		t.Fatal(err)
+	}
+	return outcome{frames, m.Held, m.Failed}
+}
+
+func (o outcome) diff(other outcome) string {
+	if slices.Equal(o.Frames, other.Frames) && o.Held == other.Held && o.Failed == other.Failed {
+		return ""
+	}
+	return cmp.Diff(o, other)
+}
+
+func randomFrames(r *rand.Rand, whole bool) []vec.Row {
+	frames := make([]vec.Row, testWarps*frameRows)
+	for i := range frames {
+		for l := range frames[i] {
+			frames[i][l] = word(r)
+		}
+		if i%frameRows == 0 {
+			if frames[i][0] = lanes(r); whole {
+				frames[i][0] = vec.AllLanes
+			}
+		}
+	}
+	return frames
+}
+
+func TestMachineCodeEqualsPortable(t *testing.T) {
+	eachLevel(t, func(t *testing.T, c *Compiler) {
+		m, used := vec.NewMachine(nil), map[vec.Kind]bool{}
+		for seed := range uint64(1500) {
+			r := rand.New(rand.NewPCG(seed, 0))
+			whole := seed%2 == 0
+			constants := [4]uint32{word(r), word(r), word(r), word(r)}
+			m.Constants, m.Words = unsafe.Pointer(&constants), [vec.MachineWords]uint32{word(r), word(r), word(r), word(r)}
+			p, frames, warps := randomProgram(r, whole), randomFrames(r, whole), 1+r.Uint32N(1<<testWarps-1)
+			if diff := run(t, m, vec.Portable(p), frames, warps).diff(run(t, m, c.Compile(p, whole), frames, warps)); diff != "" {
+				t.Fatalf("seed %d (-portable +machine code):\n%s", seed, diff)
+			}
+			for _, op := range p.Ops {
+				used[op.Kind] = true
+			}
+		}
+		for k := range vec.Kinds {
+			if !used[k] {
+				t.Errorf("primitive %d was never drawn", k)
+			}
+		}
+	})
+}
+
+var errOutside = errors.New("outside the window")
+
+// plainAccess is what the routines must equal.
+func plainAccess(a vec.Access, base uint64, mem []byte, calls *int) vec.Func {
+	return func(c *vec.Call) error {
+		*calls++
+		size, data := int(a.Size), 1
+		for l := range vec.EachLane(c.Lanes) {
+			offset := uint64(c.In(0)[l] + uint32(a.Offset) - uint32(base))
+			if a.Wide {
+				offset, data = uint64(c.In(1)[l])<<32+uint64(c.In(0)[l])+uint64(int64(a.Offset))-base, 2
+			}
+			if offset > uint64(len(mem)-size) || offset%uint64(size) != 0 {
+				return errOutside
+			}
+			for w := 0; w < size; w += 4 {
+				var bytes [4]byte
+				if a.Store {
+					binary.LittleEndian.PutUint32(bytes[:], c.In(data + w/4)[l])
+					copy(mem[int(offset)+w:], bytes[:min(size, 4)])
+					continue
+				}
+				copy(bytes[:min(size, 4)], mem[int(offset)+w:])
+				x, spare := binary.LittleEndian.Uint32(bytes[:]), max(0, 32-8*size)
+				if a.Signed {
+					x = uint32(int32(x<<spare) >> spare)
+				}
+				c.Out(w / 4)[l] = x
+			}
+		}
+		return nil
+	}
+}
+
+func TestAccessesEqualPlainOnes(t *testing.T) {
+	eachLevel(t, func(t *testing.T, c *Compiler) {
+		m := vec.NewMachine(nil)
+		for seed := range uint64(4000) {
+			if err := compareAccess(m, c, rand.New(rand.NewPCG(seed, 1))); err != nil {
+				t.Fatalf("seed %d: %v", seed, err)
+			}
+		}
+	})
+}
+
+func compareAccess(m *vec.Machine, c *Compiler, r *rand.Rand) error {
+	const size = 4099
+	a := vec.Access{Store: r.IntN(2) == 0, Wide: r.IntN(2) == 0, Signed: r.IntN(2) == 0, Size: 1 << r.IntN(5), Offset: r.Int32N(8192) - 4096}
+	base := []uint64{0, 7 << 32, 8<<32 - 2048, 1<<40 + 1<<31 - 1024}[r.IntN(4)]
+	frames := randomFrames(r, false)[:frameRows]
+	start, stride, group := r.IntN(size), []int{1, 1, 1, 0, 2, 3, -1, 17}[r.IntN(8)], 1<<r.IntN(3)>>r.IntN(3)
+	for l := range vec.Lanes {
+		count := size / int(a.Size)
+		offset := uint64((start+count+l/max(group, 1)*stride)%count) * uint64(a.Size)
+		if r.IntN(200) == 0 {
+			offset += []uint64{1, 2, 4, size - offset, -offset - uint64(a.Size), 1 << 32, 1<<64 - 1<<32}[r.IntN(7)]
+		}
+		addr := base + offset - uint64(int64(a.Offset))
+		frames[1][l], frames[2][l] = uint32(addr), uint32(addr>>32)
+	}
+	initial := make([]byte, size+vec.Slack)
+	for i := range initial {
+		initial[i] = byte(i*7 + i>>8)
+	}
+	attempt := func(prepare func(*vec.Program) vec.Code) (mem []byte, rows []vec.Row, calls int, err error) {
+		mem, rows = slices.Clone(initial), slices.Clone(frames)
+		b := vec.NewBuilder(false)
+		in := []vec.V{b.Row(vec.RowBytes)}
+		if a.Wide {
+			in = append(in, b.Row(2*vec.RowBytes))
+		}
+		for w := vec.Slot(0); a.Store && 4*w < vec.Slot(a.Size); w++ {
+			in = append(in, b.Row((3+w)*vec.RowBytes))
+		}
+		for w, v := range b.Access(b.True(), a, plainAccess(a, base, mem[:size], &calls), in...) {
+			b.SetRow(vec.Slot(3+w)*vec.RowBytes, v)
+		}
+		m.Frames, m.Windows[0] = vec.FrameAt(rows), vec.NewWindow(base, mem[:size])
+		err = prepare(b.Finish()).Run(m, 1)
+		return mem, rows, calls, err
+	}
+	wantMem, wantRows, _, wantErr := attempt(vec.Portable)
+	mem, rows, calls, err := attempt(func(p *vec.Program) vec.Code { return c.Compile(p, false) })
+	switch {
+	case !errors.Is(err, wantErr):
+		return fmt.Errorf("%+v: error %q, want %q", a, fmt.Sprint(err), fmt.Sprint(wantErr))
+	case err == nil && calls != 0:
+		return fmt.Errorf("%+v: called Go though the window covers every lane", a)
+	case !slices.Equal(mem, wantMem), !slices.Equal(rows, wantRows):
+		return fmt.Errorf("%+v:\n%s%s", a, cmp.Diff(wantMem, mem), cmp.Diff(wantRows, rows))
+	}
+	return nil
+}

@@ -1,0 +1,267 @@
+package jit
+
+import (
+	"github.com/doorbell/doorbell/sim/internal/fp"
+	"github.com/doorbell/doorbell/sim/internal/vec"
+)
+
+// simple is a primitive that is one instruction on its arguments.
+type simple struct {
+	op       vectorOp
+	commutes bool
+	// reversed takes B first. Of two NaNs, x86 passes on the first.
+	reversed bool
+	tail     []byte
+}
+
+var simples = [vec.Kinds]simple{
+	vec.Add: {op: vpaddd, commutes: true}, vec.Sub: {op: vpsubd}, vec.Mul: {op: vpmulld, commutes: true},
+	vec.And: {op: vpand, commutes: true}, vec.Or: {op: vpor, commutes: true}, vec.Xor: {op: vpxor, commutes: true},
+	vec.AndNot: {op: vpandn, reversed: true},
+	vec.Shl:    {op: vpsllvd}, vec.Shr: {op: vpsrlvd}, vec.Sar: {op: vpsravd},
+	vec.MinS: {op: vpminsd, commutes: true}, vec.MaxS: {op: vpmaxsd, commutes: true},
+	vec.MinU: {op: vpminud, commutes: true}, vec.MaxU: {op: vpmaxud, commutes: true},
+	vec.Abs: {op: vpabsd},
+
+	vec.FAdd: {op: vaddps, commutes: true}, vec.FMul: {op: vmulps, commutes: true},
+	vec.FDiv: {op: vdivps}, vec.FSqrt: {op: vsqrtps},
+	vec.IntToFloat: {op: vcvtdq2ps}, vec.FloatToInt: {op: vcvttps2dq},
+
+	vec.ZipLow: {op: vpunpckldq}, vec.ZipHigh: {op: vpunpckhdq},
+	vec.UnzipEven: {op: vshufps, tail: []byte{0x88}}, vec.UnzipOdd: {op: vshufps, tail: []byte{0xdd}},
+	vec.MulWideU: {op: vpmuludq, commutes: true}, vec.MulWideS: {op: vpmuldq, commutes: true},
+	vec.Add64: {op: vpaddq, commutes: true}, vec.Shl64: {op: vpsllvd.w1()}, vec.Shr64: {op: vpsrlvd.w1()},
+	vec.DAdd: {op: vaddps.double(), reversed: true}, vec.DMul: {op: vmulps.double(), reversed: true},
+	vec.DDiv: {op: vdivps.double()}, vec.DSqrt: {op: vsqrtps.double()},
+}
+
+var immediateShifts = [vec.Kinds]reg{vec.Shl: left, vec.Shr: logicalRight, vec.Sar: arithmeticRight}
+
+// floatPredicates is VCMPPS's quiet predicate for each [vec.FloatCond].
+var floatPredicates = [16]byte{
+	0x0b, 0x11, 0x00, 0x12, 0x1e, 0x0c, 0x1d, 0x07, 0x03, 0x19, 0x08, 0x1a, 0x16, 0x04, 0x15, 0x0f,
+}
+
+const unordered = 0x03
+
+// rounding is the mode that the host's arithmetic must use for an operation.
+func rounding(op *vec.Op) fp.Round {
+	switch op.Kind {
+	case vec.FAdd, vec.FMul, vec.FFma, vec.IntToFloat, vec.DAdd, vec.DMul, vec.DFma, vec.DoubleToFloat:
+		return op.Round() // numbered as x86 does
+	}
+	return fp.Nearest
+}
+
+func (g *generator) computeRow(id vec.ID, op *vec.Op) {
+	if op.Kind == vec.Ballot {
+		g.vector(vpbroadcastd, g.claim(id, 0), 0, g.mask(op.Args[0]))
+		return
+	}
+	if op.Kind == vec.Shuffle {
+		g.shuffle(id, op)
+		return
+	}
+	if r := rounding(op); r != fp.Nearest && !g.avx512() {
+		g.setRounding(r)
+		defer g.setRounding(fp.Nearest)
+	}
+	for piece := range g.piecesOf(id) {
+		g.computePiece(id, op, piece)
+		g.unpin()
+		g.dropSpent(id, op, piece)
+	}
+}
+
+// dropSpent frees the registers of the pieces that nothing will read again.
+func (g *generator) dropSpent(id vec.ID, op *vec.Op, piece int) {
+	for _, arg := range op.Args {
+		if arg != 0 && g.prog.LastUse[arg] == id && !g.ops[arg].Uniform {
+			g.drop(arg, piece)
+		}
+	}
+}
+
+func (g *generator) setRounding(r fp.Round) {
+	const exceptionsMasked = 0x1f80
+	g.vex(vldmxcsr, 0, 2, 0, g.constant(exceptionsMasked|uint32(r)<<13))
+}
+
+// rounded emits an instruction in the operation's rounding mode.
+func (g *generator) rounded(op *vec.Op, instruction vectorOp, dst, x reg, y operand, tail ...byte) {
+	r := rounding(op)
+	if r == fp.Nearest || !g.avx512() {
+		g.vector(instruction, dst, x, y, tail...)
+		return
+	}
+	if y.kind != direct {
+		g.move(t5, y)
+		y = t5.op()
+	}
+	g.evex(instruction, decoration{round: r}, dst, x, y)
+}
+
+// pair gives two arguments as a register and an operand, swapped if that saves a load.
+func (g *generator) pair(instruction vectorOp, x, y vec.ID, piece int, commutes bool) (reg, operand) {
+	if first, second := g.peek(x, piece), g.peek(y, piece); commutes && first.kind != direct &&
+		(second.kind == direct || first.broadcast) {
+		x, y = y, x
+	}
+	r := g.register(x, piece)
+	return r, g.source(instruction, y, piece)
+}
+
+func (g *generator) computePiece(id vec.ID, op *vec.Op, piece int) {
+	a, b, c := op.Args[0], op.Args[1], op.Args[2]
+	// Every argument is pinned first, so that finding one register moves no other.
+	for _, arg := range op.Args {
+		if arg != 0 && !g.ops[arg].Kind.IsMask() {
+			g.peek(arg, piece)
+		}
+	}
+	dst := g.claim(id, piece)
+	in := func(arg vec.ID) reg { return g.register(arg, piece) }
+	if how := immediateShifts[op.Kind]; how != 0 && g.ops[b].Kind == vec.Const {
+		g.shift(how, dst, in(a), g.ops[b].Imm)
+		return
+	}
+	if s := &simples[op.Kind]; s.op.table != 0 {
+		if b == 0 {
+			g.rounded(op, s.op, dst, 0, g.source(s.op, a, piece))
+			return
+		}
+		if s.reversed {
+			a, b = b, a
+		}
+		x, y := g.pair(s.op, a, b, piece, s.commutes)
+		g.rounded(op, s.op, dst, x, y, s.tail...)
+		return
+	}
+	const noInexact = 8
+	switch op.Kind {
+	case vec.PickBytes:
+		g.vector(vpor, t1, in(b), g.pattern(func(i int) uint32 { return uint32(i%4) * 0x04040404 }))
+		g.vector(vpshufb, dst, in(a), t1.op())
+	case vec.Select:
+		off, on := g.pair(vpblendmd, b, a, piece, false)
+		g.conditionFrom(g.mask(c), piece)
+		g.blend(dst, off, on, 0)
+	case vec.FFma:
+		x, y := g.pair(vfmadd231ps, a, b, piece, true)
+		g.move(dst, g.peek(c, piece))
+		g.rounded(op, vfmadd231ps, dst, x, y)
+	case vec.DFma:
+		g.doubleFMA(op, dst, in(a), in(b), in(c))
+	case vec.Canon:
+		x := in(a)
+		g.conditionOf(vcmpps, x, x.op(), unordered)
+		g.blend(dst, x, g.splat(fp.NaN32), 0)
+	case vec.FWhole:
+		g.vector(vroundps, dst, 0, in(a).op(), byte(op.Imm)|noInexact)
+	case vec.DWhole:
+		g.vector(vroundpd, dst, 0, in(a).op(), byte(op.Imm)|noInexact)
+	case vec.DSign:
+		x := in(a)
+		g.vector(vpandn, dst, in(b), x.op())
+		g.vector(vpxor, dst, dst, in(c).op())
+		g.conditionOf(vcmpps.double(), x, x.op(), unordered)
+		g.blend(dst, dst, x.op(), 1)
+	case vec.DCompare:
+		g.conditionOf(vcmpps.double(), in(a), in(b).op(), floatPredicates[op.Imm])
+		if g.avx512() {
+			g.vector(vpmovm2q, dst, 0, k1.op())
+		} else {
+			g.move(dst, t0.op())
+		}
+	default:
+		g.convert(op, dst, in(a))
+	}
+}
+
+func (g *generator) doubleFMA(op *vec.Op, dst, x, y, z reg) {
+	g.move(dst, z.op())
+	g.rounded(op, vfmadd231ps.double(), dst, x, y.op())
+	g.conditionOf(vcmpps.double(), dst, dst.op(), unordered)
+	if g.avx512() {
+		g.vex(kortestw, 0, k1, 0, k1.op())
+	} else {
+		g.conditionTo(rax)
+		g.scalar(test32, rax, rax.op())
+	}
+	done := new(label)
+	g.seldom(nonZero, done, func() {
+		// A card prefers the NaN of y, then z, then x. Adding a NaN to itself quiets it.
+		for _, in := range []reg{x, z, y} {
+			g.vector(vaddps.double(), t1, in, in.op())
+			g.conditionOf(vcmpps.double(), in, in.op(), unordered)
+			g.blend(dst, dst, t1.op(), 1)
+		}
+	})
+	g.bind(done)
+}
+
+// convert changes a lane's width. The host packs the narrow side, so it is spread or gathered too.
+func (g *generator) convert(op *vec.Op, dst, x reg) {
+	switch op.Kind {
+	case vec.HalfToFloat:
+		if g.avx512() {
+			g.vector(vpmovdw, x, 0, t1.op())
+		} else {
+			g.vector(vpand, t1, x, g.splat(0xffff))
+			g.vector(vpackusdw, t1, t1, t1.op())
+			g.vector(vpermq, t1, 0, t1.op(), 0b1000)
+		}
+		g.vector(vcvtph2ps, dst, 0, t1.op())
+	case vec.FloatToHalf:
+		g.vector(vcvtps2ph, x, 0, t1.op(), byte(op.Imm))
+		g.vector(vpmovzxwd, dst, 0, t1.op())
+	case vec.FloatToDouble, vec.IntToDouble:
+		widen := vcvtps2pd
+		if op.Kind == vec.IntToDouble {
+			widen = vcvtdq2pd
+		}
+		g.move(t1, g.pattern(func(i int) uint32 { return uint32(2 * i) }))
+		g.vector(vpermd, t1, t1, x.op())
+		g.vector(widen, dst, 0, t1.op())
+	case vec.DoubleToFloat, vec.DoubleToInt:
+		narrow := vcvtps2pd.double()
+		if op.Kind == vec.DoubleToInt {
+			narrow = vcvttpd2dq
+		}
+		g.rounded(op, narrow, t1, 0, x.op())
+		g.vector(vpmovzxdq, dst, 0, t1.op())
+	default:
+		panic("jit: a primitive with no machine code")
+	}
+}
+
+func (g *generator) shuffle(id vec.ID, op *vec.Op) {
+	x, lanes := op.Args[0], op.Args[1]
+	if g.avx512() {
+		for piece := range g.piecesOf(id) {
+			low, high := g.register(x, 0), g.register(x, 1)
+			g.peek(lanes, piece)
+			dst := g.claim(id, piece)
+			g.move(dst, g.peek(lanes, piece))
+			g.vector(vpermi2d, dst, low, high.op())
+			g.unpin()
+		}
+		return
+	}
+	row, borrowed := g.row(x)
+	for piece := range g.piecesOf(id) {
+		index := g.register(lanes, piece)
+		for from, t := range []reg{t1, t2, t3, t4} {
+			g.vector(vpermd, t, index, g.piece(row, from))
+		}
+		g.conditionOfBit(index, 3)
+		g.blend(t1, t1, t2.op(), 0)
+		g.blend(t3, t3, t4.op(), 0)
+		g.conditionOfBit(index, 4)
+		g.blend(g.claim(id, piece), t1, t3.op(), 0)
+		g.unpin()
+	}
+	if borrowed {
+		g.slots.Give(uint32(row.disp))
+	}
+}

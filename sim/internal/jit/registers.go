@@ -1,0 +1,81 @@
+package jit
+
+import (
+	"unsafe"
+
+	"github.com/doorbell/doorbell/sim/internal/vec"
+)
+
+// reg is a general, vector or mask register; the instruction says which.
+type reg uint8
+
+const (
+	rax reg = iota
+	rcx
+	rdx
+	rbx
+	_ // rsp and rbp are Go's
+	_
+	rsi
+	rdi
+	r8
+	_
+	_
+	_
+	r12
+	r13
+	r14
+	r15
+)
+
+// What the general registers hold throughout. The others are free within one operation.
+const (
+	frameReg     = rbx
+	constantsReg = r12
+	scratchReg   = r13
+	machineReg   = r15
+)
+
+// Vector registers that are free within one operation; the rest hold values.
+const (
+	t0 reg = iota
+	t1
+	t2
+	t3
+	t4
+	t5
+	firstValueReg
+)
+
+// Mask registers. None holds a value between operations.
+const (
+	k1 reg = 1 + iota
+	k2
+)
+
+func machineField(offset uintptr) operand { return at(machineReg, int32(offset)) }
+
+var (
+	layout *vec.Machine
+
+	framesField  = machineField(unsafe.Offsetof(layout.Frames))
+	strideField  = machineField(unsafe.Offsetof(layout.Stride))
+	heldField    = machineField(unsafe.Offsetof(layout.Held))
+	failedField  = machineField(unsafe.Offsetof(layout.Failed))
+	resumeField  = machineField(unsafe.Offsetof(layout.Resume))
+	pendingField = machineField(unsafe.Offsetof(layout.Pending))
+	calloutField = machineField(unsafe.Offsetof(layout.Callout))
+	lanesField   = machineField(unsafe.Offsetof(layout.Call) + unsafe.Offsetof(layout.Call.Lanes))
+	wordsField   = machineField(unsafe.Offsetof(layout.Words))
+	windowsField = machineField(unsafe.Offsetof(layout.Windows))
+
+	activeWord  = at(frameReg, int32(vec.ActiveSlot))
+	outcomeWord = at(frameReg, int32(vec.OutcomeSlot))
+)
+
+const (
+	windowBytes = int32(unsafe.Sizeof(vec.Window{}))
+	windowBase  = int32(unsafe.Offsetof(vec.Window{}.Base))
+	windowSize  = int32(unsafe.Offsetof(vec.Window{}.Size))
+	windowHost  = int32(unsafe.Offsetof(vec.Window{}.Host))
+)

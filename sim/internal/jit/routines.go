@@ -1,0 +1,47 @@
+package jit
+
+import "github.com/doorbell/doorbell/sim/internal/vec"
+
+// A routine is code that programs share.
+type routine struct {
+	kind routineKind
+	// The rest describe an access, as [vec.Access] does.
+	size         int
+	wide, signed bool
+}
+
+type routineKind uint8
+
+const (
+	// leaveRoutine returns to Go for the call ecx, with the lanes eax, to go on at rdx.
+	leaveRoutine routineKind = iota
+	// saveRoutine and restoreRoutine keep the value registers past the last scratch row.
+	saveRoutine
+	restoreRoutine
+	loadRoutine
+	storeRoutine
+)
+
+func (r routine) assemble(level Level) *assembler {
+	a := &assembler{level: level}
+	switch r.kind {
+	case leaveRoutine:
+		a.scalar(store32, rax, lanesField)
+		a.scalar(store32, rcx, calloutField)
+		a.scalar(store64, rdx, resumeField)
+		a.ret()
+	case saveRoutine, restoreRoutine:
+		op := vstore
+		if r.kind == restoreRoutine {
+			op = vload
+		}
+		for v := firstValueReg; v < 8<<level; v++ {
+			a.vector(op, v, 0, a.piece(at(scratchReg, vec.MaxOps*vec.RowBytes), int(v)))
+		}
+		a.ret()
+	default:
+		accessor{a, r}.assemble()
+	}
+	a.finish()
+	return a
+}

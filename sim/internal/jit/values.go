@@ -1,0 +1,232 @@
+package jit
+
+import (
+	"github.com/doorbell/doorbell/sim/internal/vec"
+)
+
+const maxPieces = 4
+
+// value is where one operation's result is. A uniform value has only piece 0.
+type value struct {
+	regs [maxPieces]reg // zero where the piece is in none
+	home operand
+	// stored has a bit for each piece that home holds.
+	stored uint8
+	// owned says that home is a scratch row, to be given back.
+	owned bool
+	// uses are the operations still to read it, in order.
+	uses []vec.ID
+}
+
+// holder is the piece that a register holds.
+type holder struct {
+	id    vec.ID
+	piece int
+}
+
+// allocator keeps values in vector registers, and spills the one that is needed last.
+type allocator struct {
+	assembler
+	ops     []vec.Op
+	values  []value
+	holders []holder
+	pinned  uint32
+	slots   vec.Slots
+	// inFrame lists the values whose home is each slot, which a write must move.
+	inFrame map[int32][]vec.ID
+}
+
+func newAllocator(level Level, p *vec.Program) allocator {
+	a := allocator{
+		assembler: assembler{level: level, code: make([]byte, 0, 32*len(p.Ops))},
+		ops:       p.Ops, values: make([]value, len(p.Ops)), holders: make([]holder, 8<<level),
+		inFrame: map[int32][]vec.ID{},
+	}
+	counts, total := make([]int, len(p.Ops)), 0
+	for i := range p.Ops {
+		p.Inputs(&p.Ops[i], func(in vec.ID) { counts[in]++; total++ })
+	}
+	all := make([]vec.ID, total)
+	for i, n := range counts {
+		a.values[i].uses, all = all[:0:n], all[n:]
+	}
+	for i := range p.Ops {
+		p.Inputs(&p.Ops[i], func(in vec.ID) { a.values[in].uses = append(a.values[in].uses, vec.ID(i)) })
+	}
+	return a
+}
+
+// piecesOf is how many pieces a value has.
+func (a *allocator) piecesOf(id vec.ID) int {
+	if a.ops[id].Uniform {
+		return 1
+	}
+	return a.pieces()
+}
+
+// settle gives a value a home that holds all of it.
+func (a *allocator) settle(id vec.ID, home operand) {
+	v := &a.values[id]
+	a.disown(v)
+	v.home, v.stored = home, 1<<maxPieces-1
+	if home.kind == based && home.reg == frameReg {
+		a.inFrame[home.disp] = append(a.inFrame[home.disp], id)
+	}
+}
+
+// own gives a value a scratch row, and returns it.
+func (a *allocator) own(id vec.ID) operand {
+	v := &a.values[id]
+	if !v.owned {
+		v.home, v.owned, v.stored = at(scratchReg, int32(a.slots.Take())), true, 0
+	}
+	return v.home
+}
+
+// result is a scratch row that the caller fills with the whole value.
+func (a *allocator) result(id vec.ID) operand {
+	home := a.own(id)
+	a.values[id].stored = 1<<maxPieces - 1
+	return home
+}
+
+func (a *allocator) disown(v *value) {
+	if v.owned {
+		a.slots.Give(uint32(v.home.disp))
+		v.owned = false
+	}
+}
+
+// claim finds a register for a piece, and pins it until the next unpin.
+func (a *allocator) claim(id vec.ID, piece int) reg {
+	var best reg
+	furthest := vec.ID(-1)
+	for r := firstValueReg; int(r) < len(a.holders); r++ {
+		h := a.holders[r]
+		if h.id == 0 {
+			best = r
+			break
+		}
+		if a.pinned>>r&1 != 0 {
+			continue
+		}
+		v := &a.values[h.id]
+		// A piece that memory also holds costs nothing to drop.
+		const freeToDrop = 16
+		if next := v.uses[0] + vec.ID(v.stored>>h.piece&1)*freeToDrop; next > furthest {
+			best, furthest = r, next
+		}
+	}
+	a.evict(best)
+	a.holders[best], a.values[id].regs[piece] = holder{id, piece}, best
+	a.pinned |= 1 << best
+	return best
+}
+
+func (a *allocator) unpin() { a.pinned = 0 }
+
+func (a *allocator) evict(r reg) {
+	if h := a.holders[r]; h.id != 0 {
+		a.spill(h.id, h.piece)
+		a.drop(h.id, h.piece)
+	}
+}
+
+func (a *allocator) evictAll() {
+	for r := range a.holders {
+		a.evict(reg(r))
+	}
+}
+
+func (a *allocator) spill(id vec.ID, piece int) {
+	if v := &a.values[id]; v.stored>>piece&1 == 0 {
+		a.store(a.piece(a.own(id), piece), v.regs[piece])
+		v.stored |= 1 << piece
+	}
+}
+
+func (a *allocator) drop(id vec.ID, piece int) {
+	v := &a.values[id]
+	a.holders[v.regs[piece]], v.regs[piece] = holder{}, 0
+}
+
+// peek is where a piece is now. It may be a word to broadcast.
+func (a *allocator) peek(id vec.ID, piece int) operand {
+	v := &a.values[id]
+	piece %= a.piecesOf(id)
+	if r := v.regs[piece]; r != 0 {
+		a.pinned |= 1 << r
+		return r.op()
+	}
+	return a.piece(v.home, piece)
+}
+
+// register brings a piece into one.
+func (a *allocator) register(id vec.ID, piece int) reg {
+	o := a.peek(id, piece)
+	if o.kind == direct {
+		return o.reg
+	}
+	r := a.claim(id, piece%a.piecesOf(id))
+	a.move(r, o)
+	return r
+}
+
+// source is a piece as the last operand of op, which may be in memory.
+func (a *allocator) source(op vectorOp, id vec.ID, piece int) operand {
+	if o := a.peek(id, piece); !o.broadcast || a.avx512() && op.w == 0 {
+		return o
+	}
+	return a.register(id, piece).op()
+}
+
+// row puts all of a value in the frame or in scratch. If borrowed, the caller gives the row back.
+func (a *allocator) row(id vec.ID) (row operand, borrowed bool) {
+	v := &a.values[id]
+	if !a.ops[id].Uniform && v.home.kind != pooled {
+		for piece := range a.pieces() {
+			a.spill(id, piece)
+		}
+		return v.home, false
+	}
+	row = at(scratchReg, int32(a.slots.Take()))
+	for piece := range a.pieces() {
+		a.store(a.piece(row, piece), a.register(id, piece))
+		a.unpin()
+	}
+	return row, true
+}
+
+// vacate moves the values that live in a slot of the frame, before it is written.
+func (a *allocator) vacate(slot int32) {
+	for _, id := range a.inFrame[slot] {
+		v := &a.values[id]
+		home := v.home
+		if len(v.uses) == 0 || home.reg != frameReg || home.disp != slot {
+			continue
+		}
+		if a.ops[id].Kind.IsMask() {
+			a.scalar(load32, rax, home)
+			a.scalar(store32, rax, a.result(id))
+			continue
+		}
+		for piece := range a.piecesOf(id) {
+			a.register(id, piece)
+		}
+		v.home, v.stored = operand{}, 0
+		a.unpin()
+	}
+	delete(a.inFrame, slot)
+}
+
+// retire notes that the operation has read a value, and frees it after its last reader.
+func (a *allocator) retire(id vec.ID) {
+	v := &a.values[id]
+	if v.uses = v.uses[1:]; len(v.uses) > 0 {
+		return
+	}
+	for piece := range maxPieces {
+		a.drop(id, piece)
+	}
+	a.disown(v)
+}
