@@ -1,0 +1,100 @@
+package kernels
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/plan"
+)
+
+var modules struct {
+	sync.Mutex
+	byName map[string]*plan.Module
+}
+
+// Module returns the parsed form of [Fatbin](name), which all callers share.
+func Module(name string) (*plan.Module, error) {
+	modules.Lock()
+	defer modules.Unlock()
+	if m := modules.byName[name]; m != nil {
+		return m, nil
+	}
+	code, err := Fatbin(name)
+	if err != nil {
+		return nil, err
+	}
+	m, err := plan.ParseModule(name+".fatbin", code)
+	if err != nil {
+		return nil, err
+	}
+	if modules.byName == nil {
+		modules.byName = map[string]*plan.Module{}
+	}
+	modules.byName[name] = m
+	return m, nil
+}
+
+// Loaded is a job compiled for one device.
+type Loaded struct {
+	*plan.Plan
+	job     *Job
+	buffers map[*Buffer]plan.Buffer
+}
+
+// Load compiles the job's plan and writes its inputs.
+func (j *Job) Load(ctx context.Context, dev hw.Device, opts plan.Options) (*Loaded, error) {
+	m, err := Module(j.Module)
+	if err != nil {
+		return nil, err
+	}
+	b := plan.New(m)
+	l := &Loaded{job: j, buffers: map[*Buffer]plan.Buffer{}}
+	for _, buf := range j.Buffers {
+		l.buffers[buf] = b.Buffer(buf.Name, uint64(buf.Size))
+	}
+	for _, launch := range j.Launches {
+		b.Launch(launch.Kernel, launch.Shape, each(launch.Args, l.arg)...)
+	}
+	if l.Plan, err = b.Compile(ctx, dev, opts); err != nil {
+		return nil, err
+	}
+	if err := l.Reset(ctx); err != nil {
+		return nil, errors.Join(err, l.Close())
+	}
+	return l, nil
+}
+
+func (l *Loaded) arg(a Arg) plan.Arg {
+	if a.Buffer != nil {
+		return l.buffers[a.Buffer].Arg()
+	}
+	return plan.Bytes(a.Bytes)
+}
+
+// Reset writes the inputs again, since a run may change them.
+func (l *Loaded) Reset(ctx context.Context) error {
+	for _, buf := range l.job.Buffers {
+		if buf.Data == nil {
+			continue
+		}
+		if err := l.Write(ctx, l.buffers[buf], buf.Data); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Check holds every buffer against the reference, after one run from the inputs.
+func (l *Loaded) Check(ctx context.Context) error {
+	var errs []error
+	for _, buf := range l.job.Buffers {
+		got := make([]byte, buf.Size)
+		if err := l.Read(ctx, l.buffers[buf], got); err != nil {
+			return err
+		}
+		errs = append(errs, buf.Check(got))
+	}
+	return errors.Join(errs...)
+}
