@@ -1,0 +1,207 @@
+package bench
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/doorbell/doorbell/conformance/kernels"
+)
+
+// A Report is everything that one run measured.
+type Report struct {
+	OS      string   `json:"os"`
+	Arch    string   `json:"arch"`
+	Cores   int      `json:"cores"`
+	Results []Result `json:"results"`
+	Means   []Mean   `json:"means,omitempty"`
+	Notes   []string `json:"notes,omitempty"`
+}
+
+// A Result is one benchmark on one backend or baseline. Times are nanoseconds of host time.
+type Result struct {
+	Benchmark string    `json:"benchmark"`
+	Backend   string    `json:"backend"`
+	Error     string    `json:"error,omitempty"`
+	NS        float64   `json:"ns,omitempty"` // the median of Samples
+	Samples   []float64 `json:"samples_ns,omitempty"`
+	FirstNS   float64   `json:"first_ns,omitempty"` // the first run, in which nothing is warm
+	// GPUNS is the kernels' own time: measured on a card, predicted in timed mode.
+	GPUNS            float64 `json:"gpu_ns,omitempty"`
+	WarpInstructions uint64  `json:"warp_instructions,omitempty"`
+	Bytes            int     `json:"bytes,omitempty"`
+	TimesC           float64 `json:"times_c,omitempty"` // NS over the plain C loop's
+	Speedup          float64 `json:"speedup,omitempty"` // over one worker
+
+	group kernels.Group
+}
+
+// A Mean is the geometric mean of a backend's TimesC over a group's large sizes.
+type Mean struct {
+	Group   kernels.Group `json:"group"`
+	Backend string        `json:"backend"`
+	Kernels int           `json:"kernels"`
+	TimesC  float64       `json:"times_c"`
+}
+
+func (r *Report) find(benchmark, backend string) (Result, bool) {
+	i := slices.IndexFunc(r.Results, func(res Result) bool { return res.Benchmark == benchmark && res.Backend == backend })
+	if i < 0 {
+		return Result{}, false
+	}
+	return r.Results[i], true
+}
+
+// compare fills in the ratios and their means.
+func (r *Report) compare() {
+	for i := range r.Results {
+		res := &r.Results[i]
+		if res.NS == 0 || res.Backend == cLoop {
+			continue
+		}
+		if loop, _ := r.find(res.Benchmark, cLoop); loop.NS > 0 {
+			res.TimesC = res.NS / loop.NS
+		}
+		if stem, ok := strings.CutSuffix(res.Benchmark, "workers=2"); ok {
+			one, _ := r.find(stem+"workers=1", res.Backend)
+			res.Speedup = one.NS / res.NS
+		}
+	}
+	for _, group := range []kernels.Group{kernels.Peer, kernels.Application} {
+		for _, backend := range r.distinct(func(res Result) string { return res.Backend }) {
+			count, logs := 0, 0.0
+			for _, res := range r.Results {
+				if res.group == group && res.Backend == backend && res.TimesC > 0 {
+					count, logs = count+1, logs+math.Log(res.TimesC)
+				}
+			}
+			if count > 0 {
+				r.Means = append(r.Means, Mean{group, backend, count, math.Exp(logs / float64(count))})
+			}
+		}
+	}
+}
+
+func (r *Report) distinct(key func(Result) string) (keys []string) {
+	for _, res := range r.Results {
+		if !slices.Contains(keys, key(res)) {
+			keys = append(keys, key(res))
+		}
+	}
+	return keys
+}
+
+// A column is one figure of a result; it is left out where no result has it.
+type column struct {
+	title string
+	cell  func(Result) string
+}
+
+var columns = []column{
+	{"first", func(r Result) string {
+		return unlessZero(r.FirstNS*float64(min(r.WarpInstructions, 1)), duration(r.FirstNS))
+	}},
+	{"GPU time", func(r Result) string { return unlessZero(r.GPUNS, duration(r.GPUNS)) }},
+	{"rate", func(r Result) string {
+		return unlessZero(float64(r.Bytes), figure(float64(r.Bytes)/r.NS)+" GB/s") +
+			unlessZero(float64(r.WarpInstructions), figure(1e3*float64(r.WarpInstructions)/r.NS)+" Mwi/s")
+	}},
+	{"x C", func(r Result) string { return unlessZero(r.TimesC, figure(r.TimesC)) }},
+	{"speedup", func(r Result) string { return unlessZero(r.Speedup, figure(r.Speedup)) }},
+}
+
+func timeCell(r Result) string {
+	if r.Error != "" {
+		return "FAILED"
+	}
+	return unlessZero(r.NS, duration(r.NS))
+}
+
+func unlessZero(v float64, text string) string {
+	if v == 0 {
+		return ""
+	}
+	return text
+}
+
+// figure prints three significant digits, and all of a larger whole number.
+func figure(v float64) string {
+	if v >= 100 {
+		return fmt.Sprintf("%.0f", v)
+	}
+	return fmt.Sprintf("%#.3g", v)
+}
+
+func duration(ns float64) string {
+	for _, unit := range []string{"ns", "µs", "ms"} {
+		if ns < 1000 {
+			return figure(ns) + " " + unit
+		}
+		ns /= 1000
+	}
+	return figure(ns) + " s"
+}
+
+// WriteTable prints a line for each benchmark, with the backends side by side.
+func (r *Report) WriteTable(w io.Writer) error {
+	names := r.distinct(func(res Result) string { return res.Benchmark })
+	width := len("benchmark")
+	for _, name := range names {
+		width = max(width, len(name))
+	}
+	lines := append([]string{"benchmark"}, names...)
+	for i, line := range lines {
+		lines[i] = fmt.Sprintf("%-*s\t", width, line)
+	}
+	for _, backend := range r.distinct(func(res Result) string { return res.Backend }) {
+		for _, c := range append([]column{{backend, timeCell}}, columns...) {
+			cells := []string{c.title}
+			for _, name := range names {
+				res, _ := r.find(name, backend)
+				cells = append(cells, c.cell(res))
+			}
+			if strings.Join(cells[1:], "") == "" {
+				continue
+			}
+			for i, cell := range cells {
+				lines[i] += "  " + cell + "\t"
+			}
+		}
+	}
+	table := tabwriter.NewWriter(w, 0, 0, 0, ' ', tabwriter.AlignRight)
+	fmt.Fprintln(table, strings.Join(lines, "\n"))
+	if len(r.Means) > 0 {
+		fmt.Fprintln(table, "\ngeometric mean of the time over the plain C loop's, at the large sizes:")
+	}
+	for _, m := range r.Means {
+		fmt.Fprintf(table, "  %s on %d %s workloads: %s\n", m.Backend, m.Kernels, m.Group, figure(m.TimesC))
+	}
+	for _, note := range r.Notes {
+		fmt.Fprintln(table, note)
+	}
+	return table.Flush()
+}
+
+// WriteBenchstat prints every sample in Go's benchmark format. `benchstat -col /backend` compares the backends.
+func (r *Report) WriteBenchstat(w io.Writer) error {
+	out := bufio.NewWriter(w)
+	fmt.Fprintf(out, "goos: %s\ngoarch: %s\npkg: doorbell\n", r.OS, r.Arch)
+	for _, res := range r.Results {
+		backend := strings.NewReplacer("/", ",", " ", "_").Replace(res.Backend)
+		for _, ns := range res.Samples {
+			fmt.Fprintf(out, "Benchmark%s%s/backend=%s 1 %.1f ns/op", strings.ToUpper(res.Benchmark[:1]), res.Benchmark[1:], backend, ns)
+			if res.WarpInstructions > 0 {
+				fmt.Fprintf(out, " %.0f warp-instructions/s", 1e9*float64(res.WarpInstructions)/ns)
+			}
+			if res.Bytes > 0 {
+				fmt.Fprintf(out, " %.1f MB/s", 1e3*float64(res.Bytes)/ns)
+			}
+			fmt.Fprintln(out)
+		}
+	}
+	return out.Flush()
+}

@@ -1,0 +1,91 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/doorbell/doorbell"
+	"github.com/doorbell/doorbell/bench"
+)
+
+func init() { register(newBenchCommand) }
+
+func newBenchCommand() *cobra.Command {
+	var (
+		opts                    bench.Options
+		devices, modes          []string
+		filter                  string
+		workers                 int
+		asJSON, benchstat, list bool
+	)
+	cmd := &cobra.Command{
+		Use:   "bench",
+		Short: "Time the same work on each device and mode, beside native code",
+		Example: `  doorbell bench
+  doorbell bench --filter 'kernel/(saxpy|sgemm)/' --mode fast --mode checked
+  doorbell bench --device nv --device sim:rtx3090 --mode timed --benchstat --samples 10`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if opts.Filter, err = regexp.Compile(filter); err != nil {
+				return fmt.Errorf("--filter: %w", err)
+			}
+			if opts.Samples < 1 || opts.SampleTime < 0 {
+				return errors.New("--samples must be at least 1, and --time must not be negative")
+			}
+			out := cmd.OutOrStdout()
+			if list {
+				for _, name := range bench.Names(opts.Filter) {
+					fmt.Fprintln(out, name)
+				}
+				return nil
+			}
+			for _, device := range devices {
+				for _, mode := range modes {
+					opts.Targets = append(opts.Targets, bench.Target{Device: device, Config: doorbell.Config{Mode: mode, Workers: workers}})
+				}
+			}
+			status := statusLine(cmd.ErrOrStderr())
+			opts.Progress = status
+			report, failures := bench.Run(cmd.Context(), opts)
+			status("")
+			switch {
+			case report == nil:
+			case asJSON:
+				err = writeJSON(out, report)
+			case benchstat:
+				err = report.WriteBenchstat(out)
+			default:
+				err = report.WriteTable(out)
+			}
+			return errors.Join(failures, err)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringArrayVar(&devices, "device", []string{cmp.Or(os.Getenv(doorbell.DeviceEnv), "sim")}, "a device to measure; repeat it for more")
+	flags.StringSliceVar(&modes, "mode", []string{cmp.Or(os.Getenv(doorbell.ModeEnv), "fast")}, "a simulator mode to measure; repeat it for more")
+	flags.IntVar(&workers, "workers", 1, "most host threads for the simulator; the baselines use one")
+	flags.StringVar(&filter, "filter", "", "run only the benchmarks whose names match this regular expression")
+	flags.IntVar(&opts.Samples, "samples", 3, "how many times to measure each benchmark")
+	flags.DurationVar(&opts.SampleTime, "time", 50*time.Millisecond, "how long to repeat runs for one sample")
+	flags.BoolVar(&opts.Baselines, "baselines", true, "also time the plain C loops, PoCL, Oclgrind and libcuda, where installed")
+	flags.BoolVar(&asJSON, "json", false, "print JSON")
+	flags.BoolVar(&benchstat, "benchstat", false, "print Go's benchmark format, for benchstat")
+	flags.BoolVar(&list, "list", false, "print the benchmarks' names and run nothing")
+	cmd.MarkFlagsMutuallyExclusive("json", "benchstat", "list")
+	return cmd
+}
+
+// statusLine returns a function that replaces one line of a terminal, and does nothing elsewhere.
+func statusLine(w io.Writer) func(string) {
+	if !isTerminal(w) {
+		return func(string) {}
+	}
+	return func(text string) { fmt.Fprintf(w, "\r\x1b[K%s", text) }
+}
