@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math/bits"
+	"sync"
 	"unsafe"
 
 	"github.com/doorbell/doorbell/sim/internal/vec"
@@ -47,6 +48,21 @@ func (c *Compiler) Compile(p *vec.Program, whole bool) vec.Code {
 		return vec.Portable(p)
 	}
 	return &native{entry: entry, calls: g.calls}
+}
+
+var lasting struct {
+	sync.Mutex
+	*Compiler
+}
+
+// Lasting prepares a program for whole warps that is never freed. Any goroutine may call it.
+func Lasting(p *vec.Program) vec.Code {
+	lasting.Lock()
+	defer lasting.Unlock()
+	if lasting.Compiler == nil {
+		lasting.Compiler = New(Best())
+	}
+	return lasting.Compile(p, true)
 }
 
 // Bytes is the size of the code so far.

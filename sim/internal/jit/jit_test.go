@@ -86,7 +86,7 @@ func randomProgram(r *rand.Rand, whole bool) *vec.Program {
 		b.Add, b.Sub, b.Mul, b.And, b.Or, b.Xor, b.AndNot, b.Shl, b.Shr, b.Sar,
 		b.MinS, b.MaxS, b.MinU, b.MaxU, b.PickBytes, b.FDiv,
 	}
-	one := []func(vec.V) vec.V{b.Abs, b.FSqrt, b.FloatToInt, b.HalfToFloat, b.Canon, b.FNeg, b.HighestBit}
+	one := []func(vec.V) vec.V{b.Abs, b.FSqrt, b.FloatToInt, b.HalfToFloat, b.Canon, b.Flush, b.FNeg, b.HighestBit}
 	sum := func(c *vec.Call) error {
 		for l := range vec.EachLane(c.Lanes) {
 			c.Out(0)[l], c.Out(1)[l] = c.In(0)[l]+c.In(1)[l], c.Lanes+uint32(c.Warp)
@@ -100,6 +100,7 @@ func randomProgram(r *rand.Rand, whole bool) *vec.Program {
 		func() vec.V { return b.Select(m(), v(), v()) },
 		func() vec.V { return b.Shuffle(b.WholeRow(rowSlot()), v()) },
 		func() vec.V { return b.Shuffle(b.Lane(), v()) },
+		func() vec.V { return b.Shuffle(b.WholeRow(rowSlot()), b.Table(&randomFrames(r, false)[1])) },
 		func() vec.V { return b.Ballot(m()) },
 		func() vec.V { return b.FAdd(v(), v(), round()) },
 		func() vec.V { return b.FMul(v(), v(), round()) },

@@ -156,6 +156,12 @@ func (g *generator) computePiece(id vec.ID, op *vec.Op, piece int) {
 		x := in(a)
 		g.conditionOf(vcmpps, x, x.op(), unordered)
 		g.blend(dst, x, g.splat(fp.NaN32), 0)
+	case vec.Flush:
+		x := in(a)
+		g.vector(vpand, t1, x, g.splat(vec.ExponentBits))
+		g.conditionOf(vpcmpeqd, t1, g.splat(0))
+		g.vector(vpand, t1, x, g.splat(1<<31))
+		g.blend(dst, x, t1.op(), 0)
 	case vec.FWhole:
 		g.vector(vroundps, dst, 0, in(a).op(), byte(op.Imm)|noInexact)
 	case vec.DWhole:
@@ -251,6 +257,11 @@ func (g *generator) shuffle(id vec.ID, op *vec.Op) {
 	row, borrowed := g.row(x)
 	for piece := range g.piecesOf(id) {
 		index := g.register(lanes, piece)
+		if table := &g.ops[lanes]; table.Kind == vec.Table {
+			g.shuffleKnown(g.claim(id, piece), index, row, g.prog.Tables[table.Imm][8*piece:][:8])
+			g.unpin()
+			continue
+		}
 		for from, t := range []reg{t1, t2, t3, t4} {
 			g.vector(vpermd, t, index, g.piece(row, from))
 		}
@@ -263,5 +274,23 @@ func (g *generator) shuffle(id vec.ID, op *vec.Op) {
 	}
 	if borrowed {
 		g.slots.Give(uint32(row.disp))
+	}
+}
+
+// shuffleKnown reads only the pieces of the row that the lanes name.
+func (g *generator) shuffleKnown(dst, index reg, row operand, lanes []uint32) {
+	var takers [maxPieces]byte
+	for i, lane := range lanes {
+		takers[lane%vec.Lanes/8] |= 1 << i
+	}
+	into := dst
+	for from, mask := range takers {
+		if mask == 0 {
+			continue
+		}
+		if g.vector(vpermd, into, index, g.piece(row, from)); into != dst {
+			g.vector(vpblendd, dst, dst, t1.op(), mask)
+		}
+		into = t1
 	}
 }

@@ -6,6 +6,9 @@ import "github.com/doorbell/doorbell/sim/internal/fp"
 
 const signBit = 1 << 31
 
+// ExponentBits is the exponent of a 32-bit float.
+const ExponentBits = 0x7f800000
+
 // bare is x, except that a NaN may be any NaN. Chains of arithmetic thus pay
 // for the canonical NaN once, at their end.
 func (b *Builder) bare(x V) V {
@@ -31,6 +34,23 @@ func (b *Builder) float(kind Kind, r fp.Round, in ...V) V {
 
 // Canon is 0x7fffffff for a NaN, else x.
 func (b *Builder) Canon(x V) V { return V{b.pure(Canon, 0, b.bare(x).id)} }
+
+// Flush turns a denormal into a zero of the same sign.
+func (b *Builder) Flush(x V) V {
+	op := *b.op(x.id)
+	inner, other := V{op.Args[0]}, V{op.Args[1]}
+	switch {
+	case op.Kind == Flush, op.Kind == IntToFloat:
+		return x
+	case op.Kind == Canon:
+		return b.Canon(b.Flush(inner))
+	case op.Kind == Xor && b.is(other, signBit):
+		return b.FNeg(b.Flush(inner))
+	case op.Kind == And && b.is(other, signBit-1):
+		return b.FAbs(b.Flush(inner))
+	}
+	return V{b.pure(Flush, 0, x.id)}
+}
 
 // FNeg flips the sign bit.
 func (b *Builder) FNeg(x V) V { return b.Xor(x, b.Const(signBit)) }

@@ -55,7 +55,7 @@ const (
 	// MaxOps bounds a program, and so the scratch rows that it can need.
 	MaxOps       = 4096
 	MachineWords = 32
-	WindowCount  = 128
+	WindowCount  = 1024
 )
 
 // A Machine is one host thread's place to run programs.

@@ -106,6 +106,7 @@ const (
 	FSqrt
 	FWhole
 	Canon // 0x7fffffff for a NaN, else A
+	Flush // a zero of the same sign for a denormal, else A
 	IntToFloat
 	FloatToInt
 	HalfToFloat

@@ -105,8 +105,16 @@ var primitives = [Kinds]PrimitiveFunc{
 	},
 	Canon: func(d, a, _, _ *Row, _ uint32) {
 		each(d, a, a, func(x, _ uint32) uint32 {
-			if x&^signBit > 0x7f800000 {
+			if x&^signBit > ExponentBits {
 				return fp.NaN32
+			}
+			return x
+		})
+	},
+	Flush: func(d, a, _, _ *Row, _ uint32) {
+		each(d, a, a, func(x, _ uint32) uint32 {
+			if x&ExponentBits == 0 {
+				return x & signBit
 			}
 			return x
 		})

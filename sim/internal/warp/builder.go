@@ -25,14 +25,17 @@ type Builder struct {
 	Registers int
 
 	backend Backend
-	offset  int32
+	addr    hw.VA
 	err     error
 }
 
 // A Backend gives the Go side of what programs cannot do alone.
 type Backend interface {
-	// Access performs the access. Unless watched, machine code may do without it.
-	Access(a *Access) (f vec.Func, watched bool)
+	// Access performs an access that machine code does not, and chooses a global one's window.
+	Access(a *Access) vec.Func
+	// Watch is told of a load or store with good addresses before it takes effect, or is nil.
+	// Its inputs are the access's own, then for a store the old words, and last the [Pattern].
+	Watch(a *Access) vec.Func
 	// Signal handles the signal, or is nil if nothing need be done.
 	Signal(s Signal) vec.Func
 	// Clock gives two outputs: the low and high word of the SM's cycle count, or of the time in ns.
@@ -44,9 +47,9 @@ func NewBuilder(arch hw.Arch, whole bool, backend Backend) *Builder {
 	return &Builder{Builder: vec.NewBuilder(whole), Arch: arch, backend: backend}
 }
 
-// Begin starts the instruction that lies offset bytes from the kernel's entry.
-func (b *Builder) Begin(offset int32, in *sass.Inst) {
-	b.offset, b.Tag = offset, uint32(offset)
+// Begin starts the instruction at addr. Its calls are tagged with the low word of that.
+func (b *Builder) Begin(addr hw.VA, in *sass.Inst) {
+	b.addr, b.Tag = addr, uint32(addr)
 	b.Guard = b.Predicate(&in.Guard)
 }
 
@@ -65,9 +68,8 @@ func (b *Builder) unsupported(format string, n uint8) {
 
 // Address is the address that lies delta bytes after the current instruction's.
 func (b *Builder) Address(delta int64) (lo, hi vec.V) {
-	entry := b.Join(b.MachineWord(ProgramLoWord), b.MachineWord(ProgramHiWord))
-	addr := b.Add64(entry, b.Const64(uint64(int64(b.offset)+delta)))
-	return b.Lo(addr), b.Hi(addr)
+	addr := b.addr + hw.VA(delta)
+	return b.Const(uint32(addr)), b.Const(uint32(addr >> 32))
 }
 
 func (b *Builder) gprSlot(n uint8) vec.Slot {

@@ -20,10 +20,12 @@ const (
 	LiveSlot = LocalWindowSlot + 24
 	// IndexSlot has the warp's number in its block.
 	IndexSlot = LiveSlot + 4
-	// OperandSlot and the word after it carry a control instruction's operands to the scheduler.
-	OperandSlot = IndexSlot + 4
+	// OperandSlots are three words that carry a control instruction's operands to the scheduler.
+	OperandSlots = IndexSlot + 4
+	// ReducedSlot has the result of the last reducing barrier.
+	ReducedSlot = OperandSlots + 12
 
-	predSlots    = OperandSlot + 8
+	predSlots    = ReducedSlot + 4
 	barrierSlots = predSlots + 4*Predicates
 	// UniformSlots to UniformEnd are the uniform predicates and registers.
 	UniformSlots = barrierSlots + 4*Barriers
@@ -70,9 +72,6 @@ const (
 	LocalBaseHiWord
 	// LocalFloorWord is the lowest local address that a thread may use.
 	LocalFloorWord
-	// ProgramLoWord and ProgramHiWord are the address of the kernel's entry.
-	ProgramLoWord
-	ProgramHiWord
 )
 
 // The windows of a [vec.Machine]. Global accesses share the rest.

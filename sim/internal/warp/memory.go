@@ -3,6 +3,7 @@ package warp
 import (
 	"fmt"
 	"math/bits"
+	"slices"
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/sim/internal/vec"
@@ -80,6 +81,17 @@ type Access struct {
 	Operands int
 }
 
+// AddressWords counts the inputs that hold the address.
+func (a *Access) AddressWords() int {
+	if a.Wide {
+		return 2
+	}
+	return 1
+}
+
+// Words counts the words of one value.
+func (a *Access) Words() int { return words(a.Size) }
+
 // Load gives the words that each lane reads: one, two or four.
 func (b *Builder) Load(r Ref) []vec.V {
 	b.Polls = b.Polls || r.Scope != Weak
@@ -132,23 +144,68 @@ func (b *Builder) access(when vec.M, r Ref, a Access, operands []vec.V) []vec.V 
 		a.Window.Index = SharedWindow
 		return b.perform(when, a, append([]vec.V{r.Lo}, operands...)...)
 	}
-	// Each instruction mostly keeps to one buffer, so each remembers its own.
-	const windows = vec.WindowCount - FirstGlobalWindow
-	a.Wide, a.Window.Index = true, FirstGlobalWindow+uint16(b.Tag/16%windows)
+	a.Wide = true
 	return b.perform(when, a, append([]vec.V{r.Lo, r.Hi}, operands...)...)
 }
 
 func (b *Builder) perform(when vec.M, a Access, in ...vec.V) []vec.V {
-	f, watched := b.backend.Access(&a)
-	// Machine code moves a word at a time, which would tear a strong pair.
-	torn := a.Scope != Weak && a.Size > 4 && a.Space == Global
-	switch {
-	case !watched && !torn && a.Kind <= Store:
+	switch a.Kind {
+	case Atomic:
+		return b.Call(when, b.backend.Access(&a), words(a.Size), in...)
+	case Reduction:
+		return b.Call(when, b.backend.Access(&a), 0, in...)
+	}
+	watch, address := b.backend.Watch(&a), in[:a.AddressWords()]
+	if watch == nil {
+		return b.transfer(when, a, in)
+	}
+	// Reading first checks the addresses, and shows what a store will replace.
+	read := a
+	read.Store = false
+	old := b.transfer(when, read, address)
+	if a.Kind == Load {
+		b.Call(when, watch, 0, slices.Concat(in, []vec.V{b.pattern(when, a.Size, address)})...)
+		return old
+	}
+	b.Call(when, watch, 0, slices.Concat(in, old, []vec.V{b.pattern(when, a.Size, address)})...)
+	return b.transfer(when, a, in)
+}
+
+func (b *Builder) transfer(when vec.M, a Access, in []vec.V) []vec.V {
+	f := b.backend.Access(&a)
+	if a.Scope == Weak || a.Size <= 4 || a.Space != Global {
 		return b.Builder.Access(when, a.Access, f, in...)
-	case a.Kind == Store, a.Kind == Reduction:
+	}
+	// Machine code moves a word at a time, which would tear a strong pair.
+	if a.Store {
 		return b.Call(when, f, 0, in...)
 	}
 	return b.Call(when, f, words(a.Size), in...)
+}
+
+// Pattern says how the addresses of a warp's access lie.
+type Pattern uint32
+
+// The patterns. A single lane is Contiguous.
+const (
+	Scattered  Pattern = iota
+	Contiguous         // each lane's is that of the lane before plus the size, idle lanes counted
+	Broadcast          // all are the same
+)
+
+func (b *Builder) pattern(when vec.M, size uint8, address []vec.V) vec.V {
+	varies := func(v vec.V) vec.M { return b.MaskAnd(when, b.Compare(vec.Ne, v, b.First(when, v))) }
+	high := b.False()
+	if len(address) > 1 {
+		high = varies(address[1])
+	}
+	unless := func(bad vec.M, p Pattern, otherwise vec.V) vec.V {
+		return b.Select(b.Any(b.MaskOr(high, bad)), otherwise, b.Const(uint32(p)))
+	}
+	// Lanes that wrap the low word under one high word lie 4 GiB apart, so the top bit must agree too.
+	lane0 := b.Sub(address[0], b.Mul(b.Lane(), b.Const(uint32(size))))
+	apart := b.MaskOr(varies(lane0), varies(b.ShrBy(address[0], 31)))
+	return unless(apart, Contiguous, unless(varies(address[0]), Broadcast, b.Const(uint32(Scattered))))
 }
 
 // generic sends each lane to the space whose window holds its address, or else to global memory.
