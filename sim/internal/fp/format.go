@@ -58,7 +58,7 @@ func (f Format) Inf() uint64 {
 }
 
 // One is 1.0.
-func (f Format) One() uint64 { return uint64(f.bias()) << f.frac }
+func (f Format) One() uint64 { return uint64(f.Bias()) << f.frac }
 
 // IsNaN reports whether x is a NaN.
 func (f Format) IsNaN(x uint64) bool {
@@ -74,7 +74,14 @@ func (f Format) Flush(x uint64) uint64 {
 	return x
 }
 
-func (f Format) bias() int { return 1<<(f.exp-1) - 1 }
+// Cut is the format of a value's leading bits.
+func (f Format) Cut(bits uint) Format { return Format{exp: f.exp, frac: bits - 1 - f.exp} }
+
+// Frac is the number of fraction bits.
+func (f Format) Frac() uint { return f.frac }
+
+// Bias is the exponent field of 1.0.
+func (f Format) Bias() int { return 1<<(f.exp-1) - 1 }
 
 func (f Format) signBit(neg bool) uint64 {
 	if neg {
@@ -90,7 +97,7 @@ func (f Format) split(x uint64) (neg bool, exp int, sig uint64) {
 	if field != 0 {
 		sig |= 1 << f.frac
 	}
-	return x&f.Sign() != 0, max(field, 1) - f.bias() - int(f.frac), sig
+	return x&f.Sign() != 0, max(field, 1) - f.Bias() - int(f.frac), sig
 }
 
 // pack rounds ±sig × 2^exp. A caller that has dropped bits sets sig's lowest.
@@ -100,7 +107,7 @@ func (f Format) pack(neg bool, exp int, sig uint64, r Round) uint64 {
 	}
 	lead := bits.LeadingZeros64(sig)
 	sig <<= lead
-	field := exp + 63 - lead + f.bias()
+	field := exp + 63 - lead + f.Bias()
 	drop := 63 - f.frac
 	if field < 1 {
 		drop += uint(1 - field)

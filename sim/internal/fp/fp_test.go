@@ -24,7 +24,7 @@ func rounded(f Format, v *big.Float, r Round) uint64 {
 	neg, mag := v.Signbit(), new(big.Float).Abs(v)
 	at := func(code uint64) *big.Float {
 		if code == f.Inf() {
-			return new(big.Float).SetMantExp(exact(1), f.bias()+1)
+			return new(big.Float).SetMantExp(exact(1), f.Bias()+1)
 		}
 		return exact(f.Value(code))
 	}

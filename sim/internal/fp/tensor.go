@@ -2,23 +2,23 @@ package fp
 
 import "math"
 
-// A Tensor is one generation's tensor-core adder, for one input and one accumulator format.
+// A Tensor is one generation's tensor-core adder, for given input and accumulator formats.
 //
 // It sums K in chunks. The exact products and the accumulator are aligned to the
 // largest exponent among them, cut toward zero and added exactly, and the
 // result feeds the next chunk.
 type Tensor struct {
-	In, Acc Format
-	Chunk   int // products added at once
-	Kept    int // fraction bits that survive alignment
-	Floor   int // the least exponent that terms are aligned to
+	A, B, Acc Format
+	Chunk     int // products added at once
+	Kept      int // fraction bits that survive alignment
+	Floor     int // the least exponent that terms are aligned to
 	// Coarse cuts each chunk's sum to Kept fraction bits as well, as the FP8 adder does.
 	Coarse bool
 }
 
 // NewTensor describes the adder of a card of compute capability sm.
-func NewTensor(sm int, in, acc Format) Tensor {
-	t := Tensor{In: in, Acc: acc, Chunk: 8, Kept: 24, Floor: -132}
+func NewTensor(sm int, a, b, acc Format) Tensor {
+	t := Tensor{A: a, B: b, Acc: acc, Chunk: 8, Kept: 24, Floor: -132}
 	if acc == F16 {
 		t.Floor = -20
 	}
@@ -26,11 +26,11 @@ func NewTensor(sm int, in, acc Format) Tensor {
 		t.Chunk, t.Kept, t.Floor = 16, 25, t.Floor-1
 	}
 	switch {
-	case in == TF32:
+	case a == TF32:
 		t.Chunk /= 2
-	case in.Bits() == 8 && sm < 90:
+	case a.Bits() == 8 && sm < 90:
 		t.Chunk, t.Kept, t.Coarse = 16, 13, true
-	case in.Bits() == 8:
+	case a.Bits() == 8:
 		t.Chunk = 32
 	}
 	return t
@@ -53,8 +53,8 @@ func (t Tensor) chunk(a, b []uint32, c uint32) uint32 {
 		terms, top = append(terms, plain), max(top, t.Acc.exponent(c))
 	}
 	for i := range a {
-		if p := t.In.Value(uint64(a[i])) * t.In.Value(uint64(b[i])); p != 0 {
-			terms, top = append(terms, p), max(top, t.In.exponent(a[i])+t.In.exponent(b[i]))
+		if p := t.A.Value(uint64(a[i])) * t.B.Value(uint64(b[i])); p != 0 {
+			terms, top = append(terms, p), max(top, t.A.exponent(a[i])+t.B.exponent(b[i]))
 			plain += p
 		}
 	}

@@ -22,7 +22,7 @@ func TestTensorMatchesCards(t *testing.T) {
 			}
 			for row := range strings.Lines(string(text)) {
 				parts := strings.Split(row, "|")
-				got := NewTensor(sm, in, F32).Dot(words(t, parts[0], in), words(t, parts[1], in), words(t, parts[2], F32)[0])
+				got := NewTensor(sm, in, in, F32).Dot(words(t, parts[0], in), words(t, parts[1], in), words(t, parts[2], F32)[0])
 				if want := words(t, parts[3], F32)[0]; got != want {
 					t.Fatalf("%s %s: got %08x for %s", card, name, got, row)
 				}

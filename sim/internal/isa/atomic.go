@@ -1,0 +1,221 @@
+package isa
+
+import (
+	"encoding/binary"
+	"math"
+	"sync"
+
+	"github.com/doorbell/doorbell/sass"
+	"github.com/doorbell/doorbell/sim/internal/fp"
+	"github.com/doorbell/doorbell/sim/internal/vec"
+	"github.com/doorbell/doorbell/sim/internal/warp"
+)
+
+// An atomicType is so many bytes of one integer, or of floats.
+type atomicType struct {
+	size   uint8
+	signed bool
+	float  fp.Format
+}
+
+var atomicTypes = map[sass.Mod]atomicType{
+	sass.Mod32: {size: 4}, sass.ModU32: {size: 4}, sass.ModS32: {size: 4, signed: true},
+	sass.Mod64: {size: 8}, sass.ModU64: {size: 8}, sass.ModS64: {size: 8, signed: true}, sass.Mod128: {size: 16},
+	sass.ModF32: {size: 4, float: fp.F32}, "F32x2": {size: 8, float: fp.F32}, "F32x4": {size: 16, float: fp.F32},
+	sass.ModF16x2: {size: 4, float: fp.F16}, "F16x4": {size: 8, float: fp.F16}, "F16x8": {size: 16, float: fp.F16},
+	sass.ModBF16x2: {size: 4, float: fp.BF16}, "BF16x4": {size: 8, float: fp.BF16}, "BF16x8": {size: 16, float: fp.BF16},
+	sass.ModF64: {size: 8, float: fp.F64},
+}
+
+func (t atomicType) isFloat() bool { return t.float != fp.Format{} }
+
+var atomicOps = []sass.Mod{
+	sass.ModADD, sass.ModMIN, sass.ModMAX, sass.ModINC, sass.ModDEC, sass.ModAND, sass.ModOR, sass.ModXOR,
+	sass.ModEXCH, sass.ModCAS, sass.ModCAST, "ARRIVE",
+}
+
+// update is an operation's new value. Integer addition is nil, which the executor does faster itself.
+func (l *lowering) update(op sass.Mod, t atomicType, ftz bool) warp.Update {
+	if t.isFloat() {
+		return l.floatUpdate(op, t, ftz)
+	}
+	var flip uint64 // makes a signed comparison an unsigned one
+	if t.signed {
+		flip = 1 << (8*t.size - 1)
+	}
+	switch op {
+	case sass.ModADD:
+	case sass.ModMIN:
+		return func(old, x, _ uint64) uint64 { return min(old^flip, x^flip) ^ flip }
+	case sass.ModMAX:
+		return func(old, x, _ uint64) uint64 { return max(old^flip, x^flip) ^ flip }
+	case sass.ModINC:
+		return func(old, limit, _ uint64) uint64 {
+			if old >= limit {
+				return 0
+			}
+			return old + 1
+		}
+	case sass.ModDEC:
+		return func(old, limit, _ uint64) uint64 { return min(old-1, limit) }
+	case sass.ModAND:
+		return func(old, x, _ uint64) uint64 { return old & x }
+	case sass.ModOR:
+		return func(old, x, _ uint64) uint64 { return old | x }
+	case sass.ModXOR:
+		return func(old, x, _ uint64) uint64 { return old ^ x }
+	case sass.ModEXCH:
+		return func(_, x, _ uint64) uint64 { return x }
+	case sass.ModCAS, sass.ModCAST:
+		return func(old, expected, swap uint64) uint64 {
+			if old == expected {
+				return swap
+			}
+			return old
+		}
+	case "ARRIVE":
+		return arriveAmpere
+	default:
+		l.refuse("no operation")
+	}
+	return nil
+}
+
+func (l *lowering) floatUpdate(op sass.Mod, t atomicType, ftz bool) warp.Update {
+	f := t.float
+	var one func(old, x uint64) uint64
+	switch {
+	case op == sass.ModADD && f == fp.F64:
+		return func(old, x, _ uint64) uint64 { return fp.Add64(old, x, fp.Nearest) }
+	case op == sass.ModADD && f == fp.F32 && ftz:
+		one = func(old, x uint64) uint64 {
+			return f.Flush(uint64(fp.Add32(uint32(f.Flush(old)), uint32(f.Flush(x)), fp.Nearest)))
+		}
+	case op == sass.ModADD:
+		one = func(old, x uint64) uint64 { return f.FromFloat(f.Value(old)+f.Value(x), fp.Nearest) }
+	case op == sass.ModMIN && f.Bits() == 16:
+		one = extremeOf(f, math.Min)
+	case op == sass.ModMAX && f.Bits() == 16:
+		one = extremeOf(f, math.Max)
+	default:
+		l.refuse("modifier .%s on floats", op)
+	}
+	width, mask := 8*uint(min(t.size, 8)), f.Sign()|f.NaN()
+	return func(old, x, _ uint64) (d uint64) {
+		for at := uint(0); at < width; at += f.Bits() {
+			d |= one(old>>at&mask, x>>at&mask) << at
+		}
+		return d
+	}
+}
+
+func extremeOf(f fp.Format, extreme func(x, y float64) float64) func(a, b uint64) uint64 {
+	return func(a, b uint64) uint64 {
+		if f.IsNaN(a) {
+			a = b
+		} else if f.IsNaN(b) {
+			b = a
+		}
+		return f.FromFloat(extreme(f.Value(a), f.Value(b)), fp.Nearest)
+	}
+}
+
+// atomic performs every operation in every space. A card declines some in shared memory, clears
+// the predicate, and leaves them to a loop of ptxas's that keeps subnormals. So do we, without the loop.
+func atomic(space warp.Space) func(*lowering) {
+	return func(l *lowering) {
+		l.ignore(sass.ModRN, sass.ModSPIN)
+		op, t, ftz := l.which(atomicOps...), choose(l, atomicTypes, atomicType{size: 4}), l.has(sass.ModFTZ)
+		r := l.address(0, space, t.size)
+		r.Scope = max(l.scope(), warp.BlockScope)
+		n := wordsIn(t.size)
+		var operands []vec.V
+		switch {
+		case l.has(sass.ModPOPC), op == "ARRIVE": // each lane counts one
+			operands = []vec.V{l.Const(1), l.Const(0)}[:min(n, 2)]
+			if op == sass.ModINC {
+				op = sass.ModADD
+			}
+		case op == sass.ModCAS, op == sass.ModCAST:
+			operands = append(l.words(1, n), l.words(2, n)...)
+		default:
+			operands = l.words(1, n)
+		}
+		old := l.perform(r, op, t, ftz, operands)
+		if op == sass.ModCAST {
+			l.reportSwap(old, operands)
+			return
+		}
+		l.result(old...)
+		l.flag(0, l.True())
+	}
+}
+
+func (l *lowering) perform(r warp.Ref, op sass.Mod, t atomicType, ftz bool, operands []vec.V) (old []vec.V) {
+	kind := warp.Reduction
+	for _, o := range l.dst {
+		if o.Kind == sass.GPR && !o.IsZero() || op == sass.ModCAST {
+			kind = warp.Atomic
+		}
+	}
+	update, shared := l.update(op, t, ftz), l.update(op, t, false)
+	switch {
+	case t.size < 16:
+		return l.Atomic(r, kind, update, shared, operands...)
+	case !t.isFloat():
+		return l.swapQuad(r, op, operands)
+	}
+	// A vector of floats is atomic only element by element.
+	l.requireAligned(l.Guard, r, 16)
+	r.Size = 8
+	old = l.Atomic(r, kind, update, shared, operands[:2]...)
+	r.Offset += 8
+	return append(old, l.Atomic(r, kind, update, shared, operands[2:]...)...)
+}
+
+// reportSwap is .CAST's result: not the old value, but whether the swap happened.
+func (l *lowering) reportSwap(old, expected []vec.V) {
+	swapped := l.True()
+	for i, v := range old {
+		swapped = l.MaskAnd(swapped, l.Compare(vec.Eq, v, expected[i]))
+	}
+	l.result([]vec.V{l.Bit(swapped), l.Const(0)}[:min(len(old), 2)]...)
+	l.flag(0, swapped)
+}
+
+// quadLock makes 16-byte atomics exclude each other, since Go has none.
+var quadLock sync.Mutex
+
+// swapQuad is a 16-byte exchange or compare-and-swap.
+func (l *lowering) swapQuad(r warp.Ref, op sass.Mod, operands []vec.V) []vec.V {
+	if r.Space == warp.Generic || op != sass.ModEXCH && op != sass.ModCAS {
+		l.refuse("modifier .128")
+	}
+	l.Polls = true
+	replacement := 2 + len(operands) - 4
+	return l.Call(l.Guard, eachLane(func(c *vec.Call, lane int) error {
+		data, err := bytesAt(c, lane, r.Space, pairAt(c, 0, lane), 16, 16, vec.Synchronising)
+		if err != nil {
+			return err
+		}
+		quadLock.Lock()
+		defer quadLock.Unlock()
+		equal := true
+		for i := range 4 {
+			c.Out(i)[lane] = binary.LittleEndian.Uint32(data[4*i:])
+			equal = equal && c.Out(i)[lane] == c.In(2 + i)[lane]
+		}
+		for i := 0; i < 4 && (equal || op == sass.ModEXCH); i++ {
+			binary.LittleEndian.PutUint32(data[4*i:], c.In(replacement + i)[lane])
+		}
+		return nil
+	}), 4, append(l.effective(r), operands...)...)
+}
+
+// bytesAt is the view of some shared or global memory.
+func bytesAt(c *vec.Call, lane int, space warp.Space, addr uint64, size, align uint32, use vec.Use) ([]byte, error) {
+	if space == warp.Shared {
+		return c.Host.SharedBytes(c, lane, uint32(addr), size, align, use)
+	}
+	return c.Host.GlobalBytes(c, lane, addr, size, align, use)
+}

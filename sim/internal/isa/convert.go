@@ -1,0 +1,235 @@
+package isa
+
+import (
+	"math"
+
+	"github.com/doorbell/doorbell/sass"
+	"github.com/doorbell/doorbell/sim/internal/fp"
+	"github.com/doorbell/doorbell/sim/internal/vec"
+)
+
+// widened is source i, of a format below 64 bits, as FP32. .FTZ applies to FP32 sources only.
+func (l *lowering) widened(i int, f fp.Format, ftz bool) vec.V {
+	return l.floatSign(i, l.flushed(l.widen(l.selected(i), f), fp.F32, ftz && f == fp.F32))
+}
+
+// widenedToDouble is source 0, of any format, as FP64. A NaN ignores the sign modifiers.
+func (l *lowering) widenedToDouble(f fp.Format, ftz bool) vec.D {
+	if f == fp.F64 {
+		return l.double(0)
+	}
+	x := l.flushed(l.widen(l.selected(0), f), fp.F32, ftz && f == fp.F32)
+	if f == fp.F16 { // the way to FP64 keeps a NaN's sign and payload
+		bits := l.selected(0)
+		x = l.Select(l.isNaN(x), l.Or(l.SarBy(l.ShlBy(bits, 16), 3), l.Const(exponentBits)), x)
+	}
+	return l.DSign(l.FloatToDouble(x), l.src[0].Abs, l.src[0].Neg)
+}
+
+func floatToFloat(l *lowering) {
+	to, from, r, ftz := l.format(fp.F32), l.format(fp.F32), l.rounding(), l.has(sass.ModFTZ)
+	var d vec.V
+	switch {
+	case to == fp.F64:
+		l.doubleResult(l.widenedToDouble(from, ftz))
+		return
+	case from == fp.F64:
+		x := l.double(0)
+		single := func(r fp.Round) vec.V { return l.DoubleToFloat(x, r) }
+		if d = l.rounded(to, r, single); to == fp.F16 { // a NaN keeps its sign and leading payload
+			bits := single(fp.Nearest)
+			d = l.Select(l.isNaN(bits), l.Or(l.mask(l.ShrBy(bits, 16), 0x8000), l.mask(l.ShrBy(bits, 13), 0x7fff)), d)
+		}
+	default:
+		d = l.narrow(l.widened(0, from, ftz), to, r)
+	}
+	l.result(l.flushed(d, fp.F32, ftz && to == fp.F32))
+}
+
+func roundToWhole(l *lowering) {
+	f, r, ftz := l.format(fp.F32), l.rounding(), l.has(sass.ModFTZ)
+	if l.format(f) != f {
+		l.refuse("two formats")
+	}
+	if f == fp.F64 {
+		l.doubleResult(l.DWhole(l.double(0), r))
+	} else {
+		l.result(l.narrow(l.FWhole(l.widened(0, f, ftz), r), f, fp.Nearest))
+	}
+}
+
+// packFloats is F2FP. Of two values, a goes on top; under MERGE_C, c's low half goes above both.
+func packFloats(l *lowering) {
+	to, from, r := l.format(fp.F16), l.format(fp.F32), l.rounding()
+	relu, finite := l.has(sass.ModRELU), l.has(sass.ModSATFINITE)
+	if to.Bits() == 8 && (!finite || r != fp.Nearest) {
+		l.refuse("an 8-bit result that is not .RN.SATFINITE")
+	}
+	convert := func(x vec.V) vec.V {
+		if finite {
+			x = l.finite(x, to)
+		}
+		if relu {
+			x = l.rectified(l.Canon(x))
+		}
+		return l.narrow(x, to, r)
+	}
+	pair := func(high, low vec.V) vec.V { return l.Or(l.ShlBy(convert(high), uint32(to.Bits())), convert(low)) }
+	unpacked := func() vec.V {
+		x := l.selected(1)
+		return pair(l.widen(l.ShrBy(x, uint32(from.Bits())), from), l.widen(x, from))
+	}
+	switch l.which(sass.ModPACKAB, sass.ModPACKABMERGEC, sass.ModPACKB, sass.ModMERGEC, sass.ModUNPACKB, "UNPACK_B_MERGE_C") {
+	case sass.ModPACKAB:
+		l.result(pair(l.float(0, false), l.float(1, false)))
+	case sass.ModPACKABMERGEC:
+		l.result(l.Or(l.ShlBy(l.selected(2), 16), pair(l.float(0, false), l.float(1, false))))
+	case sass.ModUNPACKB:
+		l.result(unpacked())
+	case "UNPACK_B_MERGE_C":
+		l.result(l.Or(l.ShlBy(l.selected(2), 16), unpacked()))
+	case sass.ModPACKB:
+		if to != fp.TF32 {
+			l.refuse("modifier .PACK_B")
+		}
+		l.result(l.ShlBy(convert(l.float(1, false)), 13))
+	default:
+		l.refuse("modifier .MERGE_C")
+	}
+}
+
+// nanInteger takes .NTZ, and gives the integer that a NaN becomes: zero with it, and else the top bit.
+func (l *lowering) nanInteger(t intType) uint64 {
+	if l.has(sass.ModNTZ) {
+		return 0
+	}
+	return 1 << (t.Bits - 1)
+}
+
+// limited replaces the words of a converted number where compare finds its source out of t's range, or a NaN.
+func (l *lowering) limited(words []vec.V, t intType, nan uint64, compare func(vec.FloatCond, float64) vec.M) []vec.V {
+	low, high := t.limits()
+	past := math.Ldexp(1, int(t.Bits)) + float64(int64(low))
+	for i, x := range words {
+		word := func(x uint64) vec.V { return l.Const(uint32(x >> (32 * i))) }
+		x = l.Select(compare(vec.Less, float64(int64(low))), word(low), x)
+		x = l.Select(compare(vec.Greater|vec.Equal, past), word(high), x)
+		words[i] = l.Select(compare(vec.Unordered, 0), word(nan), x)
+	}
+	return words
+}
+
+// singleToInteger converts FP32 to at most 32 bits.
+func (l *lowering) singleToInteger(x vec.V, t intType, r fp.Round, nan uint64) vec.V {
+	if r != fp.Zero {
+		x = l.FWhole(x, r)
+	}
+	compare := func(cond vec.FloatCond, v float64) vec.M { return l.FCompare(cond, x, l.f32(v)) }
+	d := l.FloatToInt(x)
+	if t == u32 { // from 2^31 on, d is the implicit bit, and the fraction goes right below it
+		d = l.Select(compare(vec.Greater, 0x1p31), l.Or(d, l.ShlBy(x, 8)), d)
+	}
+	return l.limited([]vec.V{d}, t, nan, compare)[0]
+}
+
+func floatToInteger(l *lowering) {
+	t, from, r, ftz := l.intType(), l.format(fp.F32), l.rounding(), l.has(sass.ModFTZ)
+	nan := l.nanInteger(t)
+	if from != fp.F64 && t.Bits < 64 {
+		l.result(l.singleToInteger(l.widened(0, from, ftz), t, r, nan))
+		return
+	}
+	x := l.DWhole(l.widenedToDouble(from, ftz), r)
+	// Next to 1.5×2^52, a double's low word counts in ones.
+	word := func(whole vec.D) vec.V { return l.Lo(l.DAdd(whole, l.f64(0x1.8p52), fp.Nearest)) }
+	words := []vec.V{word(x)}
+	if t.Bits == 64 {
+		high := l.DWhole(l.DMul(x, l.f64(0x1p-32), fp.Nearest), fp.Down)
+		words = []vec.V{word(l.DFma(high, l.f64(-0x1p32), x, fp.Nearest)), word(high)}
+	}
+	l.result(l.limited(words, t, nan, func(cond vec.FloatCond, v float64) vec.M { return l.DCompare(cond, x, l.f64(v)) })...)
+}
+
+func (l *lowering) wordToDouble(x vec.V, signed bool) vec.D {
+	if signed {
+		return l.IntToDouble(x)
+	}
+	return l.DAdd(l.Join(x, l.Const(0x43300000)), l.f64(-0x1p52), fp.Nearest)
+}
+
+func integerToFloat(l *lowering) {
+	to, t, r := l.format(fp.F32), l.intType(), l.rounding()
+	if t.Bits == 64 {
+		l.pairToFloat(to, t.Signed, r)
+		return
+	}
+	x := l.field(l.selected(0), t, 0)
+	switch {
+	case to == fp.F64:
+		l.doubleResult(l.wordToDouble(x, t != u32))
+	case t.Bits < 32:
+		l.result(l.narrow(l.IntToFloat(x, fp.Nearest), to, r))
+	case t.Signed:
+		l.result(l.rounded(to, r, func(r fp.Round) vec.V { return l.IntToFloat(x, r) }))
+	default:
+		high, low := l.IntToFloat(l.ShrBy(x, 16), fp.Nearest), l.IntToFloat(l.mask(x, 0xffff), fp.Nearest)
+		l.result(l.rounded(to, r, func(r fp.Round) vec.V { return l.FFma(high, l.f32(0x1p16), low, r) }))
+	}
+}
+
+func (l *lowering) pairToFloat(to fp.Format, signed bool, r fp.Round) {
+	lo, hi := l.part(0, 0), l.part(0, 1)
+	join := func(lo vec.V, r fp.Round) vec.D {
+		return l.DFma(l.wordToDouble(hi, signed), l.f64(0x1p32), l.wordToDouble(lo, false), r)
+	}
+	if to == fp.F64 {
+		l.doubleResult(join(lo, r))
+		return
+	}
+	// Where a double might not hold the number, its last 11 bits matter only for being zero or not.
+	magnitude := hi
+	if signed {
+		magnitude = l.Abs(hi)
+	}
+	sticky := l.mask(l.Or(lo, l.plus(l.mask(lo, 0x7ff), 0x7ff)), allBits&^0x7ff)
+	exact := join(l.Select(l.Compare(vec.GeU, magnitude, l.Const(1<<20)), sticky, lo), fp.Nearest)
+	l.result(l.rounded(to, r, func(r fp.Round) vec.V { return l.DoubleToFloat(exact, r) }))
+}
+
+// narrowedType takes the types of an instruction that saturates a signed word.
+func (l *lowering) narrowedType() intType {
+	t := l.intType()
+	if l.intType() != s32 || !l.has(sass.ModSAT) {
+		l.refuse("a conversion other than .S32.SAT")
+	}
+	return t
+}
+
+func narrowInteger(l *lowering) { l.result(l.clamp(l.word(0), l.narrowedType())) }
+
+// shiftIn packs two elements of type t below source 2.
+func (l *lowering) shiftIn(t intType, element func(i int) vec.V) {
+	d := l.selected(2)
+	for i := range 2 {
+		d = l.Or(l.ShlBy(d, t.bits()), l.mask(element(i), t.mask()))
+	}
+	l.result(d)
+}
+
+func packIntegers(l *lowering) {
+	t := l.narrowedType()
+	l.shiftIn(t, func(i int) vec.V { return l.clamp(l.word(i), t) })
+}
+
+func packFloatsToBytes(l *lowering) {
+	l.ignore(sass.ModF32)
+	t, r, relu := l.intType(), l.rounding(), l.has(sass.ModRELU)
+	nan := l.nanInteger(t)
+	l.shiftIn(t, func(i int) vec.V {
+		d := l.singleToInteger(l.float(i, false), t, r, nan)
+		if relu {
+			return l.MaxS(d, l.Const(0))
+		}
+		return d
+	})
+}

@@ -1,0 +1,98 @@
+package isa
+
+import (
+	"math"
+
+	"github.com/doorbell/doorbell/sass"
+	"github.com/doorbell/doorbell/sim/internal/fp"
+	"github.com/doorbell/doorbell/sim/internal/vec"
+)
+
+var floatFormats = map[sass.Mod]fp.Format{
+	sass.ModF16: fp.F16, sass.ModBF16: fp.BF16, sass.ModTF32: fp.TF32, sass.ModF32: fp.F32, sass.ModF64: fp.F64,
+	sass.ModE4M3: fp.E4M3, sass.ModE5M2: fp.E5M2,
+}
+
+// format takes the next floating-point type.
+func (l *lowering) format(otherwise fp.Format) fp.Format { return choose(l, floatFormats, otherwise) }
+
+// widen gives as FP32 the value of format f in x's low bits.
+func (l *lowering) widen(x vec.V, f fp.Format) vec.V {
+	switch f {
+	case fp.F16:
+		return l.HalfToFloat(x)
+	case fp.E5M2:
+		return l.HalfToFloat(l.ShlBy(x, 8))
+	case fp.E4M3: // read as a half, it is 256 times too small
+		magnitude := l.mask(x, 0x7f)
+		small := l.HalfToFloat(l.Or(l.ShlBy(magnitude, 7), l.ShlBy(l.mask(x, 0x80), 8)))
+		return l.Select(l.is(magnitude, 0x7f), l.Const(fp.NaN32), l.FMul(small, l.f32(256), fp.Nearest))
+	default:
+		return l.ShlBy(x, uint32(32-f.Bits()))
+	}
+}
+
+// narrow rounds an FP32 value to format f, in the low bits. The 8-bit formats round to nearest and saturate.
+func (l *lowering) narrow(x vec.V, f fp.Format, r fp.Round) vec.V {
+	switch f {
+	case fp.F32:
+		return l.Canon(x)
+	case fp.F16:
+		return l.FloatToHalf(x, r)
+	}
+	var d vec.V
+	if f.Bits() == 8 {
+		d = l.narrowToByte(x, f)
+	} else {
+		d = l.dropBits(x, 23-f.Frac(), r)
+	}
+	return l.Select(l.isNaN(x), l.Const(uint32(f.NaN())), d)
+}
+
+// dropBits rounds away the low n bits of an FP32 value. A carry runs on into the exponent, as it should.
+func (l *lowering) dropBits(x vec.V, n uint, r fp.Round) vec.V {
+	below, bump := uint32(1)<<n-1, l.Const(0)
+	switch r {
+	case fp.Nearest:
+		bump = l.Add(l.mask(l.ShrBy(x, uint32(n)), 1), l.Const(below/2))
+	case fp.Down:
+		bump = l.mask(l.SarBy(x, 31), below)
+	case fp.Up:
+		bump = l.AndNot(l.Const(below), l.SarBy(x, 31))
+	case fp.Zero:
+	}
+	return l.ShrBy(l.Add(x, bump), uint32(n))
+}
+
+func (l *lowering) narrowToByte(x vec.V, f fp.Format) vec.V {
+	magnitude, leastNormal := l.FAbs(l.finite(x, f)), math.Ldexp(1, 1-f.Bias())
+	normal := l.plus(l.dropBits(magnitude, 23-f.Frac(), fp.Nearest), int32(f.Bias()-127)<<f.Frac())
+	// Adding a number whose last place is the least subnormal rounds to that place.
+	magic := l.f32(math.Ldexp(leastNormal, 23-int(f.Frac())))
+	subnormal := l.Sub(l.FAdd(magnitude, magic, fp.Nearest), magic)
+	return l.Or(l.Select(l.FCompare(vec.Less, magnitude, l.f32(leastNormal)), subnormal, normal), l.mask(l.ShrBy(x, 24), 0x80))
+}
+
+// finite clamps an FP32 value to the numbers of format f, and leaves a NaN alone.
+func (l *lowering) finite(x vec.V, f fp.Format) vec.V {
+	most := l.f32(f.Value(f.Inf() - 1))
+	return l.Select(l.FCompare(vec.Greater, l.FAbs(x), most), l.Or(most, l.mask(x, signBit)), x)
+}
+
+// forNarrowing computes an FP32 value so that rounding it again in mode r, to two or more bits
+// fewer, is like rounding just once. For nearest that takes the odd one of its two neighbours.
+func (l *lowering) forNarrowing(r fp.Round, compute func(fp.Round) vec.V) vec.V {
+	if r != fp.Nearest {
+		return compute(r)
+	}
+	down := compute(fp.Down)
+	return l.Select(l.NonZero(l.mask(down, 1)), down, compute(fp.Up))
+}
+
+// rounded is what compute gives in FP32, rounded just once to format f.
+func (l *lowering) rounded(f fp.Format, r fp.Round, compute func(fp.Round) vec.V) vec.V {
+	if f == fp.F32 {
+		return compute(r)
+	}
+	return l.narrow(l.forNarrowing(r, compute), f, r)
+}

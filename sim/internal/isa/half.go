@@ -1,0 +1,107 @@
+package isa
+
+import (
+	"github.com/doorbell/doorbell/sass"
+	"github.com/doorbell/doorbell/sim/internal/fp"
+	"github.com/doorbell/doorbell/sim/internal/vec"
+)
+
+// halves is an instruction on pairs of 16-bit floats, which it computes in FP32.
+type halves struct {
+	*lowering
+	format fp.Format
+	ftz    bool
+}
+
+var halfFormats = map[sass.Mod]fp.Format{sass.ModF16: fp.F16, "F16_V2": fp.F16, sass.ModBF16V2: fp.BF16}
+
+func (l *lowering) halves() halves {
+	l.ignore(sass.ModMMA) // it names the pipe that does the work
+	return halves{l, choose(l, halfFormats, fp.F16), l.has(sass.ModFTZ)}
+}
+
+// unsigned is what source i feeds to half n of the result, before |x| and -x.
+func (h halves) unsigned(i, n int) vec.V {
+	x, swizzle := h.word(i), h.decorated(i).Swizzle
+	switch {
+	case swizzle == sass.F32:
+		h.refuse("an FP32 source")
+	case swizzle == sass.H0NH1:
+		h.refuse("the swizzle .H0_NH1")
+	case swizzle == sass.H1H1, swizzle == sass.Whole && n == 1:
+		x = h.ShrBy(x, 16)
+	}
+	return h.widen(h.flushed(x, h.format, h.ftz), h.format)
+}
+
+func (h halves) value(i, n int) vec.V { return h.floatSign(i, h.unsigned(i, n)) }
+
+// each rounds and packs what f gives for the low and the high half.
+func (h halves) each(f func(n int) vec.V) {
+	saturate, relu, d := h.has(sass.ModSAT), h.has(sass.ModRELU), h.Const(0)
+	for n := range 2 {
+		x := f(n)
+		if saturate {
+			x = h.saturated(x)
+		} else if relu {
+			x = h.rectified(x)
+		}
+		d = h.Or(d, h.ShlBy(h.flushed(h.narrow(x, h.format, fp.Nearest), h.format, h.ftz), 16*uint32(n)))
+	}
+	h.result(d)
+}
+
+// FP32 has more than twice the precision of either format, so a sum or a product may be rounded through it.
+
+func addHalves(l *lowering) {
+	h := l.halves()
+	sum := func(n int) vec.V { return l.FAdd(h.value(0, n), h.value(1, n), fp.Nearest) }
+	if l.has(sass.ModF32) {
+		l.floatResult(sum(0), false)
+	} else {
+		h.each(sum)
+	}
+}
+
+func multiplyHalves(l *lowering) {
+	h := l.halves()
+	h.each(func(n int) vec.V { return l.FMul(h.value(0, n), h.value(1, n), fp.Nearest) })
+}
+
+func fuseHalves(l *lowering) {
+	h := l.halves()
+	if len(l.src) > 3 && !l.decorated(3).IsTrue() && l.src[3].Kind != sass.None {
+		l.refuse("a predicate on .RELU")
+	}
+	h.each(func(n int) vec.V {
+		a, b, c := h.value(0, n), h.value(1, n), h.value(2, n)
+		return l.forNarrowing(fp.Nearest, func(r fp.Round) vec.V { return l.FFma(a, b, c, r) })
+	})
+}
+
+func minMaxHalves(l *lowering) {
+	h, extreme := l.halves(), l.floatExtreme()
+	h.each(func(n int) vec.V {
+		return extreme(h.value(0, n), h.value(1, n), l.Xor(h.unsigned(0, n), h.unsigned(1, n)))
+	})
+}
+
+func (h halves) ordered() (low, high vec.M) {
+	cond := h.ordering()
+	return h.FCompare(cond, h.value(0, 0), h.value(1, 0)), h.FCompare(cond, h.value(0, 1), h.value(1, 1))
+}
+
+func compareHalves(l *lowering) {
+	p, q := l.halves().ordered()
+	if l.has(sass.ModHAND) {
+		p = l.MaskAnd(p, q)
+		q = l.MaskNot(p)
+	}
+	l.outcomes(p, q)
+}
+
+func setHalves(l *lowering) {
+	h := l.halves()
+	holds, yes, no := l.combined(h.ordered()), l.truth(h.format), l.Const(0)
+	l.result(l.Or(l.Select(holds[0], yes, no), l.Select(holds[1], l.ShlBy(yes, 16), no)))
+}

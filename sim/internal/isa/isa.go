@@ -1,0 +1,136 @@
+// Package isa says what each SASS instruction computes, once, in the 32-lane
+// primitives of package vec. Control flow belongs to the executor.
+//
+// A meaning takes each modifier that it implements. One that is left over makes
+// the instruction unsupported, so that nothing is ever ignored by accident.
+package isa
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/doorbell/doorbell/sass"
+	"github.com/doorbell/doorbell/sim/internal/warp"
+)
+
+// Lower adds in to b's program. After an error, which wraps
+// [errors.ErrUnsupported], the program must not run.
+func Lower(b *warp.Builder, in *sass.Inst) error {
+	meaning := meanings[in.Op]
+	if meaning == nil {
+		return fmt.Errorf("instruction %v: %w", in.Op, errors.ErrUnsupported)
+	}
+	l := &lowering{Builder: b, dst: in.Dst(), src: in.Src()}
+	l.mods = slices.AppendSeq(l.store[:0], in.Mods())
+	meaning(l)
+	l.refuseLeftovers()
+	if l.refused != "" {
+		return fmt.Errorf("%v with %s: %w", in.Op, l.refused, errors.ErrUnsupported)
+	}
+	return nil
+}
+
+// lowering is one instruction on its way into a program.
+type lowering struct {
+	*warp.Builder
+	dst, src []sass.Operand
+	mods     []sass.Mod // those not yet taken
+	store    [12]sass.Mod
+	applied  uint16 // a bit for each source whose sign and swizzle have been applied
+	refused  string
+}
+
+func (l *lowering) refuse(format string, args ...any) {
+	if l.refused == "" {
+		l.refused = fmt.Sprintf(format, args...)
+	}
+}
+
+func (l *lowering) refuseLeftovers() {
+	if len(l.mods) > 0 {
+		l.refused = "modifier ." + string(l.mods[0])
+	}
+	for i, o := range l.src {
+		if l.applied>>i&1 == 0 && (o.Neg || o.Abs || o.Not || o.Swizzle != sass.Whole) {
+			l.refuse("a sign or swizzle on source %d", i+1)
+		}
+	}
+}
+
+// which takes the first modifier that is among the choices, or gives "".
+func (l *lowering) which(choices ...sass.Mod) sass.Mod {
+	for i, m := range l.mods {
+		if slices.Contains(choices, m) {
+			l.mods = slices.Delete(l.mods, i, i+1)
+			return m
+		}
+	}
+	return ""
+}
+
+// has takes one modifier.
+func (l *lowering) has(m sass.Mod) bool { return l.which(m) != "" }
+
+// ignore takes modifiers that cannot change a result, such as cache hints.
+func (l *lowering) ignore(hints ...sass.Mod) {
+	l.mods = slices.DeleteFunc(l.mods, func(m sass.Mod) bool { return slices.Contains(hints, m) })
+}
+
+// choose takes the first modifier that the table knows, and gives its entry.
+func choose[T any](l *lowering, table map[sass.Mod]T, otherwise T) T {
+	for _, m := range l.mods {
+		if entry, ok := table[m]; ok {
+			l.has(m)
+			return entry
+		}
+	}
+	return otherwise
+}
+
+// meanings gives a uniform instruction the meaning of its vector twin: only its registers differ.
+var meanings = [sass.NumOps]func(*lowering){
+	sass.IABS: absolute, sass.IADD: add2, sass.IADD3: add3, sass.UIADD3: add3,
+	sass.IMAD: multiplyAdd, sass.UIMAD: multiplyAdd, sass.LEA: shiftAdd, sass.ULEA: shiftAdd,
+	sass.ISETP: compareIntegers, sass.UISETP: compareIntegers, sass.IMNMX: minMaxIntegers,
+	sass.MOV: move, sass.UMOV: move, sass.SEL: selectBits, sass.USEL: selectBits,
+
+	sass.BMSK: bitMask, sass.UBMSK: bitMask, sass.BREV: reverseBits, sass.UBREV: reverseBits,
+	sass.FLO: findLeadingOne, sass.UFLO: findLeadingOne, sass.POPC: countOnes, sass.UPOPC: countOnes,
+	sass.LOP3: logic, sass.ULOP3: logic, sass.PLOP3: predicateLogic, sass.UPLOP3: predicateLogic,
+	sass.PRMT: permute, sass.UPRMT: permute, sass.SGXT: extendField, sass.USGXT: extendField,
+	sass.SHF: funnelShift, sass.USHF: funnelShift,
+	sass.P2R: packPredicates, sass.UP2UR: packPredicates, sass.R2P: unpackPredicates, sass.UR2UP: unpackPredicates,
+
+	sass.IDP: dotProduct, sass.VABSDIFF: distance(32), sass.VABSDIFF4: distance(8), sass.VIADD: addPacked,
+	sass.VIADDMNMX: addMinMaxPacked, sass.VIMNMX: minMaxPacked, sass.VIMNMX3: minMaxPacked,
+
+	sass.FADD: addFloats, sass.FMUL: multiplyFloats, sass.FFMA: fuseFloats, sass.FMNMX: minMaxFloats,
+	sass.FSEL: selectFloats, sass.FSET: setFloat, sass.FSETP: compareFloats, sass.FCHK: checkDivision, sass.MUFU: multiFunction,
+	sass.DADD: addDoubles, sass.DMUL: multiplyDoubles, sass.DFMA: fuseDoubles, sass.DSETP: compareDoubles,
+	sass.HADD2: addHalves, sass.HMUL2: multiplyHalves, sass.HFMA2: fuseHalves, sass.HMNMX2: minMaxHalves,
+	sass.HSET2: setHalves, sass.HSETP2: compareHalves,
+
+	sass.F2F: floatToFloat, sass.F2FP: packFloats, sass.FRND: roundToWhole, sass.F2I: floatToInteger, sass.F2IP: packFloatsToBytes,
+	sass.I2F: integerToFloat, sass.I2FP: integerToFloat, sass.I2I: narrowInteger, sass.I2IP: packIntegers,
+
+	sass.HMMA: floatProduct, sass.QMMA: floatProduct, sass.DMMA: doubleProduct, sass.IMMA: integerProduct, sass.BMMA: bitProduct,
+	sass.LDSM: loadMatrix, sass.STSM: storeMatrix, sass.MOVM: moveMatrix,
+
+	sass.LD: load(warp.Generic), sass.LDG: load(warp.Global), sass.LDS: load(warp.Shared), sass.LDL: load(warp.Local),
+	sass.ST: store(warp.Generic), sass.STG: store(warp.Global), sass.STS: store(warp.Shared), sass.STL: store(warp.Local),
+	sass.LDC: loadConstant, sass.ULDC: loadConstant, sass.LDCU: loadConstant, sass.QSPC: querySpace,
+	sass.ATOM: atomic(warp.Generic), sass.ATOMG: atomic(warp.Global), sass.ATOMS: atomic(warp.Shared),
+	sass.RED: atomic(warp.Generic), sass.REDG: atomic(warp.Global),
+	sass.MEMBAR: memoryBarrier, sass.CCTL: cacheControl, sass.FENCE: proxyFence,
+	sass.LDGSTS: copyAsync, sass.LDGDEPBAR: commitAsync, sass.DEPBAR: waitAsync,
+	sass.ARRIVES: arriveAfterCopies, sass.SYNCS: barrierObject, sass.UBLKCP: copyBulk,
+
+	sass.S2R: readSpecial, sass.S2UR: readSpecial, sass.CS2R: readSpecial, sass.R2UR: makeUniform, sass.ELECT: elect,
+	sass.SHFL: shuffle, sass.VOTE: vote, sass.VOTEU: vote, sass.MATCH: match, sass.REDUX: reduce, sass.NOP: converge,
+
+	// Faults surface at once, and a dependent launch starts only when its predecessor has ended.
+	sass.ERRBAR: nothing, sass.CGAERRBAR: nothing, sass.ACQBULK: nothing, sass.PREEXIT: nothing,
+}
+
+func nothing(*lowering) {}

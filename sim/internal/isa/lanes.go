@@ -1,0 +1,156 @@
+package isa
+
+import (
+	"sync"
+
+	"github.com/doorbell/doorbell/sass"
+	"github.com/doorbell/doorbell/sim/internal/vec"
+	"github.com/doorbell/doorbell/sim/internal/warp"
+)
+
+// laneTables gives equal tables one address, by which the builder shares them.
+var laneTables sync.Map
+
+// perLane is f of each lane's number.
+func (l *lowering) perLane(f func(lane uint32) uint32) vec.V {
+	var row vec.Row
+	for lane := range row {
+		row[lane] = f(uint32(lane))
+	}
+	shared, _ := laneTables.LoadOrStore(row, &row)
+	table, _ := shared.(*vec.Row)
+	return l.Table(table)
+}
+
+// wholeWord is word n of source i, defined in the inactive lanes too.
+func (l *lowering) wholeWord(i, n int) vec.V {
+	if o := &l.src[i]; o.Kind == sass.GPR {
+		return l.WholeGPR(after(o.Reg, n))
+	}
+	return l.part(i, n)
+}
+
+// leader holds in the first active lane in which m does.
+func (l *lowering) leader(m vec.M) vec.M {
+	return l.MaskAnd(m, l.Compare(vec.Eq, l.Lane(), l.First(m, l.Lane())))
+}
+
+func readSpecial(l *lowering) {
+	r := sass.SpecialReg(l.src[0].Reg)
+	if l.ignore(sass.Mod32, sass.Mod64); l.dst[0].Count == 2 {
+		l.result(l.SpecialPair(r))
+	} else {
+		l.result(l.Special(r))
+	}
+}
+
+// makeUniform is R2UR. Its predicate marks the lanes whose value was not the one taken.
+func makeUniform(l *lowering) {
+	x := l.word(0)
+	differs := l.Compare(vec.Ne, x, l.First(l.Guard, x))
+	if l.has(sass.ModOR) {
+		differs = l.MaskOr(differs, l.Predicate(&l.dst[0]))
+	}
+	l.result(x)
+	l.flag(0, differs)
+}
+
+func elect(l *lowering) {
+	candidates := l.MaskAnd(l.Guard, l.predicate(0))
+	l.result(l.First(candidates, l.Lane()))
+	l.flag(0, l.leader(candidates))
+}
+
+func converge(l *lowering) { l.Signal(warp.Signal{Kind: warp.Converge}) }
+
+// shuffle takes from c the last lane, or for .UP the first, and above it the bits that name a lane's segment.
+func shuffle(l *lowering) {
+	lane, b, c := l.Lane(), l.mask(l.word(1), 31), l.word(2)
+	segment := l.mask(l.ShrBy(c, 8), 31)
+	start := l.And(lane, segment)
+	limit := l.Or(start, l.AndNot(l.mask(c, 31), segment))
+	from, within := l.Or(start, l.AndNot(b, segment)), vec.LeS
+	switch l.which(sass.ModIDX, sass.ModUP, sass.ModDOWN, sass.ModBFLY) {
+	case sass.ModUP:
+		from, within = l.Sub(lane, b), vec.GeS
+	case sass.ModDOWN:
+		from = l.Add(lane, b)
+	case sass.ModBFLY:
+		from = l.Xor(lane, b)
+	}
+	valid := l.Compare(within, from, limit)
+	converge(l)
+	l.result(l.Shuffle(l.wholeWord(0, 0), l.Select(valid, from, lane)))
+	l.flag(0, valid)
+}
+
+func vote(l *lowering) {
+	p := l.predicate(0)
+	yes, no := l.MaskAnd(l.Guard, p), l.MaskAndNot(l.Guard, p)
+	outcome := l.Any(yes)
+	switch l.which(sass.ModALL, sass.ModANY, sass.ModEQ) {
+	case sass.ModALL:
+		outcome = l.MaskNot(l.Any(no))
+	case sass.ModEQ:
+		outcome = l.MaskNot(l.MaskAnd(outcome, l.Any(no)))
+	}
+	converge(l)
+	l.result(l.Ballot(yes))
+	l.flag(1, outcome)
+}
+
+// equalLanes gives each lane the mask of those whose words equal its own.
+func equalLanes(l *lowering, words []vec.V) []vec.V {
+	equals := l.Const(0)
+	for lane := range uint32(vec.Lanes) {
+		differences := l.Const(0)
+		for _, x := range words {
+			differences = l.Or(differences, l.Xor(x, l.Shuffle(x, l.Const(lane))))
+		}
+		equals = l.Select(l.NonZero(differences), equals, l.Or(equals, l.Const(1<<lane)))
+	}
+	return []vec.V{equals}
+}
+
+var matchRoutines = [...]*routine{1: newRoutine(1, equalLanes), 2: newRoutine(2, equalLanes)}
+
+func match(l *lowering) {
+	words, members := l.words(0, int(l.intType().Bits+31)/32), l.Ballot(l.Guard)
+	converge(l)
+	if l.which(sass.ModALL, sass.ModANY) == sass.ModANY {
+		l.refuseFlags()
+		l.result(l.And(l.Call(l.Guard, matchRoutines[len(words)].run, 1, words...)[0], members))
+		return
+	}
+	differs := l.False()
+	for _, x := range words {
+		differs = l.MaskOr(differs, l.Compare(vec.Ne, x, l.First(l.Guard, x)))
+	}
+	same := l.MaskNot(l.Any(l.MaskAnd(l.Guard, differs)))
+	l.result(l.Select(same, members, l.Const(0)))
+	l.flag(0, same)
+}
+
+func reduce(l *lowering) {
+	t := l.intType()
+	low, high := t.limits()
+	join, neutral := l.And, uint64(allBits)
+	switch l.which(sass.ModAND, sass.ModOR, sass.ModXOR, sass.ModSUM, sass.ModMIN, sass.ModMAX) {
+	case sass.ModOR:
+		join, neutral = l.Or, 0
+	case sass.ModXOR:
+		join, neutral = l.Xor, 0
+	case sass.ModSUM:
+		join, neutral = l.Add, 0
+	case sass.ModMIN:
+		join, neutral = func(a, b vec.V) vec.V { return l.extreme(l.True(), t.Signed, a, b) }, high
+	case sass.ModMAX:
+		join, neutral = func(a, b vec.V) vec.V { return l.extreme(l.False(), t.Signed, a, b) }, low
+	}
+	x := l.Select(l.MaskAnd(l.Guard, l.Active()), l.word(0), l.Const(uint32(neutral)))
+	for step := uint32(1); step < vec.Lanes; step *= 2 {
+		x = join(x, l.Shuffle(x, l.perLane(func(lane uint32) uint32 { return lane ^ step })))
+	}
+	converge(l)
+	l.result(l.Shuffle(x, l.Const(0)))
+}

@@ -1,0 +1,175 @@
+package isa
+
+import (
+	"fmt"
+	"math/bits"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sass"
+	"github.com/doorbell/doorbell/sim/internal/vec"
+	"github.com/doorbell/doorbell/sim/internal/warp"
+)
+
+// cacheHints steer the caches, which the simulator's memory does without. .E is in the address's width.
+var cacheHints = []sass.Mod{
+	sass.ModE, "EF", "EN", "EL", "LU", "EU", "NA", "LTC64B", "LTC128B", "LTC256B", "ENL2", "EFL2", "ELL2",
+	sass.ModCONSTANT, "PRIVATE", "WEAK", sass.ModBYPASS, "ACCESS", sass.ModU,
+}
+
+var scopes = map[sass.Mod]warp.Scope{
+	sass.ModCTA: warp.BlockScope, sass.ModSM: warp.BlockScope, "VC": warp.DeviceScope, sass.ModGPU: warp.DeviceScope, sass.ModSYS: warp.SystemScope,
+}
+
+var accessTypes = map[sass.Mod]intType{
+	sass.ModU8: {8, false}, sass.ModS8: {8, true}, sass.ModU16: {16, false}, sass.ModS16: {16, true},
+	sass.Mod32: u32, sass.Mod64: {64, false}, sass.Mod128: {128, false},
+}
+
+// address is the memory that source i names.
+func (l *lowering) address(i int, space warp.Space, size uint8) warp.Ref {
+	o := &l.src[i]
+	r := warp.Ref{Space: space, Size: size, Offset: int32(o.Imm), Hi: l.Const(0)}
+	if o.Count == 2 {
+		r.Hi = l.GPR(after(o.Reg, 1))
+	}
+	base := l.Mul(l.GPR(o.Reg), l.Const(uint32(max(o.Scale, 1))))
+	low := l.adder(base, space == warp.Global || space == warp.Generic)
+	low.add(l.UR(o.UReg))
+	r.Lo, r.Hi = low.total, l.Add(r.Hi, l.Bit(low.once))
+	if o.UCount == 2 {
+		r.Hi = l.Add(r.Hi, l.UR(after(o.UReg, 1)))
+	}
+	return r
+}
+
+// scope takes an access's ordering and its hints.
+func (l *lowering) scope() warp.Scope {
+	l.ignore(cacheHints...)
+	strong, scope := l.which(sass.ModSTRONG, sass.ModMMIO) != "", choose(l, scopes, warp.SystemScope)
+	if !strong {
+		return warp.Weak
+	}
+	return scope
+}
+
+// access is the address in source 0, with a load's or store's modifiers.
+func (l *lowering) access(space warp.Space) warp.Ref {
+	t := choose(l, accessTypes, u32)
+	r := l.address(0, space, uint8(t.Bits/8))
+	r.Signed, r.Scope = t.Signed, l.scope()
+	return r
+}
+
+func wordsIn(size uint8) int { return (int(size) + 3) / 4 }
+
+// loadWhere reads r in the lanes where p holds, and gives zeros in the others.
+func (l *lowering) loadWhere(p vec.M, r warp.Ref) []vec.V {
+	guard := l.Guard
+	l.Guard = l.MaskAnd(guard, p)
+	words := l.Load(r)
+	l.Guard = guard
+	for i, v := range words {
+		words[i] = l.Select(p, v, l.Const(0))
+	}
+	return words
+}
+
+func load(space warp.Space) func(*lowering) {
+	return func(l *lowering) {
+		l.refuseFlags()
+		l.result(l.loadWhere(l.predicate(1), l.access(space))...)
+	}
+}
+
+func store(space warp.Space) func(*lowering) {
+	return func(l *lowering) {
+		r := l.access(space)
+		l.Store(r, l.words(1, wordsIn(r.Size))...)
+	}
+}
+
+func loadConstant(l *lowering) {
+	l.ignore("IA")
+	t, o := choose(l, accessTypes, u32), &l.src[0]
+	size := uint8(t.Bits / 8)
+	switch {
+	case o.Reg != sass.Zero || o.UReg != sass.Zero || o.Imm%int64(min(size, 4)) != 0:
+		r := constantRef(l.Builder, o, 0, size)
+		r.Signed = t.Signed
+		l.word(0) // to refuse a bindless bank
+		l.result(l.Load(r)...)
+	case size < 4:
+		l.result(l.field(l.word(0), t, 0))
+	default:
+		l.result(l.words(0, wordsIn(size))...)
+	}
+}
+
+// requireAligned faults for an access that is made in parts smaller than its size.
+func (l *lowering) requireAligned(when vec.M, r warp.Ref, size uint32) {
+	addr := l.plus(r.Lo, r.Offset)
+	l.CallRarely(l.MaskAnd(when, l.NonZero(l.mask(addr, size-1))), func(c *vec.Call) error {
+		lane := bits.TrailingZeros32(c.Lanes)
+		return c.Host.Fault(c, lane, hw.ErrMisaligned, fmt.Sprintf("%d-byte access at a %v address that ends in %#x", size, r.Space, c.In(0)[lane]))
+	}, 0, addr)
+}
+
+// querySpace tells which window a generic address lies in. .D is the cluster's shared memory, which here is the block's.
+func querySpace(l *lowering) {
+	l.ignore(sass.ModE)
+	addr := l.effective(l.address(0, warp.Generic, 1))
+	inside := func(baseWord int) vec.M {
+		return l.MaskAnd(l.Compare(vec.Eq, addr[1], l.MachineWord(baseWord+1)),
+			l.Compare(vec.LtU, l.Sub(addr[0], l.MachineWord(baseWord)), l.Const(warp.WindowBytes)))
+	}
+	holds := inside(warp.SharedBaseLoWord)
+	switch l.which(sass.ModG, sass.ModL, sass.ModS, "D") {
+	case sass.ModG:
+		holds = l.MaskNot(l.MaskOr(holds, inside(warp.LocalBaseLoWord)))
+	case sass.ModL:
+		holds = inside(warp.LocalBaseLoWord)
+	}
+	if !l.dst[1].IsZero() {
+		l.refuse("a register result")
+	}
+	l.flag(0, holds)
+}
+
+// effective gives the low and high word of r's address, offset included.
+func (l *lowering) effective(r warp.Ref) []vec.V {
+	addr := l.Add64(l.Join(r.Lo, r.Hi), l.Const64(uint64(int64(r.Offset))))
+	return []vec.V{l.Lo(addr), l.Hi(addr)}
+}
+
+// pairAt is a lane's 64-bit value from a call's inputs i and i+1.
+func pairAt(c *vec.Call, i, lane int) uint64 {
+	return uint64(c.In(i + 1)[lane])<<32 | uint64(c.In(i)[lane])
+}
+
+// eachLane is a call that runs f for one lane after another.
+func eachLane(f func(c *vec.Call, lane int) error) vec.Func {
+	return func(c *vec.Call) error {
+		for lanes := c.Lanes; lanes != 0; lanes &= lanes - 1 {
+			if err := f(c, bits.TrailingZeros32(lanes)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+func memoryBarrier(l *lowering) {
+	l.ignore(sass.ModSC, sass.ModALL, sass.ModMMIO, "ASYNC")
+	l.Signal(warp.Signal{Kind: warp.Fence, Scope: choose(l, scopes, warp.SystemScope)})
+}
+
+// proxyFence orders ordinary accesses with asynchronous ones, which here are done at once.
+func proxyFence(l *lowering) { l.ignore("VIEW", "ASYNC", sass.ModS, sass.ModG) }
+
+// cacheControl prefetches, writes back and invalidates. Discarding leaves the contents open, so they may stay.
+func cacheControl(l *lowering) {
+	l.ignore(sass.ModE, "D", "C", "I", sass.ModU, "PF1", "PF2", "WB", "WBALL", "WBALLP", "IV", "RS", "DML2", "RML2")
+	if l.which("IVALL", "IVALLP") != "" {
+		l.Signal(warp.Signal{Kind: warp.Invalidate})
+	}
+}
