@@ -269,11 +269,11 @@ func (q *QMD) Decode(record []byte, version QMDVersion) error {
 	}
 	if l.nextEnable.Read(record) != 0 {
 		action := l.nextAction.Read(record)
-		if action != qmdSchedule && action != qmdInvalidateAndSchedule {
-			return fmt.Errorf("%w: QMD with %s %d", errors.ErrUnsupported, l.nextAction.Name, action)
-		}
 		if q.Next, q.NextCached = VA(l.next.read(record)), action == qmdSchedule; q.Next == 0 {
 			return errors.New("the QMD's dependent launch has no address")
+		}
+		if action != qmdSchedule && action != qmdInvalidateAndSchedule {
+			return fmt.Errorf("%w: QMD with %s %d", errors.ErrUnsupported, l.nextAction.Name, action)
 		}
 	}
 	if least := (max(l.carveMax.Read(record), 1) - 1) * qmdCarveOutUnit; l.carveMax.Read(record) != 0 && least < q.SharedBytes {

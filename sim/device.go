@@ -176,6 +176,10 @@ func (d *Device) Wait(ctx context.Context, addr hw.VA, value uint64) error {
 	return d.gpu.Wait(ctx, addr, value)
 }
 
+// Settle returns once the work submitted so far can go no further by itself.
+// If some of it is waiting, stuck says for what; the device does not stop.
+func (d *Device) Settle(ctx context.Context) (stuck *hw.Fault, err error) { return d.gpu.Settle(ctx) }
+
 // Now reads the virtual clock, which advances only with the GPU's work.
 func (d *Device) Now() (time.Duration, error) {
 	return d.gpu.Now(), d.whileOpen(func() error { return nil })

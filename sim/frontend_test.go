@@ -97,11 +97,14 @@ func TestHostStoreEndsAnAcquire(t *testing.T) {
 	soon, cancel := context.WithTimeout(r.ctx, 10*time.Millisecond)
 	defer cancel()
 	wantError(t, r.Wait(soon, done.Base, 1), context.DeadlineExceeded)
+	wantError(t, must(r.Settle(r.ctx)), hw.ErrDeadlock, "which holds 0")
 	gate.word().Store(1)
 	for done.word().Load() == 0 && r.ctx.Err() == nil { // with no call that could wake the GPU
 		time.Sleep(100 * time.Microsecond)
 	}
-	r.ok(r.ctx.Err())
+	if stuck := must(r.Settle(r.ctx)); stuck != nil {
+		t.Error(stuck)
+	}
 }
 
 func TestDeadlockNamesTheWait(t *testing.T) {

@@ -107,8 +107,9 @@ func (c *Channel) Submit(ctx context.Context, entries []hw.RingEntry) error {
 	for {
 		h.mu.Lock()
 		if h.err != nil || c.pushed-c.Fetched() < ringEntries {
-			defer h.mu.Unlock()
-			return c.push(entries)
+			err := c.push(entries)
+			h.mu.Unlock()
+			return err
 		}
 		if c.room == nil {
 			c.room = make(chan struct{})

@@ -36,6 +36,7 @@ type hostSide struct {
 	batches  int
 	finished bool
 	waiters  []*waiter
+	settlers []chan<- *hw.Fault
 }
 
 type waiter struct {
@@ -75,7 +76,7 @@ func (h *hostSide) admitIn() time.Duration {
 		return 0
 	case h.batches > 0:
 		return batchGrace - time.Since(h.rungAt)
-	case h.eager || h.finished || len(h.waiters) > 0:
+	case h.eager || h.finished || len(h.waiters) > 0 || len(h.settlers) > 0:
 		return 0
 	}
 	return pollerGrace - time.Since(h.rungAt)
@@ -160,4 +161,22 @@ func (g *GPU) endWaits() {
 		}
 		return over
 	})
+}
+
+// Settle returns once the work submitted so far can go no further by itself.
+// If some of it is waiting, stuck says for what; the GPU does not stop.
+func (g *GPU) Settle(ctx context.Context) (stuck *hw.Fault, err error) {
+	settled := make(chan *hw.Fault, 1)
+	g.host.mu.Lock()
+	g.host.settlers = append(g.host.settlers, settled)
+	g.host.mu.Unlock()
+	g.host.wakePump()
+	select {
+	case stuck = <-settled:
+		return stuck, nil
+	case <-g.stopped:
+		return nil, g.Err()
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
 }

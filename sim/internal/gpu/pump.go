@@ -20,9 +20,10 @@ const (
 
 // hostView is what the pump last learnt of the host.
 type hostView struct {
-	waiting bool
-	silent  bool          // it will write and submit nothing more
-	admitIn time.Duration // positive if entries are being held back
+	waiting  bool
+	silent   bool          // it will write and submit nothing more
+	settlers int           // those who asked before this round began
+	admitIn  time.Duration // positive if entries are being held back
 }
 
 // pump is the goroutine that runs the machine.
@@ -63,6 +64,10 @@ func (g *GPU) work() error {
 			if fault := g.deadlock(); fault != nil {
 				return fault
 			}
+		}
+		if host.settlers > 0 {
+			g.settled(host.settlers)
+			host.settlers = 0
 		}
 		pause := host.admitIn
 		if blocked := g.blocked(); blocked || host.waiting {
@@ -129,6 +134,9 @@ func (g *GPU) meetHost() hostView {
 			h.rung, h.full = h.rung[:0], false
 		}
 	}
+	if len(h.rung) == 0 {
+		view.settlers = len(h.settlers)
+	}
 	g.endWaits()
 	view.waiting = len(h.waiters) > 0
 	view.silent = h.finished && len(h.rung) == 0 && (view.waiting || g.config.Polled)
@@ -179,6 +187,25 @@ func (g *GPU) deadlock() *hw.Fault {
 	if g.endWaits(); h.attention.Load() || len(h.waiters) == 0 && !g.config.Polled {
 		return nil
 	}
+	if fault := g.stuck(); fault != nil || len(h.waiters) == 0 {
+		return fault
+	}
+	w := h.waiters[0]
+	return &hw.Fault{Kind: hw.ErrDeadlock, Addr: w.addr, Detail: fmt.Sprintf(
+		"the host waits for %d at %v, which holds %d, and every channel is idle", w.value, w.addr, word64(g.space.Fetch(w.addr)).Load())}
+}
+
+func (g *GPU) settled(n int) {
+	g.host.mu.Lock()
+	defer g.host.mu.Unlock()
+	for _, settler := range g.host.settlers[:n] {
+		settler <- g.stuck()
+	}
+	g.host.settlers = slices.Delete(g.host.settlers, 0, n)
+}
+
+// stuck describes what the grids and channels are waiting for, if any is.
+func (g *GPU) stuck() *hw.Fault {
 	fault := &hw.Fault{Kind: hw.ErrDeadlock}
 	var waits []string
 	for i, grid := range g.grids {
@@ -197,13 +224,6 @@ func (g *GPU) deadlock() *hw.Fault {
 			if fault.Addr == 0 {
 				fault.Addr = s.Addr
 			}
-		}
-	}
-	if len(waits) == 0 {
-		for _, w := range h.waiters {
-			fault.Addr = w.addr
-			waits = append(waits, fmt.Sprintf("the host waits for %d at %v, which holds %d, and every channel is idle",
-				w.value, w.addr, word64(g.space.Fetch(w.addr)).Load()))
 		}
 	}
 	if len(waits) == 0 {

@@ -1,0 +1,169 @@
+package hw_test
+
+import (
+	"encoding/binary"
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"pgregory.net/rapid"
+
+	"github.com/doorbell/doorbell/hw"
+)
+
+func gpuOf(arch hw.Arch) *hw.GPU {
+	g, err := hw.NewGPU(arch)
+	if err != nil {
+		panic(err)
+	}
+	g.GPCs, g.TPCsPerGPC, g.SMs = 8, 9, 132
+	return &g
+}
+
+func dim(x, y, z uint32) hw.Dim3 { return hw.Dim3{X: x, Y: y, Z: z} }
+
+func wantError(t *testing.T, err error, text string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) {
+		t.Errorf("got %v, want an error with %q", err, text)
+	}
+}
+
+// The words are libcuda's, captured on a GH200 by the quivent/lithos project.
+func TestLibcudaV04(t *testing.T) {
+	words := map[int]uint32{
+		0x00: 0x113f0000, 0x28: 3, 0x2c: 0x00190000, 0x34: 0x10300011, 0x44: 0x03000640,
+		0x48: 0xbc040040, 0x8c: 0x80010000, 0x90: 0x00010001, 0x94: 0x08160001, 0xc4: 0x01800000,
+		// The capture's addresses belonged to its process, so these two are made up.
+		0x38: 0x2000100, 0x50: 0x1000,
+	}
+	record := make([]byte, 384)
+	for at, w := range words {
+		binary.LittleEndian.PutUint32(record[at:], w)
+	}
+	var q hw.QMD
+	err := q.Decode(record, hw.QMDV04)
+	if wantError(t, err, "DEPENDENT_QMD_ACTION 4"); !errors.Is(err, errors.ErrUnsupported) {
+		t.Errorf("%v is not ErrUnsupported", err)
+	}
+	want := hw.QMD{
+		Shape:      hw.Shape{Block: dim(1, 1, 1), Registers: 22, Barriers: 1, SharedBytes: 0x400, LocalBytes: 0x640},
+		Banks:      [8]hw.Range{0: {Size: 0x300}},
+		Invalidate: hw.DataCache | hw.ConstantCache,
+		Releases:   [3]hw.Semaphore{{Op: hw.Release, Addr: 0x1000, Narrow: true}},
+		Next:       0x200010000,
+	}
+	if diff := cmp.Diff(want, q); diff != "" {
+		t.Error(diff)
+	}
+
+	record[0x2e] = 0
+	wantError(t, new(hw.QMD).Decode(record, hw.QMDV04), "ARRIVE_AT_LATCH_VALID")
+
+	// Our encoder writes the same words, less libcuda's latch and pre-exit bits and plus the SASS version.
+	q.Grid = dim(1, 1, 1)
+	if err := q.Encode(record, gpuOf(hw.SM90)); err != nil {
+		t.Fatal(err)
+	}
+	for at, w := range map[int]uint32{0x00: 0x013f0000, 0x44: words[0x44], 0x48: words[0x48], 0x8c: 0x10000, 0x90: words[0x90], 0x94: words[0x94], 0xc4: words[0xc4]} {
+		if got := binary.LittleEndian.Uint32(record[at:]); got != w {
+			t.Errorf("word at %#x is %#08x, want %#08x", at, got, w)
+		}
+	}
+}
+
+func TestQMDRoundTrip(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		g := gpuOf(rapid.SampledFrom(hw.Architectures()).Draw(t, "arch"))
+		n := func(lo, hi uint32) uint32 { return rapid.Uint32Range(lo, hi).Draw(t, "n") }
+		addr := func(limit hw.VA) hw.VA { return hw.VA(rapid.Uint64Range(0, uint64(limit)-1).Draw(t, "addr")) &^ 255 }
+		q := hw.QMD{
+			Shape: hw.Shape{
+				Grid: dim(n(1, 1<<31-1), n(1, 65535), n(1, 65535)), Block: dim(n(1, 8), n(1, 8), n(1, 4)),
+				Registers: n(1, 255), Barriers: n(1, 16), SharedBytes: 128 * n(8, g.SharedPerSM/128), LocalBytes: 32 * n(0, 1<<14),
+			},
+			Program: addr(hw.DataLimit), PrefetchBytes: 256 * n(0, 511), Invalidate: hw.Caches(n(0, 1<<13)) & hw.AllCaches,
+			Next: addr(hw.CommandLimit),
+		}
+		for i := range q.Banks {
+			if size := 16 * n(0, 4096); size > 0 {
+				q.Banks[i] = hw.Range{Base: addr(hw.DataLimit), Size: uint64(size)}
+				q.InvalidateBanks |= uint8(n(0, 1) << i)
+			}
+		}
+		q.Releases = [3]hw.Semaphore{
+			{Op: hw.Release, Addr: addr(hw.CommandLimit) | 16, Value: rapid.Uint64().Draw(t, "value"), Timestamp: true},
+			{Op: hw.Reduce, Reduction: hw.Reduction(n(0, 7)), Addr: addr(hw.CommandLimit) | 4, Value: uint64(n(0, 1<<32-1)), Narrow: true},
+			{Op: hw.Release, Addr: addr(hw.CommandLimit) | 8, Value: 1 << 40},
+		}
+		record := make([]byte, 512)
+		var back hw.QMD
+		if err := errors.Join(q.Encode(record, g), back.Decode(record, g.ComputeClass.QMDVersion())); err != nil {
+			t.Fatal(err)
+		}
+		if diff := cmp.Diff(q, back); diff != "" {
+			t.Fatal(diff)
+		}
+	})
+}
+
+func TestQMDIsNeverTruncated(t *testing.T) {
+	for text, change := range map[string]func(q *hw.QMD){
+		"QMD address 0x10000000000":       func(q *hw.QMD) { q.Next = 1 << 40 },
+		"semaphore address 0x10000000000": func(q *hw.QMD) { q.Releases[1].Addr = 1 << 40 },
+		"program address":                 func(q *hw.QMD) { q.Program = 1 << 47 },
+		"not a multiple of 256":           func(q *hw.QMD) { q.Banks[3] = hw.Range{Base: 64, Size: 16} },
+		"constant bank of 65552":          func(q *hw.QMD) { q.Banks[3].Size = 65552 },
+		"grid (1,65536,1)":                func(q *hw.QMD) { q.Grid.Y = 1 << 16 },
+		"1025 threads":                    func(q *hw.QMD) { q.Block = dim(25, 41, 1) },
+		"an SM holds only 896":            func(q *hw.QMD) { q.Block.X, q.Registers = 897, 72 },
+		"shared memory":                   func(q *hw.QMD) { q.SharedBytes = 1 << 18 },
+	} {
+		for _, arch := range hw.Architectures() {
+			q := hw.QMD{Shape: hw.Shape{Grid: dim(1, 1, 1), Block: dim(1, 1, 1)}}
+			change(&q)
+			wantError(t, q.Encode(make([]byte, 384), gpuOf(arch)), text)
+		}
+	}
+}
+
+func TestOccupancy(t *testing.T) {
+	for _, c := range []struct {
+		arch                       hw.Arch
+		threads, registers, shared uint32
+		want                       int
+	}{
+		{hw.SM86, 256, 32, 0, 6}, {hw.SM86, 32, 16, 0, 16}, {hw.SM80, 256, 40, 0, 6},
+		{hw.SM80, 128, 32, 48 << 10, 3}, {hw.SM90, 1024, 64, 0, 1}, {hw.SM90, 96, 168, 0, 4},
+	} {
+		g := gpuOf(c.arch)
+		shared, _ := g.SharedBytes(0, c.shared)
+		if got := g.Occupancy(&hw.Shape{Block: dim(c.threads, 1, 1), Registers: c.registers, SharedBytes: shared}); got != c.want {
+			t.Errorf("%+v: got %d", c, got)
+		}
+	}
+}
+
+// libcuda allocates 356.25 MiB for 0x640 bytes a thread on the 57 TPCs of an H100 PCIe.
+func TestLocalMemoryBytes(t *testing.T) {
+	perThread, _ := hw.LocalBytes(1024)
+	if perTPC, _ := gpuOf(hw.SM90).LocalMemoryBytes(perThread); perThread != 0x640 || perTPC*57 != 356.25*(1<<20) {
+		t.Errorf("got %#x for a thread and %d for a TPC", perThread, perTPC)
+	}
+}
+
+func TestBank0(t *testing.T) {
+	for arch, at := range map[hw.Arch]struct{ block, grid, stack, params int }{
+		hw.SM86: {0, 0xc, 0x28, 0x160}, hw.SM90: {0, 0xc, 0x28, 0x210}, hw.SM120: {0x360, 0x370, 0x37c, 0x380},
+	} {
+		bank, b := make([]byte, at.params), hw.Bank0{Block: dim(1, 2, 3), Grid: dim(4, 5, 6)}
+		if err := b.Encode(bank, gpuOf(arch)); err != nil {
+			t.Fatal(err)
+		}
+		if bank[at.block+8] != 3 || bank[at.grid] != 4 || binary.LittleEndian.Uint32(bank[at.stack:]) != 0xfffdc0 {
+			t.Errorf("%v: got %x", arch, bank)
+		}
+		wantError(t, b.Encode(bank[1:], gpuOf(arch)), "bank 0 needs")
+	}
+}

@@ -1,0 +1,51 @@
+package model
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/doorbell/doorbell/hw"
+)
+
+func TestFor(t *testing.T) {
+	for arch, want := range map[hw.Arch]string{80: "a100", 86: "rtx3090", 87: "rtx4090", 89: "rtx4090", 90: "h100", 120: "rtx5090", 75: "", 100: ""} {
+		if m, err := For(arch); m.Name != want || (err != nil) != (want == "") {
+			t.Errorf("%v: got %q, %v; want %q", arch, m.Name, err, want)
+		}
+	}
+	for _, m := range All() {
+		if g, err := m.GPU(); err != nil || Like(g).Name != m.Name {
+			t.Errorf("%s is most like %s; %v", m.Name, Like(g).Name, err)
+		}
+	}
+}
+
+func TestModelFile(t *testing.T) {
+	const file = "\ufeff{\r\n" + `"version": 1, "name": "small", "arch": 86, "memory_mib": 64, "gpcs": 1, "tpcs_per_gpc": 2, "sms": 3, "clock_mhz": 1000}`
+	load := func(text string) (Model, error) {
+		path := filepath.Join(t.TempDir(), "small.json")
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return Load(path)
+	}
+	if m, err := load(file); err != nil || m.SMs != 3 {
+		t.Fatalf("got %+v, %v", m, err)
+	}
+	for _, c := range [][3]string{
+		{`"version": 1`, `"version": 9, "new": 1`, `"version" must be`},
+		{`"sms": 3`, `"sms": 5`, "SMs must be 1 to 4"},
+		{`"sms"`, `"smss"`, `"smss"`},
+		{`86`, `75`, "sm_75"},
+		{`1000}`, `1000} {}`, "after top-level value"},
+	} {
+		if _, err := load(strings.Replace(file, c[0], c[1], 1)); err == nil || !strings.Contains(err.Error(), c[2]) {
+			t.Errorf("%s: got %v, want %q", c[1], err, c[2])
+		}
+	}
+	if _, err := Load("h1000"); err == nil || !strings.Contains(err.Error(), "h100 (sm_90)") {
+		t.Errorf("got %v", err)
+	}
+}
