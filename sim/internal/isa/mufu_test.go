@@ -1,0 +1,94 @@
+package isa
+
+import (
+	"math"
+	"os"
+	"testing"
+
+	"github.com/doorbell/doorbell/sass"
+	"github.com/doorbell/doorbell/sim/internal/vec"
+)
+
+// mufu gives a function that applies one of MUFU's to a row.
+func mufu(t *testing.T, name sass.Mod) func(vec.Row) vec.Row {
+	t.Helper()
+	code := newRoutine(1, func(l *lowering, in []vec.V) []vec.V { return []vec.V{singleFunctions[name](l, in[0])} }).code()
+	w, _ := workspaces.New().(*workspace)
+	return func(x vec.Row) vec.Row {
+		w.rows[1] = x
+		if err := code.Run(w.machine, 1); err != nil {
+			t.Fatal(err)
+		}
+		return w.rows[2]
+	}
+}
+
+// The bounds are the largest errors of real cards over all inputs, as pantheonsim's authors measured them.
+func TestMUFUIsAsCloseAsACard(t *testing.T) {
+	step := uint32(2999)
+	if os.Getenv("DOORBELL_LONG") == "1" {
+		step = 7
+	} else if testing.Short() {
+		step *= 9
+	}
+	turns := func(f func(float64) float64) func(float64) float64 {
+		return func(x float64) float64 { return f(2 * math.Pi * (x - math.Trunc(x))) }
+	}
+	for _, c := range []struct {
+		name           sass.Mod
+		truth          func(float64) float64
+		from, to       float32
+		ulps, absolute float64
+	}{
+		{sass.ModRCP, func(x float64) float64 { return 1 / x }, 0.25, 4, 0.98, 0},
+		{sass.ModRSQ, func(x float64) float64 { return 1 / math.Sqrt(x) }, 0.25, 4, 1.52, 0},
+		{sass.ModSQRT, math.Sqrt, 0.25, 4, 0.95, 0},
+		{sass.ModEX2, math.Exp2, 0x1p-30, 128, 1.4, 0},
+		{sass.ModEX2, math.Exp2, -0x1p-30, -126, 1.4, 0},
+		{sass.ModLG2, math.Log2, 0x1p-126, 0x1p127, 1, 2.2e-7},
+		{sass.ModSIN, turns(math.Sin), -0x1p-30, -0x1p26, 0, 3.4e-7},
+		{sass.ModCOS, turns(math.Cos), 0x1p-30, 0x1p26, 0, 3.4e-7},
+		{sass.ModTANH, math.Tanh, -0x1p-30, -100, 0, 8e-6},
+	} {
+		f, worst := mufu(t, c.name), 0.0
+		for x, end := math.Float32bits(c.from), math.Float32bits(c.to); x < end; x += vec.Lanes * step {
+			var in vec.Row
+			for i := range in {
+				in[i] = min(x+uint32(i)*step, end-1)
+			}
+			for i, d := range f(in) {
+				want := c.truth(float64(math.Float32frombits(in[i])))
+				_, e := math.Frexp(want)
+				worst = max(worst, math.Abs(float64(math.Float32frombits(d))-want)/max(math.Ldexp(c.ulps, e-24), c.absolute))
+			}
+		}
+		if t.Logf("%s: %.2f of the bound", c.name, worst); !(worst <= 1) {
+			t.Errorf("%s is out of bounds", c.name)
+		}
+	}
+}
+
+func TestMUFUCorners(t *testing.T) {
+	const nan, inf, minus, subnormal = 0x7fffffff, exponentBits, signBit, 0x007fffff
+	f := math.Float32bits
+	for name, corners := range map[sass.Mod]map[uint32]uint32{
+		sass.ModRCP:    {0: inf, minus | subnormal: minus | inf, inf: 0, f(-0x1p127): minus, f(4): f(0.25)},
+		sass.ModRSQ:    {minus: minus | inf, subnormal: inf, inf: 0, f(-1): nan, f(16): f(0.25)},
+		sass.ModSQRT:   {minus: minus, minus | subnormal: minus, inf: inf, f(-1): nan},
+		sass.ModEX2:    {0: f(1), f(128): inf, inf: inf, minus | inf: 0, f(-126): f(0x1p-126), f(-126.5): 0, f(10): f(1024)},
+		sass.ModLG2:    {f(1): 0, f(0.5): 0xbf7ffffe, f(8): f(3), minus: minus | inf, subnormal: minus | inf, inf: inf, f(-1): nan},
+		sass.ModSIN:    {0: 0, minus | subnormal: minus, f(0.25): f(1), f(0.5): minus, f(0x1p24): 0, inf: nan},
+		sass.ModCOS:    {0: f(1), f(-0.5): f(-1), f(0x1p24): f(1), minus | inf: nan},
+		sass.ModTANH:   {subnormal: subnormal, f(-0x1p-9): f(-0x1p-9), f(8): f(1), minus | inf: f(-1)},
+		sass.ModRCP64H: {0x40080000: 0x3fd55555, minus | 1: 0xfff00000, 0x7ff00000: 0, 0x7fe00000: 0},
+		sass.ModRSQ64H: {0x40100000: 0x3fe00000, 0: 0x7ff00000, 0xbff00000: nan},
+	} {
+		corners[0xfff80001] = nan
+		function := mufu(t, name)
+		for x, want := range corners {
+			if got := function(vec.Row{x})[0]; got != want {
+				t.Errorf("%s of %#x = %#x, want %#x", name, x, got, want)
+			}
+		}
+	}
+}
