@@ -291,3 +291,38 @@ func (w *writer) layOut() []byte {
 	copy(out, encode(nil, header))
 	return out
 }
+
+// Marshal encodes one module as a cubin and several as a fatbin. Modules of one
+// architecture go in fatbins of their own, one after another, as in a host binary.
+func Marshal(modules []*Module) ([]byte, error) {
+	if len(modules) == 1 {
+		return modules[0].MarshalBinary()
+	}
+	const entryVersion, formatVersion, entryFlags = 0x101, 0x10008, 0x11 // 64-bit, Linux
+	var out []byte
+	var header int
+	var held []Target
+	for _, m := range modules {
+		image, err := m.MarshalBinary()
+		if err != nil {
+			return nil, err
+		}
+		if held == nil || slices.Contains(held, m.Target) {
+			header, held = len(out), nil
+			out = le.AppendUint64(le.AppendUint16(le.AppendUint16(append(out, fatbinMagic...), 1), fatbinHeaderSize), 0)
+		}
+		held = append(held, m.Target)
+		entry := make([]byte, entryHeaderSize)
+		le.PutUint32(entry, entryVersion<<16|entryCubin)
+		le.PutUint32(entry[4:], entryHeaderSize)
+		le.PutUint64(entry[8:], uint64(len(image)))
+		le.PutUint32(entry[24:], formatVersion)
+		le.PutUint32(entry[28:], uint32(m.Arch))
+		if le.PutUint64(entry[40:], entryFlags); m.Specific {
+			le.PutUint64(entry[40:], entryFlags|entrySpecific)
+		}
+		out = append(append(out, entry...), image...)
+		le.PutUint64(out[header+8:], uint64(len(out)-header-fatbinHeaderSize))
+	}
+	return out, nil
+}

@@ -76,19 +76,19 @@ func References(m *cubin.Module, f *cubin.Function, insts []sass.Inst) (refs []R
 	if indirectJumps == 0 && !indirectCalls {
 		return refs, true
 	}
-	tables, found := tableReferences(m, f, indirectCalls)
+	tables, found := tableReferences(m, f, f.Jumps, indirectCalls)
 	return append(refs, tables...), found >= indirectJumps
 }
 
 // tableReferences searches the banks that only f sees, and counts the jump tables that it finds.
-func tableReferences(m *cubin.Module, f *cubin.Function, calls bool) (refs []Reference, found int) {
+func tableReferences(m *cubin.Module, f *cubin.Function, jumps []cubin.Jump, calls bool) (refs []Reference, found int) {
 	le := binary.LittleEndian
 	for _, s := range m.Banks(f) {
 		if s == nil || s.Owner != f {
 			continue
 		}
 		words := map[int]bool{}
-		for _, jump := range f.Jumps {
+		for _, jump := range jumps {
 			table, _ := binary.Append(nil, le, jump.Targets)
 			seen := false
 			for at := 0; at+len(table) <= len(s.Data) && len(table) > 0; at += 4 {

@@ -1,0 +1,206 @@
+// Package hazard knows when one instruction may follow another. A card checks no
+// register dependence: control words must cover each with a stall or a wait.
+// One table of rules serves [Verify] and [Prove], which check every path of the
+// flow graph, the [Tracker], which checks the path that a warp really takes,
+// and the scheduler. docs/scoreboard.md lists the rules.
+package hazard
+
+import (
+	"slices"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sass"
+)
+
+// A Slot numbers a register, of whichever file, from 0 to NumSlots.
+type Slot uint16
+
+// NumSlots is more than any [Slot].
+const NumSlots = 2*256 + 2*8
+
+const (
+	predicateSlots = 256
+	uniformSlots   = predicateSlots + 16
+)
+
+var firstSlots = [numFiles]Slot{general: 0, predicate: predicateSlots, uniformPredicate: predicateSlots + 8, uniformGeneral: uniformSlots}
+
+// Reg returns the register that s numbers.
+func (s Slot) Reg() sass.Reg {
+	kind := [...]sass.Kind{sass.GPR, sass.Pred, sass.UR, sass.UPred}[s.file()]
+	return sass.Reg{Kind: kind, N: uint8(s - firstSlots[s.file()])}
+}
+
+func (s Slot) file() file {
+	switch {
+	case s < predicateSlots:
+		return general
+	case s >= uniformSlots:
+		return uniformGeneral
+	case s < firstSlots[uniformPredicate]:
+		return predicate
+	}
+	return uniformPredicate
+}
+
+// An Access is one register that an instruction reads or writes.
+type Access struct {
+	Slot  Slot
+	class class
+	file  file
+	port  sass.Port
+	// atIssue marks a source that even a variable-latency instruction reads at once.
+	atIssue bool
+}
+
+// Late reports whether a variable-latency instruction reads this source some time after it issues.
+func (a Access) Late() bool { return !a.atIssue }
+
+// A condition is a guard: 0 for none, or else the predicate's number among both
+// files, doubled, plus 2, plus 1 if it is negated.
+type condition uint8
+
+func conditionOn(s Slot) condition { return condition(s-predicateSlots)*2 + 2 }
+
+func (c condition) excludes(d condition) bool { return c^d == 1 }
+
+// An Op is what the rules need to know of one instruction.
+type Op struct {
+	PC      hw.VA
+	Word    sass.Word
+	Control sass.Control // a scheduler may change it, and set a stall past 15
+	Opcode  sass.Op
+	Unit    Unit
+	// Variable says that its results, and its reads, are covered by scoreboards.
+	Variable bool
+	// Drains asks that everything in flight be finished by the end of its stall.
+	// A scheduler sets it where the code that runs next is unknown.
+	Drains bool
+
+	guard      condition
+	never      bool // guarded by !PT
+	defs       uint8
+	arch       hw.Arch
+	read       order
+	write      order
+	countBoard sass.Scoreboard // DEPBAR waits for this to fall to count,
+	count      uint8
+	alsoWait   uint8 // and for these to be zero
+	accesses   []Access
+	table      *table
+}
+
+// Defs lists the registers that op writes.
+func (op *Op) Defs() []Access { return op.accesses[:op.defs] }
+
+// Uses lists the registers that op reads, its guard among them.
+func (op *Op) Uses() []Access { return op.accesses[op.defs:] }
+
+// Latency is the cycles until a fixed-latency result can be used by an instruction of the same kind.
+func (op *Op) Latency() (cycles int) {
+	for _, d := range op.Defs() {
+		cycles = max(cycles, int(op.table.raw[d.file][d.class][d.class]))
+	}
+	return cycles
+}
+
+// Distance is the least cycles that stalls must put between first and a later
+// second, and reports whether second depends on first at all.
+func Distance(first, second *Op) (cycles int, dependent bool) {
+	pairs := func(m *matrix, earlier, later []Access) {
+		for _, a := range earlier {
+			for _, b := range later {
+				if a.Slot == b.Slot {
+					cycles, dependent = max(cycles, int(m[a.file][a.class][b.class])), true
+				}
+			}
+		}
+	}
+	pairs(&first.table.raw, first.Defs(), second.Uses())
+	pairs(&first.table.waw, first.Defs(), second.Defs())
+	pairs(&first.table.war, first.Uses(), second.Defs())
+	return cycles, dependent
+}
+
+// NewOp describes the instruction in, which was decoded from w at pc.
+func NewOp(pc hw.VA, w sass.Word, in *sass.Inst) *Op {
+	op := new(Op)
+	op.describe(pc, w, in, nil)
+	return op
+}
+
+// Ops collects descriptions, with few allocations.
+type Ops struct {
+	List  []Op
+	arena []Access
+}
+
+// Add describes one more instruction. It suits flow.Build as its visitor.
+func (o *Ops) Add(pc hw.VA, w sass.Word, in *sass.Inst) {
+	const room = 64 // more than nearly any instruction needs
+	if cap(o.arena)-len(o.arena) < room {
+		o.arena = make([]Access, 0, min(4*room+4*len(o.List), 1<<14))
+	}
+	o.List = append(o.List, Op{})
+	o.arena = o.List[len(o.List)-1].describe(pc, w, in, o.arena)
+}
+
+// describe fills op in, keeping its accesses at the end of arena, which it returns.
+func (op *Op) describe(pc hw.VA, w sass.Word, in *sass.Inst, arena []Access) []Access {
+	k, variable := kindOf(in)
+	*op = Op{PC: pc, Word: w, Control: in.Control, Opcode: in.Op, Unit: k.unit, Variable: variable, never: in.Guard.IsFalse(),
+		arch: in.Arch(), table: tableFor(in.Arch()), countBoard: sass.NoScoreboard}
+	if variable {
+		op.read, op.write = orders[k.unit].read, orders[k.unit].write
+	}
+	if in.Op == sass.DEPBAR {
+		src := in.Src()
+		if op.alsoWait = uint8(src[2].Imm); src[0].Kind == sass.Counter {
+			op.countBoard, op.count = sass.Scoreboard(src[0].Reg), uint8(src[1].Imm)
+		}
+	}
+	if op.never {
+		return arena
+	}
+	start := len(arena)
+	var room [40]sass.Ref
+	refs := in.AppendDefs(room[:0])
+	defs := len(refs)
+	for i, r := range in.AppendUses(refs) {
+		if r.Kind == sass.Barrier { // the hardware interlocks these itself
+			continue
+		}
+		f := files[r.Kind]
+		a := Access{Slot: firstSlots[f] + Slot(r.N), class: k.class, file: f, port: r.Port, atIssue: f == predicate || f == uniformPredicate}
+		switch {
+		case i < defs:
+			op.defs++
+			if k.class == wide && (r.Part == 1 || in.Dst()[0].Count == 1) {
+				a.class = wideHigh
+			}
+		case r.Operand == sass.GuardOperand:
+			if k.class != branch || f == predicate {
+				a.class = dispatch
+			}
+			if op.guard = conditionOn(a.Slot); in.Guard.Not {
+				op.guard++
+			}
+		case k.class == wide && r.Operand == 2 && r.Part == 1:
+			a.class = wideHigh
+		case k.class == wide && r.Operand == 2:
+			a.class = fma
+		}
+		arena = append(arena, a)
+	}
+	op.accesses = slices.Clip(arena[start:])
+	return arena
+}
+
+// gap is the least cycles from op's issue to the next.
+func (op *Op) gap() int32 {
+	const longestWithoutYield = 11 // past it, a card stalls for only a cycle or two
+	if op.Control.Stall > longestWithoutYield && !op.Control.Yield {
+		return 1
+	}
+	return int32(max(op.Control.Stall, 1))
+}

@@ -1,0 +1,144 @@
+package hazard
+
+import (
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sass"
+)
+
+// Unit is the part of the SM that carries an instruction out.
+type Unit uint8
+
+// The units. From XU on, their latency is variable on every target.
+const (
+	ALU     Unit = iota // integer add, logic, shifts, compares, moves
+	FMA                 // FP32 arithmetic and integer multiplies
+	FP16                // packed half precision
+	Tensor              // matrix multiplies, except DMMA
+	Uniform             // the scalar datapath
+	Branch              // control flow, and instructions that only wait
+	FP64                // double precision and DMMA; variable except for sm_90's scalar arithmetic
+
+	XU              // MUFU, conversions and bit counts
+	Shared          // shared memory and shuffles
+	Global          // global, local and generic memory
+	Constant        // LDC
+	UniformConstant // LDCU
+	SpecialRegister // S2R and S2UR
+	Collective      // REDUX, MATCH, barriers and other work of a whole warp
+	Convergence     // BMOV
+	NumUnits
+)
+
+var unitNames = [NumUnits]string{"ALU", "FMA", "FP16", "tensor", "uniform", "branch", "FP64", "XU", "shared", "global",
+	"constant", "uniform constant", "special register", "collective", "convergence"}
+
+func (u Unit) String() string { return unitNames[u] }
+
+// An order is a set of instructions that pass some stage in the order they were issued.
+type order uint8
+
+const (
+	unordered order = iota
+	memoryOrder
+	sharedOrder
+	xuOrder
+	fp64Order
+	constantOrder
+	specialOrder
+	collectiveOrder
+	groupOrder
+)
+
+// orders says in which order each unit reads its sources and writes its results.
+// No manual gives these; ptxas's control words are wrong without them.
+var orders = [NumUnits]struct{ read, write order }{
+	FP64:            {fp64Order, fp64Order},
+	XU:              {xuOrder, xuOrder},
+	Shared:          {memoryOrder, sharedOrder},
+	Global:          {memoryOrder, unordered},
+	Constant:        {constantOrder, constantOrder},
+	SpecialRegister: {unordered, specialOrder},
+	Collective:      {collectiveOrder, collectiveOrder},
+}
+
+// A kind is an opcode's unit, and its row and column in the latency tables.
+type kind struct {
+	unit  Unit
+	class class
+}
+
+var kinds = func() (kinds [sass.NumOps]kind) {
+	set := func(u Unit, c class, ops ...sass.Op) {
+		for _, op := range ops {
+			kinds[op] = kind{u, c}
+		}
+	}
+	for op := range sass.NumOps {
+		if op.String()[0] == 'U' {
+			set(Uniform, uniform, op)
+		}
+	}
+	set(FMA, fma, sass.FADD, sass.FMUL, sass.FFMA, sass.FSWZADD, sass.IMAD, sass.IDP)
+	set(ALU, vote, sass.VOTE, sass.P2R)
+	set(FP16, fp16, sass.HADD2, sass.HMUL2, sass.HFMA2)
+	set(FP16, fp16Compare, sass.HSET2, sass.HSETP2, sass.HMNMX2)
+	set(FP64, fp64, sass.DADD, sass.DMUL, sass.DFMA, sass.DSETP)
+	set(FP64, dmma, sass.DMMA)
+	set(Tensor, mma2, sass.HMMA, sass.IMMA, sass.BMMA, sass.QMMA)
+	set(Uniform, uniformLoad, sass.ULDC)
+	set(Uniform, uniformMove, sass.UMOV)
+	set(Uniform, uniformVote, sass.VOTEU)
+	set(Branch, branch, sass.BRA, sass.BRX, sass.BRXU, sass.CALL, sass.RET, sass.EXIT, sass.BSSY, sass.BSYNC, sass.BREAK,
+		sass.WARPSYNC, sass.ENDCOLLECTIVE, sass.YIELD, sass.NANOSLEEP, sass.BPT, sass.NOP, sass.DEPBAR, sass.PREEXIT, sass.ACQBULK)
+	set(ALU, alu64, sass.LEPC)
+	set(XU, queued, sass.MUFU, sass.F2F, sass.F2I, sass.I2F, sass.FRND, sass.FCHK, sass.POPC, sass.FLO, sass.BREV)
+	set(Shared, addressed, sass.LDS, sass.STS, sass.ATOMS, sass.LDSM, sass.STSM, sass.MOVM, sass.SHFL, sass.SYNCS, sass.ARRIVES)
+	set(Global, addressed, sass.LD, sass.ST, sass.LDG, sass.STG, sass.LDL, sass.STL, sass.ATOM, sass.ATOMG, sass.RED, sass.REDG,
+		sass.LDGSTS, sass.LDGDEPBAR, sass.CCTL, sass.QSPC, sass.MEMBAR, sass.FENCE, sass.ERRBAR, sass.CGAERRBAR, sass.UBLKCP)
+	set(Constant, queued, sass.LDC)
+	set(UniformConstant, uniformLoad, sass.LDCU)
+	set(SpecialRegister, queued, sass.S2R, sass.S2UR)
+	set(Collective, queued, sass.REDUX, sass.MATCH, sass.R2UR)
+	set(Collective, addressed, sass.BAR, sass.B2R)
+	set(Convergence, branch, sass.BMOV)
+	return kinds
+}()
+
+// kindOf refines an opcode's kind by its modifiers and target.
+func kindOf(in *sass.Inst) (k kind, variable bool) {
+	k = kinds[in.Op]
+	switch arch := in.Arch(); in.Op {
+	case sass.IMAD:
+		if in.Dst()[0].Count == 2 || in.Src()[2].Count == 2 {
+			k.class = wide
+		}
+	case sass.CS2R:
+		if in.Dst()[0].Count == 2 {
+			k.class = alu64
+		}
+	case sass.HADD2:
+		if in.Has(sass.ModF32) {
+			k.class = fp16Widen
+		}
+	case sass.HFMA2:
+		if in.Has(sass.ModMMA) {
+			k.class = fp16MMA
+		}
+	case sass.HMMA, sass.IMMA, sass.BMMA, sass.QMMA:
+		// The time goes with the size of A.
+		switch in.Src()[0].Count {
+		case 1:
+			k.class = mma88
+		case 2:
+			k.class = mma1
+		}
+	case sass.R2UR:
+		if arch >= hw.SM90 {
+			k = kind{Uniform, toUniform}
+		}
+	case sass.DADD, sass.DMUL, sass.DFMA, sass.DSETP:
+		// Elsewhere one cubin serves chips with either kind of FP64 unit, and needs both covers.
+		return k, arch != hw.SM90
+	}
+	return k, k.unit >= FP64
+}

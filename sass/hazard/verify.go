@@ -1,0 +1,92 @@
+package hazard
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sass"
+	"github.com/doorbell/doorbell/sass/cubin"
+	"github.com/doorbell/doorbell/sass/flow"
+)
+
+// Prove reports whether the code that is reachable from entry can be followed to
+// its end and has no hazard on any path. It reads the banks of m only for
+// jump tables and for calls through a constant.
+func Prove(m *flow.Memory, entry hw.VA) bool {
+	var ops Ops
+	g := flow.Build(m, []hw.VA{entry}, ops.Add)
+	if g.Entries[0] == flow.None || slices.ContainsFunc(g.Blocks, func(b flow.Block) bool { return b.Open }) {
+		return false
+	}
+	// A return that no call leads to is a jump through a register.
+	if slices.ContainsFunc(g.Blocks, func(b flow.Block) bool { return b.Transfer == flow.Return }) && len(g.Returns(g.Entries[0])) > 0 {
+		return false
+	}
+	return len(Check(g, ops.List)) == 0
+}
+
+// Verify checks every function of m, following calls between them. Each fault
+// is of kind [hw.ErrHazard]. The error, which may come with faults, says what
+// could not be proved: it matches [errors.ErrUnsupported].
+func Verify(m *cubin.Module) ([]*hw.Fault, error) {
+	image := flow.NewImage(m)
+	var faults []*hw.Fault
+	var gaps []error
+	// Functions that call each other are checked together, and others alone, so that memory stays small.
+	var linked []hw.VA
+	var ops Ops
+	check := func(entries ...hw.VA) {
+		ops.List = ops.List[:0]
+		g := flow.Build(&image.Memory, entries, ops.Add)
+		for _, f := range Check(g, ops.List) {
+			faults = append(faults, fault(image, &f))
+		}
+		gaps = append(gaps, unproved(image, g, ops.List)...)
+	}
+	for i, f := range m.Functions {
+		if f.Kernel && len(f.Section.Relocs) == 0 {
+			check(image.Entry(i))
+		} else {
+			linked = append(linked, image.Entry(i))
+		}
+	}
+	check(linked...)
+	const shown = 10
+	if len(gaps) > shown {
+		gaps = append(gaps[:shown], fmt.Errorf("and %d more", len(gaps)-shown))
+	}
+	return faults, errors.Join(gaps...)
+}
+
+func fault(image *flow.Image, f *Finding) *hw.Fault {
+	function, offset := image.Locate(f.Second.PC)
+	detail := f.describe(func(op *Op) string {
+		owner, offset := image.Locate(op.PC)
+		text := op.describeAt(op.PC - hw.VA(offset))
+		if owner != function {
+			text += " in " + owner.Name
+		}
+		if source := owner.Source(offset); source != "" && op != f.Second {
+			text += " (" + source + ")"
+		}
+		return text
+	})
+	return &hw.Fault{Kind: hw.ErrHazard, Site: hw.Site{Kernel: function.Name, PC: offset, Source: function.Source(offset)}, Detail: detail}
+}
+
+func unproved(image *flow.Image, g *flow.Graph, ops []Op) (gaps []error) {
+	for _, pc := range g.Unknown {
+		f, offset := image.Locate(pc)
+		_, err := sass.Decode(image.Arch, sass.ReadWord(f.Code()[offset:]))
+		gaps = append(gaps, fmt.Errorf("cannot verify %s past %#x: %w", f.Name, offset, err))
+	}
+	for _, b := range g.Blocks {
+		if last := &ops[b.End-1]; b.Transfer == flow.Jump && len(b.Targets) == 0 && last.Opcode != sass.BRA {
+			f, offset := image.Locate(last.PC)
+			gaps = append(gaps, fmt.Errorf("cannot verify %s past %#x: the module lists no targets for this indirect branch: %w", f.Name, offset, errors.ErrUnsupported))
+		}
+	}
+	return gaps
+}

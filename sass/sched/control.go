@@ -1,0 +1,274 @@
+package sched
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sass"
+	"github.com/doorbell/doorbell/sass/flow"
+	"github.com/doorbell/doorbell/sass/hazard"
+)
+
+// origin is where a function is taken to lie. An unrelocated CALL.ABS points at 0, outside it.
+const origin hw.VA = 1 << 32
+
+const maxStall = 15
+
+// leastStalls are what these need whatever follows them: ptxas's for control flow, and NAK's for the others.
+var leastStalls = [sass.NumOps]uint8{
+	sass.BRA: 5, sass.BRX: 5, sass.BRXU: 5, sass.CALL: 5, sass.RET: 5, sass.EXIT: 5, sass.BSYNC: 5, sass.BPT: 5,
+	sass.WARPSYNC: 5, sass.ENDCOLLECTIVE: 5, sass.YIELD: 5, sass.NANOSLEEP: 5, sass.BMOV: 5, sass.ACQBULK: 5,
+	sass.DEPBAR: 4, sass.BAR: 6, sass.MEMBAR: 6, sass.CGAERRBAR: 6, sass.CCTL: 11,
+}
+
+// drains reports whether everything in flight must finish before op: at the edge
+// of what this function knows, and where memory order depends on earlier loads.
+func drains(op sass.Op) bool {
+	return op == sass.CALL || op == sass.RET || op == sass.MEMBAR || op == sass.CCTL || op == sass.FENCE
+}
+
+// A plan is a function's control words in the making. A stall may pass 15 until layOut pads it.
+type plan struct {
+	*job
+	graph    *flow.Graph
+	list     []hazard.Op
+	ops      []*hazard.Op // by place
+	blockOf  []int        // by place
+	reserved uint8        // scoreboards that count cp.async groups
+}
+
+func place(op *hazard.Op) int { return int(op.PC-origin) / sass.WordSize }
+
+func address(offset uint32) hw.VA { return origin + hw.VA(offset) }
+
+func (j *job) controls(nop sass.Inst) ([]sass.Control, error) {
+	p := &plan{job: j}
+	if err := p.build(nop); err != nil {
+		return nil, err
+	}
+	p.start()
+	if j.policy == Conservative {
+		p.rotateBarriers()
+	} else {
+		p.allocateBarriers()
+	}
+	if err := p.cover(); err != nil {
+		return nil, err
+	}
+	if j.policy != Conservative {
+		p.addReuse()
+	}
+	controls := make([]sass.Control, len(p.ops))
+	for i, op := range p.ops {
+		controls[i] = op.Control
+	}
+	return controls, nil
+}
+
+// build makes a graph that covers every instruction, reachable or not.
+func (p *plan) build(nop sass.Inst) error {
+	code := make([]byte, 0, len(p.insts)*sass.WordSize)
+	entries := []hw.VA{origin}
+	for i := range p.insts {
+		w := p.word(i)
+		if p.raw[i] {
+			nop.Control = w.Control()
+			var err error
+			if w, err = nop.Encode(); err != nil {
+				return err
+			}
+		}
+		code = w.Append(code)
+		if t, conditional := flow.TransferOf(&p.insts[i]); t != flow.FallThrough && !conditional {
+			entries = append(entries, address(uint32(len(code))))
+		}
+	}
+	m := &flow.Memory{Arch: p.arch, Targets: map[hw.VA][]hw.VA{}, Fetch: func(pc hw.VA) []byte {
+		if pc-origin < hw.VA(len(code)) {
+			return code[pc-origin:]
+		}
+		return nil
+	}}
+	for _, jump := range p.function.Jumps {
+		for _, target := range jump.Targets {
+			m.Targets[address(jump.Branch)] = append(m.Targets[address(jump.Branch)], address(target))
+		}
+	}
+	ops := hazard.Ops{List: make([]hazard.Op, 0, len(p.insts))}
+	p.graph = flow.Build(m, entries, ops.Add)
+	p.list, p.ops, p.blockOf = ops.List, make([]*hazard.Op, len(p.insts)), make([]int, len(p.insts))
+	for b, block := range p.graph.Blocks {
+		for i := block.Start; i < block.End; i++ {
+			op := &p.list[i]
+			p.ops[place(op)], p.blockOf[place(op)] = op, b
+			op.Drains = drains(op.Opcode) || p.raw[place(op)]
+		}
+		if block.Transfer == flow.Jump && block.Open {
+			p.list[block.End-1].Drains = true
+		}
+	}
+	return nil
+}
+
+// start gives each instruction the control word that it needs on its own.
+func (p *plan) start() {
+	for i, op := range p.ops {
+		if op.Opcode == sass.LDGDEPBAR {
+			if op.Control.Write == sass.NoScoreboard && !p.keep[i] {
+				op.Control.Write = 0 // which DEPBAR.LE SB0 waits on
+			}
+			p.reserved |= 1 << op.Control.Write
+		}
+		if p.keep[i] {
+			continue
+		}
+		c := sass.Control{Stall: max(leastStalls[op.Opcode], 1), Write: sass.NoScoreboard, Read: sass.NoScoreboard}
+		if op.Opcode == sass.LDGDEPBAR {
+			c.Write, c.Stall = op.Control.Write, 2
+		}
+		if p.policy == Conservative {
+			c.Stall = max(c.Stall, 2, uint8(min(op.Latency(), maxStall)))
+		}
+		if op.Control = c; op.Opcode == sass.ERRBAR {
+			op.Control.Stall, op.Control.Yield = 0, true // the long hold that ptxas gives it
+		}
+	}
+	// ptxas ends a section with a branch to itself and NOPs, which never run.
+	end := len(p.ops) - 1
+	for end > 0 && p.insts[end].Op == sass.NOP {
+		end--
+	}
+	if in := &p.insts[end]; in.Op == sass.BRA && in.Guard.IsTrue() && in.Target().Imm == -sass.WordSize {
+		for i := end; i < len(p.ops); i++ {
+			if !p.keep[i] {
+				p.ops[i].Control.Stall, p.ops[i].Control.Yield = 0, true
+			}
+		}
+	}
+	for i, op := range p.ops[:len(p.ops)-1] {
+		if p.raw[i] { // nothing is known of its results
+			p.ops[i+1].Control.Wait |= (1<<op.Control.Write | 1<<op.Control.Read) & (1<<sass.NumScoreboards - 1)
+		}
+	}
+}
+
+// lengthen adds cycles to op's stall.
+func lengthen(op *hazard.Op, cycles int) {
+	c := &op.Control
+	if c.Stall > 11 && !c.Yield {
+		c.Stall = 1 // all that a card gives such a stall
+	}
+	c.Stall = uint8(min(int(max(c.Stall, 1))+cycles, math.MaxUint8))
+	c.Yield = c.Yield || c.Stall > 2
+}
+
+// cover adds waits and stalls until the verifier's own analysis finds nothing.
+// Each round only adds, so it ends; two or three are usual.
+func (p *plan) cover() error {
+	for {
+		p.settleScoreboards()
+		findings := slices.DeleteFunc(hazard.Check(p.graph, p.list), func(f hazard.Finding) bool {
+			return p.keep[place(f.First)] && p.keep[place(f.Second)] || f.Dependence == hazard.StaleReuse
+		})
+		if len(findings) == 0 {
+			return nil
+		}
+		atEnd := map[*hazard.Op]int{}
+		progress := false
+		for i, f := range findings {
+			second := place(f.Second)
+			switch {
+			case f.Need > 0 && second > 0 && p.blockOf[second-1] == p.blockOf[second]:
+				lengthen(p.ops[second-1], f.Need-f.Have)
+			case f.Need > 0:
+				// Every path from the first instruction leaves through the end of its block.
+				last := &p.list[p.graph.Blocks[p.blockOf[place(f.First)]].End-1]
+				if i > 0 && findings[i-1].Second == f.Second && findings[i-1].Need > 0 {
+					atEnd[last] += f.Need - f.Have
+				} else {
+					atEnd[last] = max(atEnd[last], f.Need-f.Have)
+				}
+			case f.Wait == sass.NoScoreboard && p.keep[place(f.First)]:
+				if f.Second.Drains {
+					continue
+				}
+				return fmt.Errorf("the control word at %#x sets no scoreboard that %#x could wait on for %v", f.First.PC-origin, f.Second.PC-origin, f.Reg)
+			case f.Wait == sass.NoScoreboard:
+				barrier := &f.First.Control.Write
+				if f.Dependence == hazard.WriteAfterRead {
+					barrier = &f.First.Control.Read
+				}
+				if *barrier == sass.NoScoreboard {
+					*barrier = p.nextBoard(sass.Scoreboard(place(f.First) % sass.NumScoreboards))
+				}
+				f.Second.Control.Wait |= 1 << *barrier
+			case f.Second.Control.Wait>>f.Wait&1 == 0:
+				f.Second.Control.Wait |= 1 << f.Wait
+			case i == 0 || findings[i-1].Second != f.Second:
+				if p.ops[max(second-1, 0)].Control.Stall > 1 {
+					return errors.New("no wait covers " + f.Describe(origin))
+				}
+			}
+			progress = true
+		}
+		for op, cycles := range atEnd {
+			lengthen(op, cycles)
+		}
+		if !progress {
+			return nil
+		}
+	}
+}
+
+// settleScoreboards meets the two rules of the counters themselves.
+func (p *plan) settleScoreboards() {
+	const maxCount = 63
+	var counts [sass.NoScoreboard + 1]int
+	for i, op := range p.ops {
+		c := &op.Control
+		for b := range sass.Scoreboard(sass.NumScoreboards) {
+			if counts[b] >= maxCount-1 && !p.keep[i] && (c.Write == b || c.Read == b) && p.reserved>>b&1 == 0 {
+				c.Wait |= 1 << b
+			}
+			if c.Wait>>b&1 != 0 {
+				counts[b] = 0
+			}
+		}
+		counts[c.Write]++
+		counts[c.Read]++
+		// A scoreboard rises a cycle after issue.
+		if i > 0 && (!p.keep[i] || !p.keep[i-1]) {
+			if before := p.ops[i-1]; c.Wait&(1<<before.Control.Write|1<<before.Control.Read) != 0 && before.Control.Stall == 1 {
+				lengthen(before, 1)
+			}
+		}
+	}
+}
+
+// addReuse keeps an operand in the cache where the very next instruction takes it through the same port.
+func (p *plan) addReuse() {
+	cacheable := func(i int) bool {
+		op := p.ops[i]
+		return !p.keep[i] && (op.Unit == hazard.ALU || op.Unit == hazard.FMA) && p.insts[i].Guard.IsTrue()
+	}
+	for i, op := range p.ops[:len(p.ops)-1] {
+		if !cacheable(i) || !cacheable(i+1) || p.blockOf[i] != p.blockOf[i+1] || op.Control.Yield || p.ops[i+1].Control.Wait != 0 {
+			continue
+		}
+		for _, o := range p.insts[i].Src() {
+			if o.Kind != sass.GPR || o.IsZero() || o.Count != 1 {
+				continue
+			}
+			same := func(next sass.Operand) bool {
+				return next.Kind == sass.GPR && next.Reg == o.Reg && next.Port == o.Port && next.Count == 1
+			}
+			overwrites := func(a hazard.Access) bool { return a.Slot.Reg() == sass.Reg{Kind: sass.GPR, N: o.Reg} }
+			if slices.ContainsFunc(p.insts[i+1].Src(), same) && !slices.ContainsFunc(op.Defs(), overwrites) {
+				op.Control.Reuse |= o.Port.Mask()
+			}
+		}
+	}
+}

@@ -1,0 +1,191 @@
+package sched
+
+import (
+	"slices"
+
+	"github.com/doorbell/doorbell/sass"
+	"github.com/doorbell/doorbell/sass/hazard"
+)
+
+// window is the most instructions that are reordered together, which keeps the time linear.
+const window = 128
+
+// typicalLatencies guide the order only. They are cache hits as Huerta et al.
+// measured them on Ampere, and a middling figure for global memory.
+var typicalLatencies = [hazard.NumUnits]int{hazard.FP64: 16, hazard.XU: 18, hazard.Shared: 24, hazard.Global: 200,
+	hazard.Constant: 26, hazard.UniformConstant: 16, hazard.SpecialRegister: 24, hazard.Collective: 20}
+
+// A space is a set of the memories that an instruction may touch.
+type space uint8
+
+const (
+	globalSpace space = 1 << iota
+	sharedSpace
+	localSpace
+	anySpace = globalSpace | sharedSpace | localSpace
+)
+
+type memoryAccess struct{ reads, writes space }
+
+// memoryOf says what in touches, and whether it may move at all. Only
+// instructions whose whole effect is known to be registers and these may.
+func memoryOf(in *sass.Inst, op *hazard.Op) (m memoryAccess, movable bool) {
+	switch in.Op {
+	case sass.LDG:
+		m.reads = globalSpace
+	case sass.LDS, sass.LDSM:
+		// SASS does not mark a volatile shared load, and two of those must stay in order.
+		m.writes = sharedSpace
+	case sass.LDL:
+		m.reads = localSpace
+	case sass.LD:
+		m.writes = anySpace
+	case sass.STG:
+		m.writes = globalSpace
+	case sass.STS, sass.STSM:
+		m.writes = sharedSpace
+	case sass.STL:
+		m.writes = localSpace
+	case sass.ST, sass.ATOM, sass.ATOMG, sass.ATOMS, sass.RED, sass.REDG, sass.LDGSTS:
+		m.writes = anySpace
+	case sass.SHFL, sass.MOVM, sass.VOTE, sass.VOTEU, sass.MATCH, sass.REDUX:
+		m.reads = anySpace // warp-synchronous code orders its memory accesses by these
+		return m, true
+	case sass.S2R, sass.S2UR, sass.CS2R: // clocks and the like must be read where they are
+		return m, !changes(sass.SpecialReg(in.Src()[0].Reg))
+	case sass.LEPC, sass.ELECT, sass.UBLKCP:
+		return m, false
+	default:
+		return m, slices.Contains([]hazard.Unit{hazard.ALU, hazard.FMA, hazard.FP16, hazard.Tensor, hazard.Uniform,
+			hazard.FP64, hazard.XU, hazard.Constant, hazard.UniformConstant}, op.Unit)
+	}
+	if in.Which("STRONG", "MMIO") != "" {
+		m.writes = anySpace
+	}
+	return m, true
+}
+
+// changes reports whether two reads of a special register by one thread may differ.
+func changes(r sass.SpecialReg) bool {
+	switch r.String() {
+	case "SRZ", "SR_LANEID", "SR_TID.X", "SR_TID.Y", "SR_TID.Z", "SR_CTAID.X", "SR_CTAID.Y", "SR_CTAID.Z", "SR_CgaCtaId":
+		return false
+	}
+	return true
+}
+
+// reorder list-schedules each run of movable instructions that no label splits.
+func (j *job) reorder() {
+	labelled := make([]bool, len(j.insts)+1)
+	label := func(offset int64) {
+		if i := offset / sass.WordSize; i >= 0 && i < int64(len(labelled)) {
+			labelled[i] = true
+		}
+	}
+	f := j.function
+	for _, r := range j.refs {
+		label(int64(r.Target))
+	}
+	for _, s := range f.Subroutines {
+		label(int64(s.Offset))
+	}
+	for _, jump := range f.Jumps {
+		for _, target := range jump.Targets {
+			label(int64(target))
+		}
+	}
+	for _, offset := range j.relocated {
+		label(offset)
+	}
+	var ops hazard.Ops
+	for i := range j.insts {
+		ops.Add(0, sass.Word{}, &j.insts[i])
+		if target := j.insts[i].Target(); target != nil {
+			label(target.Address(int64(i * sass.WordSize)))
+		}
+	}
+	var run []node
+	for i := 0; i <= len(j.insts); i++ {
+		var n node
+		movable := i < len(j.insts) && !j.keep[i]
+		if movable {
+			n.op = &ops.List[i]
+			n.memory, movable = memoryOf(&j.insts[i], n.op)
+		}
+		if !movable || labelled[i] || len(run) == window {
+			j.permute(i-len(run), listSchedule(run))
+			run = run[:0]
+		}
+		if movable {
+			run = append(run, n)
+		}
+	}
+}
+
+func (j *job) permute(start int, order []int) {
+	insts := slices.Clone(j.insts[start : start+len(order)])
+	for i, from := range order {
+		j.insts[start+i], j.from[start+i] = insts[from], start+from
+	}
+}
+
+type node struct {
+	op       *hazard.Op
+	memory   memoryAccess
+	after    []edge
+	waitsFor int // predecessors not yet placed
+	ready    int // the cycle by which those placed are done
+	height   int // cycles on the longest path from here to the end
+}
+
+type edge struct{ to, cycles int }
+
+// listSchedule returns the order in which to issue the nodes: at each step the
+// one that can start soonest, and of those the one with most still to follow.
+func listSchedule(nodes []node) []int {
+	for i := range slices.Backward(nodes) {
+		first := &nodes[i]
+		latency := max(first.op.Latency(), typicalLatencies[first.op.Unit])
+		if len(first.op.Defs()) > 0 {
+			first.height = latency
+		}
+		for k := i + 1; k < len(nodes); k++ {
+			second := &nodes[k]
+			cycles, dependent := hazard.Distance(first.op, second.op)
+			if dependent && first.op.Variable && feeds(first.op, second.op) {
+				cycles = latency
+			}
+			a, b := first.memory, second.memory
+			if dependent || a.writes&(b.reads|b.writes) != 0 || a.reads&b.writes != 0 {
+				first.after = append(first.after, edge{k, max(cycles, 1)})
+				first.height = max(first.height, max(cycles, 1)+second.height)
+				second.waitsFor++
+			}
+		}
+	}
+	order := make([]int, 0, len(nodes))
+	for now := 0; len(order) < len(nodes); now++ {
+		var best *node
+		bestAt := 0
+		for i := range nodes {
+			if n := &nodes[i]; n.waitsFor == 0 && (best == nil || max(n.ready, now) < max(best.ready, now) ||
+				max(n.ready, now) == max(best.ready, now) && n.height > best.height) {
+				best, bestAt = n, i
+			}
+		}
+		now, best.waitsFor, order = max(now, best.ready), -1, append(order, bestAt)
+		for _, e := range best.after {
+			nodes[e.to].waitsFor--
+			nodes[e.to].ready = max(nodes[e.to].ready, now+e.cycles)
+		}
+	}
+	return order
+}
+
+// feeds reports whether second must wait for a result of first.
+func feeds(first, second *hazard.Op) bool {
+	return slices.ContainsFunc(first.Defs(), func(d hazard.Access) bool {
+		same := func(a hazard.Access) bool { return a.Slot == d.Slot }
+		return slices.ContainsFunc(second.Uses(), same) || slices.ContainsFunc(second.Defs(), same)
+	})
+}
