@@ -1,0 +1,289 @@
+package driver
+
+import (
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/hw/rm"
+	"github.com/doorbell/doorbell/sim/internal/gpu"
+)
+
+// Every model has five copy engines, of which the first two serve the graphics engine.
+const (
+	copyEngines = 5
+	maxChannels = 2048
+)
+
+func isGraphicsCopyEngine(e rm.Engine) bool { return e < rm.EngineCopy0+2 }
+
+func hasEngine(e rm.Engine) bool {
+	return e == rm.EngineGraphics || e >= rm.EngineCopy0 && e < rm.EngineCopy0+copyEngines
+}
+
+type group struct {
+	engine         rm.Engine
+	space          *gpuSpace // nil for the device's default one
+	notifier       rm.Handle
+	channels       []*channel
+	shared         bool // its channels name context shares
+	computeObjects int
+	registered     int
+	buffers        *vaRange
+	debuggers      map[*debugger]bool
+	fault          *hw.Fault
+}
+
+type channel struct {
+	client, handle rm.Handle
+	card           *card
+	group          *group
+	space          *gpuSpace
+	token          uint32
+	ring           hw.Range
+	userd          []byte
+	notifier       []byte // nil if it has none
+	hasCompute     bool
+
+	context   *Context // while UVM has it registered
+	scheduled bool
+	rung      bool // the doorbell came before it could run
+	running   *gpu.Channel
+	taken     uint64    // ring entries handed to the simulator
+	unrung    time.Time // since when GP_PUT has been ahead
+}
+
+// newGroup follows kernel_channel_group_api.c.
+func newGroup(a *allocation, p *rm.ChannelGroupParams) (err error) {
+	a.object.group, err = a.makeGroup(p)
+	return err
+}
+
+func (a *allocation) makeGroup(p *rm.ChannelGroupParams) (*group, error) {
+	if !hasEngine(p.EngineType) {
+		return nil, refuse(rm.ErrInvalidArgument, "engineType %#x is not an engine of this GPU", p.EngineType)
+	}
+	g := &group{engine: p.EngineType, notifier: p.HObjectError, debuggers: map[*debugger]bool{}}
+	if p.HVASpace != 0 {
+		space, err := a.owner.find(p.HVASpace, kindVASpace)
+		if err != nil {
+			return nil, err
+		}
+		a.object.dependOn(space)
+		g.space = space.space
+	}
+	return g, nil
+}
+
+// newShare follows kernel_ctxshare.c.
+func newShare(a *allocation, p *rm.ContextShareParams) error {
+	if a.object.space = a.object.parent.group.space; p.HVASpace == 0 {
+		return nil
+	}
+	space, err := a.owner.find(p.HVASpace, kindVASpace)
+	if err == nil {
+		a.object.dependOn(space)
+		a.object.space = space.space
+	}
+	return err
+}
+
+// newChannel follows kchannelConstruct in kernel_channel.c.
+func newChannel(a *allocation, p *rm.ChannelParams) error {
+	o, c := a.object, a.object.card
+	ch := &channel{client: a.owner.handle, handle: o.handle, card: c, ring: hw.Range{Base: p.GPFifoOffset, Size: uint64(p.GPFifoEntries) * hw.RingEntryBytes}}
+	if err := a.joinGroup(ch, p); err != nil {
+		return err
+	}
+	g := ch.group
+	switch {
+	case c.MIG || c.Confidential:
+		return refuse(rm.ErrInvalidState, "no channel can be made in this mode")
+	case len(c.channels) == maxChannels:
+		return refuse(rm.ErrInsufficientResources, "all %d channels are in use", maxChannels)
+	case p.EngineType != 0 && p.EngineType != g.engine:
+		return refuse(rm.ErrInvalidArgument, "engineType %#x is not the group's, %#x", p.EngineType, g.engine)
+	case p.GPFifoEntries < 2 || p.GPFifoEntries&(p.GPFifoEntries-1) != 0:
+		return refuse(rm.ErrInvalidArgument, "gpFifoEntries %d is not a power of two", p.GPFifoEntries)
+	case p.GPFifoOffset%hw.RingEntryBytes != 0 || !(hw.Range{Size: uint64(hw.CommandLimit)}).Contains(ch.ring.Base, ch.ring.Size):
+		return refuse(rm.ErrInvalidArgument, "the ring at %v must be aligned, and below %v", p.GPFifoOffset, hw.CommandLimit)
+	case ch.space == nil || !ch.space.external:
+		return refuse(rm.ErrNotSupported, "only channels in an address space that UVM manages are simulated")
+	}
+	userd, err := a.owner.find(p.HUserdMemory[0], kindMemory)
+	if err != nil {
+		return err
+	}
+	offset := p.UserdOffset[0]
+	switch {
+	case offset%hw.USERDBytes != 0 || userd.memory.checkSpan(offset, hw.USERDBytes) != nil:
+		return refuse(rm.ErrInvalidAddress, "USERD at offset %#x must be aligned to %d bytes, inside its object", offset, hw.USERDBytes)
+	case c.info.Arch == hw.SM80 && userd.memory.place != inVideo:
+		return refuse(rm.ErrInvalidAddress, "a GA100's runlist holds only 40 bits of USERD's address, so keep it in video memory")
+	}
+	held := []*memory{userd.memory}
+	ch.userd = userd.memory.pages.Bytes()[offset:][:hw.USERDBytes]
+	if p.HObjectError == 0 {
+		p.HObjectError = g.notifier
+	}
+	if p.HObjectError != 0 {
+		notifier, err := a.owner.find(p.HObjectError, kindMemory)
+		if err != nil {
+			return err
+		}
+		held, ch.notifier = append(held, notifier.memory), notifier.memory.pages.Bytes()
+	}
+
+	for _, m := range held {
+		m.refs++
+	}
+	clear(ch.userd)
+	// Like a real one, a token is opaque: it is not the channel's number.
+	c.lastToken++
+	ch.token, p.CID = uint32(g.engine)<<24|c.lastToken&0xffffff, c.lastToken
+	o.channel, c.channels[ch.token], g.channels = ch, ch, append(g.channels, ch)
+	o.onFree = func() {
+		if ch.context != nil {
+			ch.context.detach(ch)
+		}
+		delete(c.channels, ch.token)
+		g.channels = slices.DeleteFunc(g.channels, func(other *channel) bool { return other == ch })
+		for _, m := range held {
+			m.release()
+		}
+	}
+	return nil
+}
+
+// joinGroup finds a new channel's group and address space.
+func (a *allocation) joinGroup(ch *channel, p *rm.ChannelParams) (err error) {
+	parent, shared := a.object.parent, p.HContextShare != 0
+	switch ch.group = parent.group; {
+	case ch.group == nil && shared:
+		return refuse(rm.ErrInvalidArgument, "a channel outside a group cannot name a context share")
+	case ch.group == nil:
+		if ch.group, err = a.makeGroup(&rm.ChannelGroupParams{HVASpace: p.HVASpace, EngineType: p.EngineType}); err != nil {
+			return err
+		}
+	case p.HVASpace != 0:
+		return refuse(rm.ErrInvalidArgument, "a channel in a group cannot name an address space")
+	case len(ch.group.channels) > 0 && ch.group.shared != shared:
+		return refuse(rm.ErrInvalidArgument, "all of a group's channels must name a context share, or none")
+	}
+	if ch.group.shared, ch.space = shared, ch.group.space; !shared {
+		return nil
+	}
+	share, err := a.owner.find(p.HContextShare, kindShare)
+	if err != nil {
+		return err
+	}
+	if share.parent != parent {
+		return refuse(rm.ErrInvalidObjectParent, "the context share is another group's")
+	}
+	a.object.dependOn(share)
+	ch.space = share.space
+	return nil
+}
+
+// newCompute and newCopy follow channel_descendant.c, where the channel's engine decides.
+func newCompute(a *allocation, _ *rm.GraphicsParams) error {
+	ch := a.object.parent.channel
+	if ch.group.engine != rm.EngineGraphics {
+		return refuse(rm.ErrInvalidClass, "the channel is on a copy engine")
+	}
+	ch.hasCompute = true
+	ch.group.computeObjects++
+	a.object.onFree = func() { ch.group.computeObjects-- }
+	return nil
+}
+
+func newCopy(*allocation, *rm.CopyEngineParams) error { return nil }
+
+// schedule follows kchangrpapiCtrlCmdGpFifoSchedule and kchannelIsSchedulable.
+func (d *Driver) schedule(channels []*channel, enable bool) error {
+	for _, ch := range channels {
+		if ch.group.engine == rm.EngineGraphics && ch.context == nil {
+			return refuse(rm.ErrInvalidState, "%v has not been called for channel %v", rm.UVMRegisterChannel, ch.handle)
+		}
+	}
+	for _, ch := range channels {
+		if ch.scheduled = enable; enable && ch.rung {
+			d.ring(ch)
+		}
+	}
+	return nil
+}
+
+func (ch *channel) String() string { return fmt.Sprintf("channel %v", ch.handle) }
+
+func (ch *channel) put() uint64 { return uint64(atomic.LoadUint32(rm.Word(ch.userd, hw.USERDPut))) }
+
+// pending reports whether GP_PUT is ahead of what has been taken.
+func (ch *channel) pending() bool { return ch.put() != ch.taken%(ch.ring.Size/hw.RingEntryBytes) }
+
+// ring is the doorbell: the GPU reads GP_PUT, and then the ring up to it.
+func (d *Driver) ring(ch *channel) {
+	c := ch.context
+	if !ch.scheduled || c == nil {
+		if !ch.rung {
+			d.notice("the doorbell rang for %v, which has not been scheduled; a card would stay silent", ch)
+		}
+		ch.rung = true
+		return
+	}
+	if ch.rung, ch.unrung = false, (time.Time{}); c.fault != nil {
+		return
+	}
+	if ch.running == nil {
+		ch.running = c.gpu.NewChannel(ch.String(), ch.kind())
+	}
+	entries, err := ch.fetch()
+	if err != nil {
+		c.fail(err)
+		return
+	}
+	if c.watcher != nil && len(entries) > 0 {
+		c.watcher.Submit(ch.token, ch.kind(), entries)
+	}
+	if ch.running.Push(entries) != nil {
+		c.noteFault()
+	}
+	ch.updateGet()
+}
+
+func (ch *channel) kind() hw.ChannelKind {
+	if ch.hasCompute {
+		return hw.ComputeChannel
+	}
+	return hw.CopyChannel
+}
+
+func (ch *channel) fetch() ([]hw.RingEntry, error) {
+	size, put := ch.ring.Size/hw.RingEntryBytes, ch.put()
+	count := (put - ch.taken) % size
+	ring := ch.context.hostBytes(ch.ring.Base, ch.ring.Size)
+	switch {
+	case put >= size:
+		return nil, &hw.Fault{Kind: hw.ErrBadCommand, Detail: fmt.Sprintf("GP_PUT of %v is %d, in a ring of %d entries", ch, put, size)}
+	case ch.taken+count-ch.running.Fetched() >= size:
+		return nil, &hw.Fault{Kind: hw.ErrBadCommand, Detail: fmt.Sprintf("GP_PUT of %v has lapped entries that the GPU has not fetched", ch)}
+	case ring == nil && count > 0:
+		return nil, &hw.Fault{Kind: hw.ErrOutOfBounds, Addr: ch.ring.Base, Detail: fmt.Sprintf("the ring of %v, at %v, is not mapped", ch, ch.ring.Base)}
+	}
+	entries := make([]hw.RingEntry, count)
+	for i := range entries {
+		entries[i] = hw.RingEntry(binary.LittleEndian.Uint64(ring[ch.taken%size*hw.RingEntryBytes:]))
+		ch.taken++
+	}
+	return entries, nil
+}
+
+// updateGet writes GP_GET, which Blackwell's USERD no longer has.
+func (ch *channel) updateGet() {
+	if ch.running != nil && ch.card.info.Arch < hw.SM100 {
+		atomic.StoreUint32(rm.Word(ch.userd, hw.USERDGet), uint32(ch.running.Fetched()%(ch.ring.Size/hw.RingEntryBytes)))
+	}
+}

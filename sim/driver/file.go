@@ -1,0 +1,257 @@
+package driver
+
+import (
+	"errors"
+	"slices"
+	"syscall"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/hw/rm"
+)
+
+// A Process is the caller of an ioctl.
+type Process interface {
+	// Read and Write copy from and to its memory, and fail on a bad address.
+	Read(from rm.Pointer, b []byte) error
+	Write(to rm.Pointer, b []byte) error
+	// File is the driver's file behind a descriptor, or nil.
+	File(fd rm.FD) *File
+	// Pin gives the GPU access to pages that the process mapped itself.
+
+	Pin(r hw.Range) (Pages, error)
+}
+
+type node uint8
+
+const (
+	controlNode node = iota
+	gpuNode
+	uvmNode
+)
+
+// A File is one open of a device node.
+type File struct {
+	d    *Driver
+	node node
+	card *card
+	refs int
+
+	parent *File // the control file that it is registered with, or the UVM file that it keeps alive
+	window *window
+	space  *vaSpace
+	event  chan struct{}
+}
+
+// A window is the memory that NV_ESC_RM_MAP_MEMORY tied to a file.
+type window struct {
+	memory         *memory
+	offset, length uint64
+}
+
+// Serves reports whether path is one of the driver's nodes.
+func (d *Driver) Serves(path string) bool {
+	return path == rm.ControlPath || path == rm.UVMPath || d.cardAt(path) != nil
+}
+
+func (d *Driver) cardAt(path string) *card {
+	return d.findCard(func(c *card) bool { return rm.GPUPath(c.Minor) == path })
+}
+
+// Open opens a device node.
+func (d *Driver) Open(path string) (*File, error) {
+	if errno, ok := d.config.Nodes[path]; ok {
+		return nil, errno
+	}
+	if !d.Serves(path) {
+		return nil, syscall.ENOENT
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	f := &File{d: d, card: d.cardAt(path), refs: 1, event: make(chan struct{}, 1)}
+	switch {
+	case path == rm.UVMPath:
+		f.node = uvmNode
+	case f.card != nil && f.card.lost:
+		return nil, syscall.ENODEV
+	case f.card != nil:
+		f.node, f.card.files = gpuNode, append(f.card.files, f)
+	}
+	return f, nil
+}
+
+// Close is the close of the file's last descriptor. It frees all that was made through the file.
+func (f *File) Close() {
+	f.d.mu.Lock()
+	defer f.d.mu.Unlock()
+	f.release()
+}
+
+func (f *File) release() {
+	if f.refs--; f.refs > 0 {
+		return
+	}
+	for _, c := range f.d.clients {
+		for fd, file := range c.osEvents {
+			if file == f {
+				delete(c.osEvents, fd)
+			}
+		}
+		if c.file == f {
+			c.destroy(c.objects[c.handle])
+		}
+	}
+	if f.space != nil {
+		f.space.destroy()
+	}
+	if f.window != nil {
+		f.window.memory.release()
+	}
+	if f.card != nil {
+		f.card.files = slices.DeleteFunc(f.card.files, func(other *File) bool { return other == f })
+	}
+	if f.parent != nil {
+		f.parent.release()
+	}
+}
+
+// Event delivers once for any number of interrupts since it last did.
+func (f *File) Event() <-chan struct{} { return f.event }
+
+// A View is the memory behind an mmap of a file.
+type View struct {
+	// Pages is what [Config.Allocate] returned, and Offset where the view starts in it.
+	Pages  Pages
+	Offset uint64
+	memory *memory
+}
+
+// Mmap checks an mmap of the file (nv-mmap.c). The memory stays until the view is released.
+func (f *File) Mmap(offset, length uint64) (View, error) {
+	f.d.mu.Lock()
+	defer f.d.mu.Unlock()
+	var err error
+	w, length := f.window, hw.RoundUp(length, pageSize)
+	switch {
+	case f.node == uvmNode:
+		err = refuse(syscall.ENODEV, "managed memory is not simulated")
+	case w == nil:
+		err = refuse(syscall.EINVAL, "%v has tied no memory to this descriptor", rm.EscMapMemory)
+	case offset != 0 || length == 0:
+		err = refuse(syscall.EINVAL, "the offset must be 0, and the length not")
+	case f.node == gpuNode && length != w.length:
+		err = refuse(syscall.ENXIO, "the length must be the %d bytes given to %v", w.length, rm.EscMapMemory)
+	case length > w.memory.size-w.offset:
+		err = refuse(syscall.ERANGE, "%d bytes run past the memory's end", length)
+	}
+	if err != nil {
+		f.d.notice("mmap: %v", err)
+		return View{}, errnoOf(err)
+	}
+	w.memory.refs++
+	return View{w.memory.pages, w.offset, w.memory}, nil
+}
+
+// Release ends a view.
+func (v View) Release() {
+	v.memory.d.mu.Lock()
+	defer v.memory.d.mu.Unlock()
+	v.memory.release()
+}
+
+// A call is one ioctl under way.
+type call struct {
+	*Driver
+	file    *File
+	process Process
+	name    string
+	arg     rm.Pointer
+	size    int       // of the argument, or -1 where the request does not say
+	forced  rm.Status // an injected failure
+}
+
+// Ioctl serves one call. Its error is a [syscall.Errno]; a status goes into the argument.
+func (f *File) Ioctl(p Process, request rm.Request, arg rm.Pointer) error {
+	return f.ioctl(p, request, arg, rm.OK)
+}
+
+func (f *File) ioctl(p Process, request rm.Request, arg rm.Pointer, forced rm.Status) error {
+	f.d.mu.Lock()
+	defer f.d.mu.Unlock()
+	c := &call{Driver: f.d, file: f, process: p, arg: arg, size: -1, forced: forced}
+	var err error
+	if f.node == uvmNode {
+		c.name = rm.UVMCommand(request).String()
+		err = c.uvm(rm.UVMCommand(request))
+	} else {
+		var escape rm.Escape
+		escape, c.size = request.Escape()
+		c.name = escape.String()
+		err = c.escape(escape)
+	}
+	c.explain(err)
+	return errnoOf(err)
+}
+
+// explain passes on the reason for a refusal. A bare status is an ordinary answer.
+func (c *call) explain(err error) {
+	if r, ok := errors.AsType[*refusal](err); ok {
+		c.notice("%s: %v", c.name, r)
+	}
+}
+
+// serve copies the argument in, runs handle, and copies it out with its status.
+// arg points to one of rm's structs, and status into it unless it has none.
+func (c *call) serve(arg any, status *rm.Status, handle func() error) error {
+	if want := c.abi.Size(arg); c.size >= 0 && c.size != want {
+		return refuse(syscall.EINVAL, "the argument has %d bytes, and driver %s takes %d", c.size, c.config.Version, want)
+	}
+	if c.copyIn(c.arg, arg) != nil {
+		return refuse(syscall.EFAULT, "cannot read the argument at %#x", c.arg)
+	}
+	var err error = c.forced
+	if c.forced == rm.OK {
+		err = handle()
+	}
+	if status != nil {
+		code, isStatus := errors.AsType[rm.Status](err)
+		if *status = code; isStatus {
+			c.explain(err)
+			err = nil
+		}
+	}
+	if err == nil && c.copyOut(c.arg, arg) != nil {
+		return refuse(syscall.EFAULT, "cannot write the argument at %#x", c.arg)
+	}
+	return err
+}
+
+// copyIn reads a block. A bad pointer inside an argument is a status, not an errno (param_copy.c).
+func (c *call) copyIn(from rm.Pointer, block any) error {
+	b := make([]byte, c.abi.Size(block))
+	if from == 0 || c.process.Read(from, b) != nil {
+		return refuse(rm.ErrInvalidAddress, "cannot read %d bytes at %#x", len(b), from)
+	}
+	c.abi.Decode(b, block)
+	return nil
+}
+
+func (c *call) copyOut(to rm.Pointer, block any) error { return c.writeOut(to, c.abi.Encode(block)) }
+
+func (c *call) writeOut(to rm.Pointer, b []byte) error {
+	if c.process.Write(to, b) != nil {
+		return refuse(rm.ErrInvalidAddress, "cannot write %d bytes at %#x", len(b), to)
+	}
+	return nil
+}
+
+// withBlock runs handle on the block at ptr, and copies the block back.
+func withBlock[T any](c *call, ptr rm.Pointer, handle func(*T) error) error {
+	var block T
+	if err := c.copyIn(ptr, &block); err != nil {
+		return err
+	}
+	if err := handle(&block); err != nil {
+		return err
+	}
+	return c.copyOut(ptr, &block)
+}

@@ -1,0 +1,69 @@
+package driver
+
+import (
+	"context"
+	"errors"
+
+	"github.com/doorbell/doorbell/hw"
+)
+
+// Inspect wraps the device that was last opened on the driver. The result is an
+// [hw.Inspector] too, and where a notifier gives only an Xid it gives the
+// simulator's whole fault. With no context open, dev is returned as it is.
+func (d *Driver) Inspect(dev hw.Device) hw.Device {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if len(d.contexts) == 0 {
+		return dev
+	}
+	c := d.contexts[len(d.contexts)-1]
+	return &inspected{Device: dev, Inspector: c.gpu, context: c}
+}
+
+type inspected struct {
+	hw.Device
+	hw.Inspector
+	context *Context
+}
+
+func (d *inspected) explain(err error) error {
+	if _, ok := errors.AsType[*hw.Fault](err); !ok {
+		return err
+	}
+	c := d.context
+	c.d.mu.Lock()
+	defer c.d.mu.Unlock()
+	if c.fault != nil {
+		return c.fault
+	}
+	return err
+}
+
+func (d *inspected) Wait(ctx context.Context, addr hw.VA, value uint64) error {
+	if err := d.Device.Wait(ctx, addr, value); err != nil {
+		return d.explain(err)
+	}
+	// This returns at once. It tells the checkers what the host has now seen.
+	return d.context.gpu.Wait(ctx, addr, value)
+}
+
+func (d *inspected) EnsureLocalMemory(ctx context.Context, bytesPerThread uint32) error {
+	return d.explain(d.Device.EnsureLocalMemory(ctx, bytesPerThread))
+}
+
+func (d *inspected) OpenChannel(kind hw.ChannelKind) (hw.Channel, error) {
+	c, err := d.Device.OpenChannel(kind)
+	if err != nil {
+		return nil, d.explain(err)
+	}
+	return inspectedChannel{c, d}, nil
+}
+
+type inspectedChannel struct {
+	hw.Channel
+	dev *inspected
+}
+
+func (c inspectedChannel) Submit(ctx context.Context, entries []hw.RingEntry) error {
+	return c.dev.explain(c.Channel.Submit(ctx, entries))
+}
