@@ -33,7 +33,8 @@ func (k FaultKind) Warning() bool { return k == ErrUnwrittenRead }
 // Site is one thread at one instruction. A card fills in little of it.
 type Site struct {
 	Kernel        string // empty when no kernel is involved
-	PC            uint32 // bytes from the kernel's entry
+	Function      string // set when the instruction is in code that the kernel calls
+	PC            uint32 // bytes from the start of the kernel, or of Function
 	Instruction   string
 	Source        string // "file.cu:line", for code built with -lineinfo
 	Block, Thread Dim3
@@ -42,6 +43,9 @@ type Site struct {
 func (s Site) String() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "kernel %s", s.Kernel)
+	if s.Function != "" {
+		fmt.Fprintf(&b, " in %s", s.Function)
+	}
 	if s.Source != "" {
 		fmt.Fprintf(&b, " (%s)", s.Source)
 	}

@@ -34,9 +34,9 @@ const (
 
 	// ThreadSlots are three rows: each lane's x, y and z in the block.
 	ThreadSlots vec.Slot = 4 * vec.RowBytes
-	// TargetSlot is a row that carries each lane's operand to the scheduler.
-	TargetSlot = ThreadSlots + 3*vec.RowBytes
-	gprSlots   = TargetSlot + vec.RowBytes
+	// TargetSlots are two rows that carry each lane's operand to the scheduler.
+	TargetSlots = ThreadSlots + 3*vec.RowBytes
+	gprSlots    = TargetSlots + 2*vec.RowBytes
 
 	_ = uint(ThreadSlots - UniformEnd) // the words must fit before the rows
 )

@@ -1,0 +1,148 @@
+package exec
+
+import (
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/doorbell/doorbell/sim/internal/vec"
+	"github.com/doorbell/doorbell/sim/internal/warp"
+)
+
+// Global memory is shared with other workers and with the host, so strong
+// accesses to it are the host's own atomics. A block's shared memory has one worker.
+
+// quads keeps strong 16-byte accesses whole, for which Go has no atomic.
+var quads sync.Mutex
+
+func pointer[T uint32 | uint64](b []byte) *T { return (*T)(unsafe.Pointer(&b[0])) }
+
+func readWords(b []byte, strong bool) (words [4]uint32) {
+	if strong && len(b) == 16 {
+		quads.Lock()
+		defer quads.Unlock()
+	}
+	for at := 0; at < len(b); at += 8 {
+		var x uint64
+		switch part := b[at:min(at+8, len(b))]; {
+		case !strong:
+			x = read(part)
+		case len(part) == 4:
+			x = uint64(atomic.LoadUint32(pointer[uint32](part)))
+		default:
+			x = atomic.LoadUint64(pointer[uint64](part))
+		}
+		words[at/4], words[at/4+1] = uint32(x), uint32(x>>32)
+	}
+	return words
+}
+
+func writeWords(b []byte, words [4]uint32, strong bool) {
+	if strong && len(b) == 16 {
+		quads.Lock()
+		defer quads.Unlock()
+	}
+	for at := 0; at < len(b); at += 8 {
+		x := uint64(words[at/4+1])<<32 | uint64(words[at/4])
+		switch part := b[at:min(at+8, len(b))]; {
+		case !strong:
+			write(part, x)
+		case len(part) == 4:
+			atomic.StoreUint32(pointer[uint32](part), uint32(x))
+		default:
+			atomic.StoreUint64(pointer[uint64](part), x)
+		}
+	}
+}
+
+// readShared reads what other threads may be updating. A half is read with the word that holds it.
+func readShared(b []byte) uint64 {
+	if len(b) == 8 {
+		return atomic.LoadUint64(pointer[uint64](b))
+	}
+	word, shift, mask := enclosing(b)
+	return uint64(atomic.LoadUint32(word) & mask >> shift)
+}
+
+func compareAndSwap(b []byte, old, x uint64) bool {
+	if len(b) == 8 {
+		return atomic.CompareAndSwapUint64(pointer[uint64](b), old, x)
+	}
+	word, shift, mask := enclosing(b)
+	rest := atomic.LoadUint32(word) &^ mask
+	return atomic.CompareAndSwapUint32(word, rest|uint32(old)<<shift, rest|uint32(x)<<shift)
+}
+
+func enclosing(b []byte) (word *uint32, shift, mask uint32) {
+	p := unsafe.Pointer(&b[0])
+	skew := uintptr(p) % 4
+	shift = uint32(8 * skew)
+	return (*uint32)(unsafe.Add(p, -int(skew))), shift, ^uint32(0) >> (32 - 8*len(b)) << shift
+}
+
+// operand is a lane's value in one row or two.
+type operand struct{ lo, hi *vec.Row }
+
+var noRow vec.Row
+
+func operandOf(c *vec.Call, a *warp.Access, n int) operand {
+	o, first := operand{&noRow, &noRow}, a.AddressWords()+n*a.Words()
+	if n < a.Operands {
+		if o.lo = c.In(first); a.Size == 8 {
+			o.hi = c.In(first + 1)
+		}
+	}
+	return o
+}
+
+func (o operand) at(lane int) uint64 { return uint64(o.hi[lane])<<32 | uint64(o.lo[lane]) }
+
+func (w *worker) atomic(c *vec.Call, a *warp.Access) error {
+	lanes, err := w.resolve(c, a)
+	if err != nil {
+		return err
+	}
+	if w.grid.Observer != nil {
+		w.observe(c, a, warp.Scattered)
+	}
+	x, y, size := operandOf(c, a, 0), operandOf(c, a, 1), ^uint64(0)>>(64-8*a.Size)
+	out := operand{&w.discard, &w.discard}
+	if a.Kind == warp.Atomic {
+		if out.lo = c.Out(0); a.Size == 8 {
+			out.hi = c.Out(1)
+		}
+	}
+	global := a.Space == warp.Global
+	for todo := c.Lanes; todo != 0; {
+		// Neighbours at one address go in as one update, which spares the host most of its locked instructions.
+		b := lanes[firstOf(todo)]
+		var old uint64
+		if global {
+			old = readShared(b)
+		} else {
+			old = read(b)
+		}
+		value, rest := old, todo
+		for ; rest != 0 && &lanes[firstOf(rest)][0] == &b[0]; rest &= rest - 1 {
+			l := firstOf(rest)
+			out.hi[l], out.lo[l] = uint32(value>>32), uint32(value)
+			if a.Update == nil {
+				value += x.at(l)
+			} else {
+				value = a.Update(value, x.at(l)&size, y.at(l)&size)
+			}
+			value &= size
+		}
+		switch {
+		case !global:
+			write(b, value)
+		case value == old:
+		case compareAndSwap(b, old, value):
+			w.changed = true
+		default:
+			continue
+		}
+		todo = rest
+	}
+	return nil
+}

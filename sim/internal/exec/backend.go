@@ -1,0 +1,91 @@
+package exec
+
+import (
+	"sync/atomic"
+
+	"github.com/doorbell/doorbell/sim/internal/vec"
+	"github.com/doorbell/doorbell/sim/internal/warp"
+)
+
+// backend gives a segment the Go functions that it calls.
+type backend struct{ *lowering }
+
+func workerOf(c *vec.Call) *worker { return c.Host.(*worker) }
+
+func (b backend) Access(a *warp.Access) vec.Func {
+	if a.Space == warp.Global {
+		windows := b.program.windows
+		if windows[b.addr] == 0 {
+			windows[b.addr] = uint16(warp.FirstGlobalWindow + len(windows)%(vec.WindowCount-warp.FirstGlobalWindow))
+		}
+		a.Window.Index = windows[b.addr]
+	}
+	switch {
+	case a.Kind >= warp.Atomic:
+		return func(c *vec.Call) error { return workerOf(c).atomic(c, a) }
+	case a.Store:
+		return func(c *vec.Call) error { return workerOf(c).store(c, a) }
+	}
+	return func(c *vec.Call) error { return workerOf(c).load(c, a) }
+}
+
+func (b backend) Watch(a *warp.Access) vec.Func {
+	if b.flavour != watched || a.Space != warp.Global && a.Space != warp.Shared {
+		return nil
+	}
+	return func(c *vec.Call) error {
+		w := workerOf(c)
+		w.observe(c, a, warp.Pattern(c.In(len(c.Site.In) - 1)[0]))
+		if a.Store && a.Space == warp.Global && !w.changed {
+			w.changed = w.access.Changes() != 0
+		}
+		return nil
+	}
+}
+
+func (w *worker) observe(c *vec.Call, a *warp.Access, p warp.Pattern) {
+	w.access = Access{Where: w.where(c), Access: a, Pattern: p, call: c}
+	if o := w.grid.Observer; o != nil {
+		o.Access(&w.access)
+	}
+}
+
+// fence is a word whose atomic update orders a worker's earlier stores before its later loads.
+var fence atomic.Uint32
+
+func (b backend) Signal(s warp.Signal) vec.Func {
+	acrossBlocks := s.Kind == warp.Fence && s.Scope > warp.BlockScope
+	if b.flavour != watched && !acrossBlocks {
+		return nil
+	}
+	return func(c *vec.Call) error {
+		w := workerOf(c)
+		if acrossBlocks {
+			fence.Add(1)
+		}
+		if o := w.grid.Observer; o != nil {
+			o.Signal(w.where(c), s)
+		}
+		return nil
+	}
+}
+
+// clockCycles is what reading a clock takes. It is generous, so that a kernel that waits for a time soon gets there.
+const clockCycles = 128
+
+func (backend) Clock(nanoseconds bool) vec.Func {
+	return func(c *vec.Call) error {
+		w := workerOf(c)
+		now := w.block.Cycles
+		if w.changed = true; !w.grid.Stepped {
+			w.block.Cycles += clockCycles
+		}
+		if nanoseconds {
+			now = uint64(w.executor.timeOf(now))
+		}
+		for l := range vec.Lanes {
+			c.Out(0)[l], c.Out(1)[l] = uint32(now), uint32(now>>32)
+		}
+		return nil
+	}
+}

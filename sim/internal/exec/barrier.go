@@ -1,0 +1,158 @@
+package exec
+
+import (
+	"fmt"
+	"math/bits"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sass"
+	"github.com/doorbell/doorbell/sim/internal/vec"
+	"github.com/doorbell/doorbell/sim/internal/warp"
+)
+
+// arrival is what a BAR instruction asks for.
+type arrival struct {
+	barrier int
+	threads uint32 // zero means the whole block
+	waits   bool
+	// fixed says that barrier and threads are in the instruction, not in registers.
+	fixed  bool
+	reduce sass.Mod
+}
+
+// barrier is one of a block's named barriers, in the current phase.
+type barrier struct {
+	// last is the latest arrival, and lastPC its instruction.
+	last    arrival
+	lastPC  hw.VA
+	arrived uint32 // threads, in whole warps
+	waiting []gang
+	waiters uint32
+	// The lanes that have voted yes and no.
+	ayes, noes int
+}
+
+// arriveAll is for warps whose running lanes have reached the BAR that ends s.
+func (b *Block) arriveAll(s *segment, warps uint32) error {
+	a := s.exit.arrival
+	if converged := warps &^ b.diverged; a.fixed && a.reduce == "" && converged != 0 {
+		if warps &^= converged; b.grid.Observer == nil && a.threads == 0 && a.waits && converged == b.alive &&
+			b.busyBarriers == 0 && uint32(a.barrier) < b.grid.Barriers {
+			b.enqueue(s.next, converged)
+			return nil
+		}
+		if err := b.arrive(a, s.last(), s.next, converged); err != nil {
+			return err
+		}
+	}
+	for w := range vec.EachLane(warps) {
+		f := b.Frame(w)
+		if !a.fixed {
+			a.barrier, a.threads = int(*f.Word(firstOperand)), *f.Word(secondOperand)
+		}
+		b.park(w, path{from: s, at: s.next, lanes: b.Lanes(w), wait: forWarp, arrival: a, mask: *f.Word(thirdOperand)})
+		if err := b.resume(w); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// arriveTogether is for a warp all of whose paths have reached a BAR.
+func (b *Block) arriveTogether(w int, p path) error {
+	bar := &b.barriers[p.arrival.barrier]
+	for _, q := range b.warps[w].parked {
+		if q.arrival.barrier != p.arrival.barrier {
+			return b.fault(hw.ErrBarrier, fmt.Sprintf("lanes of one warp arrive at barriers %d and %d", p.arrival.barrier, q.arrival.barrier),
+				w, firstOf(q.lanes), q.from.last())
+		}
+		bar.ayes += bits.OnesCount32(q.lanes & q.mask)
+		bar.noes += bits.OnesCount32(q.lanes &^ q.mask)
+	}
+	b.release(w, p, b.live(w))
+	return b.arrive(p.arrival, p.from.last(), b.takeParked(w), 1<<w)
+}
+
+// arrive counts warps at a barrier. They go on at next, now or when it completes.
+func (b *Block) arrive(a arrival, pc hw.VA, next *segment, warps uint32) error {
+	bar := &b.barriers[a.barrier]
+	for w := range vec.EachLane(warps) {
+		if uint32(a.barrier) >= b.grid.Barriers || a.threads%vec.Lanes != 0 {
+			return b.fault(hw.ErrBarrier, fmt.Sprintf("barrier %d for %d threads: the QMD gives the block %d barriers, and each counts whole warps",
+				a.barrier, a.threads, b.grid.Barriers), w, firstOf(b.Lanes(w)), pc)
+		}
+		if o := b.grid.Observer; o != nil {
+			o.Arrive(Where{b, w, pc, b.live(w), b.live(w)}, a.barrier, a.threads, a.waits)
+		}
+		b.busyBarriers |= 1 << a.barrier
+		bar.last, bar.lastPC = a, pc
+		if bar.arrived += vec.Lanes; a.waits {
+			bar.waiting, bar.waiters = joined(bar.waiting, next, 1<<w), bar.waiters|1<<w
+		} else {
+			b.enqueue(next, 1<<w)
+		}
+		b.releaseBarrier(a.barrier)
+	}
+	return nil
+}
+
+// releaseBarriers is for when warps have exited, since a barrier does not wait for those.
+func (b *Block) releaseBarriers() {
+	for id := range vec.EachLane(b.busyBarriers) {
+		b.releaseBarrier(id)
+	}
+}
+
+func (b *Block) releaseBarrier(id int) {
+	bar := &b.barriers[id]
+	alive, wanted := uint32(bits.OnesCount32(b.alive))*vec.Lanes, bar.last.threads
+	if wanted == 0 {
+		wanted = alive
+	}
+	// Exited warps make up a count only when nobody else is left to.
+	exited := uint32(len(b.warps))*vec.Lanes - alive
+	if bar.arrived < wanted && !b.Done() && (bar.waiters != b.alive || bar.arrived+exited < wanted) {
+		return
+	}
+	if bar.last.reduce != "" {
+		result := bar.ayes
+		if bar.last.reduce == sass.ModAND && bar.noes > 0 {
+			result = 0
+		}
+		for w := range vec.EachLane(bar.waiters) {
+			*b.Frame(w).Word(warp.ReducedSlot) = uint32(result)
+		}
+	}
+	for _, g := range bar.waiting {
+		b.enqueue(g.at, g.warps)
+	}
+	*bar = barrier{waiting: bar.waiting[:0]}
+	b.busyBarriers &^= 1 << id
+	if o := b.grid.Observer; o != nil {
+		o.BarrierDone(b, id)
+	}
+}
+
+// barrierDeadlock is for a block all of whose warps wait at barriers that cannot complete.
+func (b *Block) barrierDeadlock() error {
+	detail, first := "every warp of the block waits at a barrier:", -1
+	for id := range vec.EachLane(b.busyBarriers) {
+		bar := &b.barriers[id]
+		if bar.waiters == 0 {
+			continue
+		}
+		if first >= 0 {
+			detail += ","
+		} else {
+			first = id
+		}
+		wanted := bar.last.threads
+		if wanted == 0 {
+			wanted = uint32(bits.OnesCount32(b.alive)) * vec.Lanes
+		}
+		detail += fmt.Sprintf(" barrier %d has %d of %d threads", id, bar.arrived, wanted)
+	}
+	bar := &b.barriers[first]
+	w := bits.Len32(bar.waiters) - 1
+	return b.fault(hw.ErrDeadlock, detail, w, firstOf(b.Lanes(w)), bar.lastPC)
+}

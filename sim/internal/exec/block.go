@@ -1,0 +1,203 @@
+package exec
+
+import (
+	"math/bits"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sim/internal/vec"
+	"github.com/doorbell/doorbell/sim/internal/warp"
+)
+
+const maxWarps = 32
+
+// firstOf is the lowest lane or warp of a mask that is not empty.
+func firstOf(mask uint32) int { return bits.TrailingZeros32(mask) % vec.Lanes }
+
+// blockShape is what a block's memory is laid out for.
+type blockShape struct {
+	threads                 hw.Dim3
+	frameRows               int
+	sharedBytes, localBytes uint32
+}
+
+// A Block is a resident block of threads. Sets of its warps are masks, as sets of lanes are.
+type Block struct {
+	// Index counts blocks in the grid, x fastest.
+	Index uint64
+	// Slot is a small number that no other resident block of the grid has.
+	Slot int
+	// Cycles is the block's clock. Whoever steps a block sets it.
+	Cycles uint64
+
+	grid  *Grid
+	shape blockShape
+	id    hw.Dim3
+	sm    uint32
+
+	frames        []vec.Row
+	shared, local []byte
+	warps         []warpState
+	// lastLanes are the threads of the last warp.
+	lastLanes uint32
+
+	alive uint32
+	// partial warps run with some lanes idle, and diverged ones have paths parked.
+	partial, diverged uint32
+	// The warps that have polled, or yielded, since they last went round a loop.
+	polled, yielded uint32
+
+	// ready gangs are sorted, lowest address last. Those in later wait for the next round.
+	ready, later []gang
+	// steppable are the warps that can issue, in a stepped grid, which has no gangs.
+	steppable uint32
+	barriers  [warp.Barriers]barrier
+	// busyBarriers have had an arrival in their current phase.
+	busyBarriers uint32
+	// calls counts calls and returns, to tell apart paths at one address but different depths.
+	calls uint32
+}
+
+// A gang is the warps of a block that are about to run the same segment.
+type gang struct {
+	at    *segment
+	warps uint32
+}
+
+// Done reports whether every thread has exited.
+func (b *Block) Done() bool { return b.alive == 0 }
+
+// Warps counts the block's warps.
+func (b *Block) Warps() int { return len(b.warps) }
+
+// Shared is the block's shared memory.
+func (b *Block) Shared() []byte { return b.shared }
+
+// Frame is a warp's registers, laid out as package warp says.
+func (b *Block) Frame(w int) vec.Frame { return vec.FrameAt(b.frames[w*b.shape.frameRows:]) }
+
+// Lanes are the lanes of the path that a warp is on.
+func (b *Block) Lanes(w int) uint32 { return *b.Frame(w).Word(vec.ActiveSlot) }
+
+func (b *Block) live(w int) uint32 { return *b.Frame(w).Word(warp.LiveSlot) }
+
+func (b *Block) setLanes(w int, lanes uint32) {
+	*b.Frame(w).Word(vec.ActiveSlot) = lanes
+	if b.partial |= 1 << w; lanes == vec.AllLanes {
+		b.partial &^= 1 << w
+	}
+}
+
+func (b *Block) localOf(w int) []byte {
+	size := int(b.shape.localBytes) * vec.Lanes
+	return b.local[w*size:][:size]
+}
+
+// resized reuses a buffer if it can. What registers and memory hold at the start is undefined on a card too.
+func resized[T byte | vec.Row | warpState](s []T, n, slack int) []T {
+	if cap(s) < n+slack {
+		return make([]T, n, n+slack)
+	}
+	return s[:n]
+}
+
+// reshape sets up what is the same for every block of a grid.
+func (b *Block) reshape(s blockShape) {
+	threads := int(s.threads.Count())
+	warps := (threads + vec.Lanes - 1) / vec.Lanes
+	b.shape, b.lastLanes = s, vec.AllLanes>>(warps*vec.Lanes-threads)
+	b.frames = resized(b.frames, warps*s.frameRows, 0)
+	b.shared = resized(b.shared, int(s.sharedBytes), Slack)
+	b.local = resized(b.local, warps*vec.Lanes*int(s.localBytes), Slack)
+	b.warps = resized(b.warps, warps, 0)
+	var id hw.Dim3
+	for w := range warps {
+		f := b.Frame(w)
+		*f.Word(warp.IndexSlot) = uint32(w)
+		*f.Window(warp.LocalWindowSlot) = vec.NewWindow(0, b.localOf(w))
+		x, y, z := f.Row(warp.ThreadSlots), f.Row(warp.ThreadSlots+vec.RowBytes), f.Row(warp.ThreadSlots+2*vec.RowBytes)
+		for l := range vec.Lanes {
+			x[l], y[l], z[l] = id.X, id.Y, id.Z
+			id = following(id, s.threads)
+		}
+	}
+}
+
+// following is the position after id in a shape.
+func following(id, shape hw.Dim3) hw.Dim3 {
+	if id.X++; id.X == shape.X {
+		id.X = 0
+		if id.Y++; id.Y == shape.Y {
+			id.Y = 0
+			id.Z++
+		}
+	}
+	return id
+}
+
+// position is the index'th position in a shape.
+func position(index uint64, shape hw.Dim3) hw.Dim3 {
+	if index < uint64(shape.X) {
+		return hw.Dim3{X: uint32(index)}
+	}
+	row := index / uint64(shape.X)
+	return hw.Dim3{X: uint32(index % uint64(shape.X)), Y: uint32(row % uint64(shape.Y)), Z: uint32(row / uint64(shape.Y))}
+}
+
+// start puts all warps at the kernel's entry. A block that has ended has no paths, gangs or arrivals left.
+func (b *Block) start(index uint64, sm uint32) {
+	g := b.grid
+	if b.shape != g.shape {
+		b.reshape(g.shape)
+	}
+	b.Index, b.id, b.sm, b.Cycles = index, position(index, g.Grid), sm, g.sliceStart
+	b.alive, b.partial, b.polled, b.yielded = vec.AllLanes>>(maxWarps-len(b.warps)), 0, 0, 0
+	for w := range b.warps {
+		f := b.Frame(w)
+		*f.Word(vec.ActiveSlot), *f.Word(warp.LiveSlot) = vec.AllLanes, vec.AllLanes
+		b.warps[w].waited, b.warps[w].impatient = 0, false
+	}
+	if last := len(b.warps) - 1; b.lastLanes != vec.AllLanes {
+		*b.Frame(last).Word(warp.LiveSlot) = b.lastLanes
+		b.setLanes(last, b.lastLanes)
+	}
+	if g.program.tracked {
+		b.resetTrackers()
+	}
+	b.enqueue(g.program.entry, b.alive)
+	if g.Observer != nil {
+		g.Observer.BlockStart(b)
+	}
+}
+
+// enqueue has warps run a segment next.
+func (b *Block) enqueue(at *segment, warps uint32) {
+	if warps == 0 {
+		return
+	}
+	if b.grid.Stepped {
+		b.steppable |= warps
+		for w := range vec.EachLane(warps) {
+			b.warps[w].at = at
+		}
+		return
+	}
+	b.ready = joined(b.ready, at, warps)
+}
+
+// joined adds warps to a sorted list. Running the lowest address first lets warps that fell behind catch up.
+func joined(gangs []gang, at *segment, warps uint32) []gang {
+	i := len(gangs)
+	for i > 0 && gangs[i-1].at.addr < at.addr {
+		i--
+	}
+	if i > 0 && gangs[i-1].at == at {
+		gangs[i-1].warps |= warps
+		return gangs
+	}
+	gangs = append(gangs, gang{})
+	for j := len(gangs) - 1; j > i; j-- {
+		gangs[j] = gangs[j-1]
+	}
+	gangs[i] = gang{at, warps}
+	return gangs
+}

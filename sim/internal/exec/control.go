@@ -1,0 +1,304 @@
+package exec
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sass"
+	"github.com/doorbell/doorbell/sim/internal/isa"
+	"github.com/doorbell/doorbell/sim/internal/vec"
+	"github.com/doorbell/doorbell/sim/internal/warp"
+)
+
+// exit is how a segment ends. Its program's outcome marks the lanes that do not simply go on.
+type exit struct {
+	kind   exitKind
+	target hw.VA
+	// call marks a call or a return.
+	call bool
+	// barrier is a convergence barrier's number.
+	barrier uint8
+	// arrival describes a block barrier.
+	arrival arrival
+}
+
+type exitKind uint8
+
+const (
+	falling   exitKind = iota // the segment is only cut short
+	branching                 // to the target
+	jumping                   // to each lane's own address
+	exiting
+	converging // BSYNC, with lanes still missing
+	syncing    // WARPSYNC, likewise
+	arriving   // BAR
+)
+
+// The words in which a control instruction leaves its operands.
+const (
+	firstOperand = warp.OperandSlots + 4*iota
+	secondOperand
+	thirdOperand
+)
+
+// controls are the meanings of the instructions that concern the scheduler.
+var controls = map[sass.Op]func(*lowering) error{
+	sass.BRA: (*lowering).branch, sass.BRX: (*lowering).branchIndirect, sass.BRXU: (*lowering).branchIndirect,
+	sass.CALL: (*lowering).call, sass.RET: (*lowering).call, sass.EXIT: (*lowering).exitThread,
+	sass.BSSY: (*lowering).setBarrier, sass.BSYNC: (*lowering).syncBarrier, sass.BREAK: (*lowering).leaveBarrier,
+	sass.BMOV: (*lowering).moveBarrier, sass.WARPSYNC: (*lowering).syncWarp, sass.ENDCOLLECTIVE: (*lowering).endCollective,
+	sass.BAR: (*lowering).blockBarrier, sass.B2R: (*lowering).barrierResult,
+	sass.YIELD: (*lowering).yield, sass.NANOSLEEP: (*lowering).sleep, sass.BPT: (*lowering).trap, sass.LEPC: (*lowering).loadPC,
+}
+
+// only refuses any modifier but the given ones.
+func (l *lowering) only(known ...sass.Mod) error {
+	for m := range l.inst.Mods() {
+		if !slices.Contains(known, m) {
+			return l.refuse("." + string(m))
+		}
+	}
+	return nil
+}
+
+func (l *lowering) refuse(what string) error {
+	return fmt.Errorf("%v with %s: %w", l.inst.Op, what, errors.ErrUnsupported)
+}
+
+func (l *lowering) src(i int) *sass.Operand { return &l.inst.Src()[i] }
+
+// condition narrows the guard by the predicate that most control instructions take first.
+func (l *lowering) condition() vec.M {
+	l.Guard = l.MaskAnd(l.Guard, l.Predicate(l.src(0)))
+	return l.Guard
+}
+
+// word is a source that is no float, or all ones if it is missing.
+func (l *lowering) word(o *sass.Operand) vec.V {
+	if o.Kind == sass.None {
+		return l.Const(vec.AllLanes)
+	}
+	v := isa.Source(l.Builder, o, 0)
+	if o.Not {
+		return l.Not(v)
+	}
+	return v
+}
+
+func (l *lowering) end(kind exitKind, outcome vec.M) {
+	l.exit.kind = kind
+	l.Decide(outcome)
+}
+
+func (l *lowering) running() vec.V { return l.Ballot(l.True()) }
+
+// expected is the lanes of a mask that have not exited.
+func (l *lowering) expected(mask vec.V) vec.V { return l.And(mask, l.Word(warp.LiveSlot)) }
+
+func (l *lowering) branch() error {
+	taken, extra := l.condition(), l.src(1)
+	switch mode := l.inst.Which(sass.ModDIV, sass.ModCONV); {
+	case mode != "":
+		together := l.Compare(vec.Eq, l.expected(l.word(extra)), l.running())
+		if mode == sass.ModDIV {
+			// Lanes that disagree on the predicate have diverged too.
+			together = l.MaskAnd(together, l.MaskOr(l.All(taken), l.MaskNot(l.Any(taken))))
+			taken = l.MaskAnd(l.Any(taken), l.MaskNot(together))
+		} else {
+			taken = l.MaskAnd(l.All(taken), together)
+		}
+	case l.inst.Has(sass.ModANY):
+		taken = l.Any(l.MaskAnd(taken, l.Predicate(extra)))
+	case l.inst.Has(sass.ModU):
+		taken = l.All(l.MaskAnd(taken, l.Predicate(extra)))
+	default:
+		taken = l.MaskAnd(taken, l.Predicate(extra))
+	}
+	l.exit.target = l.relative(l.inst.Target())
+	l.end(branching, taken)
+	return l.only(sass.ModDIV, sass.ModCONV, sass.ModU, sass.ModANY, sass.ModALL)
+}
+
+func (l *lowering) relative(o *sass.Operand) hw.VA { return hw.VA(o.Address(int64(l.addr))) }
+
+func (l *lowering) branchIndirect() error {
+	l.jump(l.src(1), l.relative(l.src(2)))
+	return l.only()
+}
+
+// call also returns: the caller keeps the return address in registers, so both are only jumps.
+func (l *lowering) call() error {
+	base := l.relative(l.src(2))
+	if l.inst.Has(sass.ModABS) {
+		base = hw.VA(l.src(2).Imm)
+	}
+	l.exit.call = true
+	switch register := l.src(1); {
+	case l.src(2).Kind == sass.Const:
+		l.jump(l.src(2), 0)
+	case register.Kind == sass.None, register.IsZero():
+		l.exit.target = base
+		l.end(branching, l.condition())
+	default:
+		l.jump(register, base)
+	}
+	return l.only(sass.ModREL, sass.ModABS, sass.ModNOINC, sass.ModNODEC)
+}
+
+// jump leaves each lane's target, that of the first lane, and the lanes that agree with it.
+func (l *lowering) jump(pair *sass.Operand, base hw.VA) {
+	taken := l.condition()
+	target := l.Add64(l.Join(isa.Source(l.Builder, pair, 0), isa.Source(l.Builder, pair, 1)), l.Const64(uint64(base)))
+	lo, hi := l.Lo(target), l.Hi(target)
+	firstLo, firstHi := l.First(taken, lo), l.First(taken, hi)
+	l.SetRow(warp.TargetSlots, lo)
+	l.SetRow(warp.TargetSlots+vec.RowBytes, hi)
+	l.SetWord(firstOperand, l.Ballot(l.MaskAnd(l.Compare(vec.Eq, lo, firstLo), l.Compare(vec.Eq, hi, firstHi))))
+	l.end(jumping, taken)
+}
+
+func (l *lowering) exitThread() error {
+	l.end(exiting, l.condition())
+	return l.only("NO_ATEXIT")
+}
+
+// Later targets mark the barriers that they expect to reconverge; all do here.
+var convergenceHints = []sass.Mod{"RECONVERGENT", "RELIABLE"}
+
+func (l *lowering) setBarrier() error {
+	l.SetGuardedWord(warp.BarrierSlot(l.inst.Dst()[0].Reg), l.Ballot(l.condition()))
+	return l.only(convergenceHints...)
+}
+
+func (l *lowering) leaveBarrier() error {
+	slot := warp.BarrierSlot(l.src(1).Reg)
+	l.SetWord(slot, l.AndNot(l.Word(slot), l.Ballot(l.condition())))
+	return l.only(convergenceHints...)
+}
+
+func (l *lowering) syncBarrier() error {
+	arrives := l.condition()
+	l.exit.barrier = l.src(1).Reg
+	missing := l.AndNot(l.expected(l.Word(warp.BarrierSlot(l.exit.barrier))), l.Ballot(arrives))
+	l.end(converging, l.MaskAnd(arrives, l.NonZero(missing)))
+	return l.only(convergenceHints...)
+}
+
+func (l *lowering) moveBarrier() error {
+	dst, src := &l.inst.Dst()[0], l.src(0)
+	for _, o := range []*sass.Operand{dst, src} {
+		if o.Kind == sass.Barrier && o.Reg >= warp.Barriers {
+			return l.refuse("state other than a convergence barrier")
+		}
+	}
+	value := l.Word(warp.BarrierSlot(src.Reg))
+	if src.Kind != sass.Barrier {
+		value = l.word(src)
+	} else if l.inst.Has(sass.ModCLEAR) {
+		l.SetGuardedWord(warp.BarrierSlot(src.Reg), l.Const(0))
+	}
+	if dst.Kind == sass.Barrier {
+		l.SetGuardedWord(warp.BarrierSlot(dst.Reg), value)
+	} else {
+		l.SetGPR(dst.Reg, value)
+	}
+	return l.only(sass.Mod32, sass.ModCLEAR)
+}
+
+func (l *lowering) syncWarp() error {
+	arrives := l.condition()
+	mask := l.expected(l.Or(l.word(l.src(1)), l.Shl(l.Const(1), l.Lane())))
+	here := l.Ballot(arrives)
+	waits := l.NonZero(l.AndNot(mask, here))
+	// These run the next instruction for the lanes of one mask only.
+	if l.inst.Which(sass.ModCOLLECTIVE, "EXCLUSIVE") != "" {
+		waits = l.Compare(vec.Ne, mask, here)
+	}
+	l.SetRow(warp.TargetSlots, mask)
+	l.end(syncing, l.MaskAnd(arrives, waits))
+	return l.only(sass.ModALL, sass.ModCOLLECTIVE, "EXCLUSIVE")
+}
+
+func (l *lowering) endCollective() error { return l.only() }
+
+func (l *lowering) blockBarrier() error {
+	id, threads, vote := l.src(0), l.src(1), l.src(2)
+	a := &l.exit.arrival
+	a.waits, a.reduce = !l.inst.Has(sass.ModARV), l.inst.Which(sass.ModPOPC, sass.ModAND, sass.ModOR)
+	count := l.Const(0)
+	if threads.Kind != sass.None {
+		count = l.And(l.word(threads), l.Const(0xfff))
+	}
+	number := l.And(l.word(id), l.Const(warp.Barriers-1))
+	n, numberKnown := l.IsConst(number)
+	c, countKnown := l.IsConst(count)
+	if a.barrier, a.threads, a.fixed = int(n), c, numberKnown && countKnown; !a.fixed {
+		l.SetWord(firstOperand, l.First(l.Guard, number))
+		l.SetWord(secondOperand, l.First(l.Guard, count))
+	}
+	if a.reduce != "" {
+		l.SetWord(thirdOperand, l.Ballot(l.MaskAnd(l.Guard, l.Predicate(vote))))
+	}
+	l.end(arriving, l.Guard)
+	return l.only(sass.ModSYNC, sass.ModARV, sass.ModRED, sass.ModPOPC, sass.ModAND, sass.ModOR, "DEFER_BLOCKING")
+}
+
+func (l *lowering) barrierResult() error {
+	if !l.inst.Has(sass.ModRESULT) {
+		return l.refuse("a barrier's own state")
+	}
+	result := l.Word(warp.ReducedSlot)
+	for _, dst := range l.inst.Dst() {
+		switch dst.Kind {
+		case sass.GPR:
+			l.SetGPR(dst.Reg, result)
+		case sass.Pred:
+			l.SetPred(dst.Reg, l.NonZero(result))
+		}
+	}
+	return l.only(sass.ModRESULT)
+}
+
+func (l *lowering) yield() error {
+	l.yields = true
+	return l.only()
+}
+
+func (l *lowering) sleep() error {
+	l.yields = true
+	if duration := l.src(1); duration.Kind != sass.None {
+		l.Call(l.condition(), func(c *vec.Call) error {
+			const longest = 1_000_000 // ns, as the PTX manual says
+			w := workerOf(c)
+			w.block.Cycles += scale(uint64(min(c.In(0)[firstOf(c.Lanes)], longest)), uint64(w.executor.ClockMHz), 1000)
+			return nil
+		}, 0, l.word(duration))
+	}
+	return l.only("WARP", "SYNCS", "RAND")
+}
+
+func (l *lowering) trap() error {
+	if !l.inst.Has(sass.ModTRAP) {
+		return l.refuse("a breakpoint")
+	}
+	l.CallRarely(l.Guard, func(c *vec.Call) error {
+		return c.Host.Fault(c, firstOf(c.Lanes), hw.ErrTrap, "the kernel trapped")
+	}, 0)
+	return l.only(sass.ModTRAP)
+}
+
+func (l *lowering) loadPC() error {
+	// Without a target it gives its own address.
+	var delta int64
+	if t := l.inst.Target(); t != nil {
+		delta = t.Address(0)
+	}
+	lo, hi := l.Address(delta)
+	if dst := l.inst.Dst()[0].Reg; dst != sass.Zero {
+		l.SetGPR(dst, lo)
+		l.SetGPR(dst+1, hi)
+	}
+	return l.only()
+}

@@ -1,0 +1,140 @@
+package exec
+
+import (
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sim/internal/vec"
+	"github.com/doorbell/doorbell/sim/internal/warp"
+)
+
+// leave sends warps on from the segment that they have just run. Those whose
+// lanes all agree move as a gang; only the others are looked at one by one.
+func (w *worker) leave(s *segment, warps uint32) error {
+	b, held := w.block, w.Held
+	b.enqueue(s.next, warps&^held)
+	if held == 0 {
+		return nil
+	}
+	if s.exit.call {
+		b.calls++
+	}
+	split := held & w.Failed
+	if s.exit.kind == branching {
+		// The lower address runs first, so that the other path is still there to be joined.
+		forward := s.target.addr > s.addr && !s.exit.call
+		for i := range vec.EachLane(split) {
+			if taken := b.outcome(i); forward {
+				b.split(i, s.target, taken)
+			} else {
+				b.split(i, s.next, b.Lanes(i)&^taken)
+			}
+		}
+		if forward {
+			b.enqueue(s.next, split)
+			held &^= split
+		}
+		w.goTo(s, s.target, held)
+		return nil
+	}
+	for i := range vec.EachLane(split) {
+		b.split(i, s.next, b.Lanes(i)&^b.outcome(i))
+	}
+	switch s.exit.kind {
+	case exiting:
+		return b.exit(held)
+	case arriving:
+		return b.arriveAll(s, held)
+	}
+	for i := range vec.EachLane(held) {
+		switch s.exit.kind {
+		case jumping:
+			w.jump(s, i)
+			continue
+		case converging:
+			b.park(i, path{from: s, at: s.next, lanes: b.Lanes(i), wait: forBarrier, mask: uint32(s.exit.barrier)})
+		default:
+			b.parkByMask(i, s)
+		}
+		if err := b.resume(i); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *Block) outcome(w int) uint32 { return *b.Frame(w).Word(vec.OutcomeSlot) }
+
+// jump sends each lane of a warp to its own address.
+func (w *worker) jump(s *segment, i int) {
+	b := w.block
+	f, lanes := b.Frame(i), b.Lanes(i)
+	lo, hi := f.Row(warp.TargetSlots), f.Row(warp.TargetSlots+vec.RowBytes)
+	target := func(lanes uint32) *segment {
+		l := firstOf(lanes)
+		return w.segmentAt(s, hw.VA(hi[l])<<32|hw.VA(lo[l]))
+	}
+	for others := lanes &^ *f.Word(firstOperand); others != 0; {
+		same := agreeing(lo, others) & agreeing(hi, others)
+		b.split(i, target(others), same)
+		others &^= same
+	}
+	w.goTo(s, target(lanes), 1<<i)
+}
+
+// agreeing gives the lanes whose value is that of the first of them.
+func agreeing(row *vec.Row, lanes uint32) (same uint32) {
+	first := row[firstOf(lanes)]
+	for l := range vec.EachLane(lanes) {
+		if row[l] == first {
+			same |= 1 << l
+		}
+	}
+	return same
+}
+
+// goTo takes a branch. Every endless run goes backwards somewhere, so that is where warps and paths take turns.
+func (w *worker) goTo(from, to *segment, warps uint32) {
+	b := w.block
+	if to.addr > from.addr || warps == 0 {
+		b.enqueue(to, warps)
+		return
+	}
+	polled := warps & b.polled
+	if polled != 0 {
+		w.spinning = true
+		w.quantum -= pollCost
+		w.work += pollCost
+	}
+	spent := w.quantum < 0
+	restless := polled
+	if spent {
+		restless = warps
+	}
+	for i := range vec.EachLane(restless & b.diverged) {
+		if w.letOthersRun(i, to, spent) {
+			warps &^= 1 << i
+		}
+	}
+	b.polled &^= polled
+	b.yielded &^= polled
+	// A warp that polls may be waiting for one further on in the code.
+	if (spent || polled != 0 && len(b.ready) > 0) && !b.grid.Stepped {
+		if warps != 0 {
+			b.later = joined(b.later, to, warps)
+		}
+		return
+	}
+	b.enqueue(to, warps)
+}
+
+// exit ends the running lanes of some warps.
+func (b *Block) exit(warps uint32) error {
+	b.alive &^= warps &^ b.diverged
+	for i := range vec.EachLane(warps & b.diverged) {
+		*b.Frame(i).Word(warp.LiveSlot) &^= b.Lanes(i)
+		if err := b.resume(i); err != nil {
+			return err
+		}
+	}
+	b.releaseBarriers()
+	return nil
+}

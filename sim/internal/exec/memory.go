@@ -1,0 +1,214 @@
+package exec
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math/bits"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sim/internal/vec"
+	"github.com/doorbell/doorbell/sim/internal/warp"
+)
+
+// An extent is memory that may be accessed.
+type extent struct {
+	base uint64
+	data []byte
+}
+
+func (e *extent) holds(addr uint64, size uint32) bool {
+	offset := addr - e.base
+	return offset <= uint64(len(e.data)) && uint64(size) <= uint64(len(e.data))-offset
+}
+
+func addressOf(c *vec.Call, a *warp.Access, lane int) uint64 {
+	if a.Wide {
+		return uint64(c.In(1)[lane])<<32 + uint64(c.In(0)[lane]) + uint64(int64(a.Offset))
+	}
+	return uint64(c.In(0)[lane] + uint32(a.Offset))
+}
+
+// space is all of a space that is not global.
+func (w *worker) space(s warp.Space, warpIndex int) extent {
+	switch s {
+	case warp.Shared:
+		return extent{data: w.block.shared}
+	case warp.Local:
+		return extent{data: w.block.localOf(warpIndex)}
+	}
+	return extent{data: w.grid.constants}
+}
+
+// request is one lane's use of memory, as a fault describes it.
+type request struct {
+	space       warp.Space
+	verb        string
+	addr        uint64
+	size, align uint32
+}
+
+// find gives the extent that holds a request.
+func (w *worker) find(c *vec.Call, lane int, r request) (extent, error) {
+	e := w.extent
+	if r.space != warp.Global {
+		e = w.space(r.space, c.Warp)
+	} else if !e.holds(r.addr, r.size) {
+		base, data, _ := w.executor.Memory.Lookup(hw.VA(r.addr))
+		e = extent{uint64(base), data}
+		w.extent = e
+	}
+	fits := e.holds(r.addr, r.size)
+	if fits && r.addr%uint64(r.align) == 0 {
+		return e, nil
+	}
+	f := &hw.Fault{Kind: hw.ErrMisaligned, Addr: hw.VA(r.addr)}
+	why := fmt.Sprintf("not a multiple of %d", r.align)
+	switch {
+	case fits:
+	case r.space != warp.Global:
+		f.Kind, why = hw.ErrOutOfBounds, fmt.Sprintf("the block has %d bytes", len(e.data))
+	case e.holds(r.addr, 1):
+		f.Kind, why = w.executor.Memory.Explain(hw.VA(e.base + uint64(len(e.data))))
+	default:
+		f.Kind, why = w.executor.Memory.Explain(f.Addr)
+	}
+	f.Detail = fmt.Sprintf("%d-byte %s at %v address %#x: %s", r.size, r.verb, r.space, r.addr, why)
+	return e, w.block.located(f, c.Warp, lane, w.pc(c))
+}
+
+// resolve finds each lane's bytes, and changes nothing if any lane's are bad.
+func (w *worker) resolve(c *vec.Call, a *warp.Access) (*[vec.Lanes][]byte, error) {
+	size := uint32(a.Size)
+	e := w.extent
+	if a.Space != warp.Global {
+		e = w.space(a.Space, c.Warp)
+	}
+	for l := range vec.EachLane(c.Lanes) {
+		addr := addressOf(c, a, l)
+		if !e.holds(addr, size) || uint32(addr)&(size-1) != 0 {
+			var err error
+			if e, err = w.find(c, l, request{a.Space, a.Kind.String(), addr, size, size}); err != nil {
+				return nil, err
+			}
+		}
+		w.resolved[l] = e.data[addr-e.base:][:size]
+	}
+	if a.Space == warp.Global {
+		w.openWindow(a.Window.Index, e, addressOf(c, a, bits.Len32(c.Lanes)-1))
+	}
+	return &w.resolved, nil
+}
+
+// openWindow lets machine code reach the part of an extent around addr.
+func (w *worker) openWindow(index uint16, e extent, addr uint64) {
+	offset := addr - e.base
+	start := offset - min(offset, vec.MaxWindow/2)
+	start += -(e.base + start) % vec.WindowAlign
+	end := min(start+vec.MaxWindow, uint64(len(e.data)))
+	if start >= end {
+		return
+	}
+	if w.Windows[index].Size == 0 {
+		w.opened = append(w.opened, index)
+	}
+	w.Windows[index] = vec.NewWindow(e.base+start, e.data[start:end])
+}
+
+func (w *worker) closeWindows() {
+	for _, index := range w.opened {
+		w.Windows[index] = vec.Window{}
+	}
+	w.opened, w.extent = w.opened[:0], extent{}
+}
+
+func strong(a *warp.Access) bool {
+	return a.Scope != warp.Weak && a.Space == warp.Global && a.Size >= 4
+}
+
+func (w *worker) load(c *vec.Call, a *warp.Access) error {
+	lanes, err := w.resolve(c, a)
+	if err != nil {
+		return err
+	}
+	if len(c.Site.Out) > 1 || strong(a) {
+		for l := range vec.EachLane(c.Lanes) {
+			words := readWords(lanes[l], strong(a))
+			for i := range c.Site.Out {
+				c.Out(i)[l] = words[i]
+			}
+		}
+		return nil
+	}
+	out, spare := c.Out(0), 32-8*a.Size
+	for l := range vec.EachLane(c.Lanes) {
+		if out[l] = uint32(read(lanes[l])); a.Signed {
+			out[l] = uint32(int32(out[l]<<spare) >> spare)
+		}
+	}
+	return nil
+}
+
+func (w *worker) store(c *vec.Call, a *warp.Access) error {
+	lanes, err := w.resolve(c, a)
+	if err != nil {
+		return err
+	}
+	for l := range vec.EachLane(c.Lanes) {
+		var words [4]uint32
+		for i := range a.Words() {
+			words[i] = c.In(a.AddressWords() + i)[l]
+		}
+		writeWords(lanes[l], words, strong(a))
+	}
+	return nil
+}
+
+// read gives a value of up to 8 bytes.
+func read(b []byte) uint64 {
+	switch len(b) {
+	case 1:
+		return uint64(b[0])
+	case 2:
+		return uint64(binary.LittleEndian.Uint16(b))
+	case 4:
+		return uint64(binary.LittleEndian.Uint32(b))
+	}
+	return binary.LittleEndian.Uint64(b)
+}
+
+func write(b []byte, x uint64) {
+	switch len(b) {
+	case 1:
+		b[0] = byte(x)
+	case 2:
+		binary.LittleEndian.PutUint16(b, uint16(x))
+	case 4:
+		binary.LittleEndian.PutUint32(b, uint32(x))
+	default:
+		binary.LittleEndian.PutUint64(b, x)
+	}
+}
+
+// SharedBytes implements [vec.Host].
+func (w *worker) SharedBytes(c *vec.Call, lane int, addr, size, align uint32, use vec.Use) ([]byte, error) {
+	return w.bulk(c, lane, request{warp.Shared, "access", uint64(addr), size, align}, use)
+}
+
+// GlobalBytes implements [vec.Host].
+func (w *worker) GlobalBytes(c *vec.Call, lane int, addr uint64, size, align uint32, use vec.Use) ([]byte, error) {
+	w.changed = w.changed || use != vec.Reading
+	return w.bulk(c, lane, request{warp.Global, "access", addr, size, align}, use)
+}
+
+func (w *worker) bulk(c *vec.Call, lane int, r request, use vec.Use) ([]byte, error) {
+	e, err := w.find(c, lane, r)
+	if err != nil {
+		return nil, err
+	}
+	if o := w.grid.Observer; o != nil {
+		at := w.where(c)
+		at.Lanes = 1 << lane
+		o.Bulk(at, r.space, r.addr, r.size, use)
+	}
+	return e.data[r.addr-e.base:][:r.size], nil
+}

@@ -1,0 +1,261 @@
+package exec
+
+import (
+	"slices"
+	"unsafe"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sass/hazard"
+	"github.com/doorbell/doorbell/sim/internal/warp"
+)
+
+// warpState is the part of a warp that its code never sees. As on a card, one
+// path of a warp runs until it blocks, yields or exits: compiled code relies on
+// that, since the paths share the uniform registers.
+type warpState struct {
+	// parked are the other paths, latest last.
+	parked []path
+	// waited measures how long the running path has spun with no lane leaving it.
+	waited int
+	// impatient says that spinning has had to be broken up before.
+	impatient bool
+	// at is the next segment, in a stepped grid.
+	at      *segment
+	tracker *hazard.Tracker
+}
+
+// A path is some lanes of a warp at one place.
+type path struct {
+	at    *segment
+	lanes uint32
+	wait  waitKind
+	// from is the segment whose last instruction made it wait.
+	from *segment
+	// mask is the convergence barrier's number, or the lanes that WARPSYNC wants, or the votes for a block barrier.
+	mask uint32
+	// arrival is for a block barrier.
+	arrival arrival
+	calls   uint32
+	// uniforms are kept for a path that was stopped where a card might not have stopped it.
+	uniforms *uniforms
+}
+
+type waitKind uint8
+
+const (
+	forNothing waitKind = iota
+	forBarrier          // BSYNC
+	forLanes            // WARPSYNC
+	forWarp             // BAR, which counts whole warps
+)
+
+type uniforms [(warp.UniformEnd - warp.UniformSlots) / 4]uint32
+
+func (b *Block) uniforms(w int) *uniforms {
+	return (*uniforms)(unsafe.Pointer(b.Frame(w).Word(warp.UniformSlots)))
+}
+
+// split takes lanes off a warp's running path, to go on from another place.
+func (b *Block) split(w int, at *segment, lanes uint32) {
+	b.setLanes(w, b.Lanes(w)&^lanes)
+	b.warps[w].waited = 0
+	b.park(w, path{at: at, lanes: lanes, calls: b.calls})
+}
+
+// park sets a path aside. Lanes that leave a loop one after another become one path.
+func (b *Block) park(w int, p path) {
+	s := &b.warps[w]
+	b.diverged |= 1 << w
+	if n := len(s.parked); n > 0 && p.wait <= forBarrier {
+		if last := &s.parked[n-1]; last.at == p.at && last.wait == p.wait && last.mask == p.mask && last.calls == p.calls && last.uniforms == p.uniforms {
+			last.lanes |= p.lanes
+			return
+		}
+	}
+	s.parked = append(s.parked, p)
+}
+
+// parkByMask parks the running lanes at a WARPSYNC, apart where they name different lanes.
+func (b *Block) parkByMask(w int, s *segment) {
+	masks := b.Frame(w).Row(warp.TargetSlots)
+	for lanes := b.Lanes(w); lanes != 0; {
+		same := agreeing(masks, lanes)
+		b.park(w, path{from: s, at: s.next, lanes: same, wait: forLanes, mask: masks[firstOf(lanes)]})
+		lanes &^= same
+	}
+}
+
+// wanted is the lanes that a path waits for, its own among them.
+func (b *Block) wanted(w int, p *path) uint32 {
+	switch p.wait {
+	case forBarrier:
+		return *b.Frame(w).Word(warp.BarrierSlot(uint8(p.mask))) & b.live(w)
+	case forLanes:
+		return p.mask & b.live(w)
+	}
+	return b.live(w)
+}
+
+// alike reports whether two paths wait for the same thing.
+func (p *path) alike(q *path) bool {
+	return p.wait == q.wait && (p.wait != forBarrier || p.mask == q.mask)
+}
+
+// resume finds the next path of a warp whose running one has blocked or exited.
+func (b *Block) resume(w int) error {
+	s := &b.warps[w]
+	for i := len(s.parked) - 1; i >= 0; i-- {
+		p := s.parked[i]
+		if p.wait == forNothing {
+			continue
+		}
+		wanted := b.wanted(w, &p)
+		if wanted&^b.waitingLike(w, &p) != 0 || wanted&p.lanes == 0 {
+			continue
+		}
+		if p.wait == forWarp {
+			return b.arriveTogether(w, p)
+		}
+		b.release(w, p, wanted)
+		i = len(s.parked) // the list has changed
+	}
+	if b.runParked(w) {
+		return nil
+	}
+	// Lanes held for convergence's sake may be the ones that WARPSYNC or BAR waits for.
+	for _, p := range slices.Backward(s.parked) {
+		if p.wait == forBarrier {
+			b.letGo(w, p, p.lanes)
+			b.runParked(w)
+			return nil
+		}
+	}
+	p := &s.parked[len(s.parked)-1]
+	return b.fault(hw.ErrDeadlock, "lanes of one warp wait for each other at different barriers",
+		w, firstOf(p.lanes), p.from.last())
+}
+
+// release makes runnable those of the lanes that wait as p does. Lanes bound for the same place become one path.
+func (b *Block) release(w int, p path, lanes uint32) {
+	s := &b.warps[w]
+	n, kept := len(s.parked), 0
+	for i := range n {
+		q := s.parked[i]
+		if freed := q.lanes & lanes; freed != 0 && p.alike(&q) {
+			q.lanes &^= freed
+			if j := slices.IndexFunc(s.parked[n:], func(r path) bool { return r.at == q.at }); j >= 0 {
+				s.parked[n+j].lanes |= freed
+			} else {
+				s.parked = append(s.parked, path{at: q.at, lanes: freed, calls: b.calls - 1})
+			}
+		}
+		if q.lanes != 0 {
+			s.parked[kept] = q
+			kept++
+		}
+	}
+	s.parked = append(s.parked[:kept], s.parked[n:]...)
+	if o := b.grid.Observer; o != nil {
+		o.Converge(Where{b, w, p.from.last(), lanes, lanes})
+	}
+}
+
+// letGo releases lanes from a convergence barrier that is not complete, and takes them out of it.
+func (b *Block) letGo(w int, p path, lanes uint32) {
+	*b.Frame(w).Word(warp.BarrierSlot(uint8(p.mask))) &^= lanes
+	b.release(w, p, lanes)
+}
+
+// takeParked makes the latest runnable path the warp's running one, and returns where it is, or nil.
+func (b *Block) takeParked(w int) *segment {
+	s := &b.warps[w]
+	for i := len(s.parked) - 1; i >= 0; i-- {
+		if p := s.parked[i]; p.wait == forNothing {
+			if s.parked = append(s.parked[:i], s.parked[i+1:]...); len(s.parked) == 0 {
+				b.diverged &^= 1 << w
+			}
+			if p.uniforms != nil {
+				*b.uniforms(w) = *p.uniforms
+			}
+			b.setLanes(w, p.lanes)
+			s.waited = 0
+			b.polled &^= 1 << w
+			b.yielded &^= 1 << w
+			return p.at
+		}
+	}
+	return nil
+}
+
+func (b *Block) runParked(w int) bool {
+	at := b.takeParked(w)
+	if at != nil {
+		b.enqueue(at, 1<<w)
+	}
+	return at != nil
+}
+
+// A path that spins gives way once its wait adds up to patience. Lanes then stop
+// waiting for it at convergence barriers, which is how a lock's holder gets to
+// run. ptxas marks such loops with YIELD, and assumes no convergence after them.
+const (
+	patience  = 1 << 12
+	yieldWait = patience / 8
+)
+
+// letOthersRun is for a diverged warp that is about to loop back to a segment. It reports whether it switched paths.
+func (w *worker) letOthersRun(i int, to *segment, spent bool) bool {
+	b := w.block
+	s := &b.warps[i]
+	switch {
+	case b.yielded>>i&1 != 0 && s.impatient:
+		s.waited += patience
+	case b.yielded>>i&1 != 0:
+		s.waited += yieldWait
+	case b.polled>>i&1 != 0:
+		s.waited++
+	}
+	if s.waited >= patience {
+		s.waited = 0
+		if b.stopWaitingFor(i, b.Lanes(i)) {
+			s.impatient, w.stirred = true, true
+		}
+	} else if !spent {
+		return false
+	}
+	if !slices.ContainsFunc(s.parked, func(p path) bool { return p.wait == forNothing }) {
+		return false
+	}
+	// It goes to the back, so that every other path runs before it does again.
+	saved := *b.uniforms(i)
+	s.parked = slices.Insert(s.parked, 0, path{at: to, lanes: b.Lanes(i), uniforms: &saved})
+	if at := b.takeParked(i); spent && !b.grid.Stepped {
+		b.later = joined(b.later, at, 1<<i)
+	} else {
+		b.enqueue(at, 1<<i)
+	}
+	return true
+}
+
+// stopWaitingFor releases the paths that some lanes hold up at a convergence barrier.
+func (b *Block) stopWaitingFor(w int, lanes uint32) (released bool) {
+	for {
+		s := &b.warps[w]
+		i := slices.IndexFunc(s.parked, func(p path) bool { return p.wait == forBarrier && b.wanted(w, &p)&lanes != 0 })
+		if i < 0 {
+			return released
+		}
+		b.letGo(w, s.parked[i], b.waitingLike(w, &s.parked[i]))
+		released = true
+	}
+}
+
+// waitingLike is the lanes that wait for the same thing as p.
+func (b *Block) waitingLike(w int, p *path) (lanes uint32) {
+	for i := range b.warps[w].parked {
+		if q := &b.warps[w].parked[i]; p.alike(q) {
+			lanes |= q.lanes
+		}
+	}
+	return lanes
+}

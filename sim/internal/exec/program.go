@@ -1,0 +1,260 @@
+package exec
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sass"
+	"github.com/doorbell/doorbell/sass/hazard"
+	"github.com/doorbell/doorbell/sim/internal/isa"
+	"github.com/doorbell/doorbell/sim/internal/vec"
+	"github.com/doorbell/doorbell/sim/internal/warp"
+)
+
+type programKey struct {
+	entry     hw.VA
+	registers uint32
+	stepped   bool
+}
+
+// A program is the cached code of one kernel. Its segments are built as warps first reach them.
+type program struct {
+	programKey
+	entry    *segment
+	segments map[hw.VA]*segment
+	// fetched are the bytes that the program was made from, as they were then.
+	fetched []span
+	epoch   uint64
+	decoded int
+	// tracked code has no proof against hazards, so each warp is followed instead.
+	tracked bool
+	// windows gives each global access its own, as most keep to one buffer.
+	windows map[hw.VA]uint16
+}
+
+type span struct {
+	addr  hw.VA
+	bytes []byte
+}
+
+// flavour is a kind of code for a segment.
+type flavour uint8
+
+const (
+	plain flavour = iota
+	// watched code tells the worker of every load and store.
+	watched
+	flavours
+)
+
+// fullness says whether all 32 lanes run, which spares the code its masks.
+type fullness uint8
+
+const (
+	whole fullness = iota
+	partial
+	fullnesses
+)
+
+// A segment is a straight run of instructions, of which only the last may redirect a warp.
+type segment struct {
+	addr hw.VA
+	code [flavours][fullnesses]atomic.Pointer[vec.Code]
+
+	// The rest is set once, before any code.
+	words         []byte
+	length        int
+	polls, yields bool
+	exit          exit
+	next, target  *segment
+	// first is the decoded instruction, where a segment is only that.
+	first *Instruction
+	// recent is the last target of an indirect branch.
+	recent atomic.Pointer[segment]
+}
+
+// last is the address of the last instruction.
+func (s *segment) last() hw.VA { return s.addr + hw.VA(len(s.words)-sass.WordSize) }
+
+// Limits of the instruction cache and of a segment.
+const (
+	maxPrograms     = 4096
+	maxMachineCode  = 256 << 20
+	maxSegment      = 512
+	segmentOpsLimit = vec.MaxOps / 2
+)
+
+func (e *Executor) program(g *Grid) *program {
+	key := programKey{g.Program, g.Registers, g.Stepped}
+	if p := e.programs[key]; p != nil && (p.epoch == e.epoch || p.current(e.Memory)) {
+		p.epoch = e.epoch
+		return p
+	}
+	if e.liveGrids == 0 && (len(e.programs) >= maxPrograms || e.compiler.Bytes() > maxMachineCode) {
+		clear(e.programs)
+		_ = e.compiler.Reset() // a mapping that will not go is only a leak
+	}
+	p := &program{programKey: key, epoch: e.epoch, segments: map[hw.VA]*segment{}, windows: map[hw.VA]uint16{}}
+	p.entry = p.at(key.entry)
+	p.tracked = !p.prove(g)
+	e.programs[key] = p
+	return p
+}
+
+// current reports whether memory still holds the program's code.
+func (p *program) current(m Memory) bool {
+	for _, s := range p.fetched {
+		if !bytes.HasPrefix(m.Fetch(s.addr), s.bytes) {
+			return false
+		}
+	}
+	return true
+}
+
+// StaleCode reports whether the grid runs cached code that memory no longer holds.
+func (g *Grid) StaleCode() bool { return !g.program.current(g.executor.Memory) }
+
+func (p *program) at(addr hw.VA) *segment {
+	s := p.segments[addr]
+	if s == nil {
+		s = &segment{addr: addr}
+		p.segments[addr] = s
+	}
+	return s
+}
+
+// segmentAt finds the target of an indirect branch from s.
+func (w *worker) segmentAt(s *segment, addr hw.VA) *segment {
+	to := s.recent.Load()
+	if to == nil || to.addr != addr {
+		w.executor.building.Lock()
+		to = w.grid.program.at(addr)
+		w.executor.building.Unlock()
+		s.recent.Store(to)
+	}
+	return to
+}
+
+// decode makes sure that a segment's description is there.
+func (w *worker) decode(s *segment, warps uint32) (err error) {
+	kind := fullness(w.block.partial >> firstOf(warps) & 1)
+	if s.code[w.flavour][kind].Load() == nil {
+		_, err = w.compile(s, kind, warps)
+	}
+	return err
+}
+
+// compile makes one kind of a segment's code. An error is laid at the first of the warps.
+func (w *worker) compile(s *segment, kind fullness, warps uint32) (*vec.Code, error) {
+	e, p := w.executor, w.grid.program
+	e.building.Lock()
+	defer e.building.Unlock()
+	slot := &s.code[w.flavour][kind]
+	if code := slot.Load(); code != nil {
+		return code, nil
+	}
+	words, limit := s.words, s.length
+	if words == nil {
+		if words, limit = e.Memory.Fetch(s.addr), maxSegment; p.stepped || p.tracked {
+			limit = 1
+		}
+	}
+	l, err := p.lower(e.GPU.Arch, s.addr, words, limit, w.flavour, kind, s.words == nil)
+	if err != nil && l.length > 0 {
+		// A guard may yet end the warp, or the instruction's own segment will report it.
+		l, err = p.lower(e.GPU.Arch, s.addr, words, l.length, w.flavour, kind, false)
+	}
+	if err != nil {
+		first := firstOf(warps)
+		return nil, w.block.located(err, first, firstOf(w.block.Lanes(first)), s.addr)
+	}
+	if s.words == nil {
+		s.words, s.length = bytes.Clone(words[:l.length*sass.WordSize]), l.length
+		s.polls, s.yields, s.exit = l.Polls || l.yields, l.yields, l.exit
+		s.next = p.at(s.addr + hw.VA(len(s.words)))
+		if l.exit.kind == branching {
+			s.target = p.at(l.exit.target)
+			s.polls = s.polls || s.target == s && s.length == 1
+		}
+		if limit == 1 {
+			s.first = &Instruction{l.inst, s.addr, hazard.NewOp(s.addr, sass.ReadWord(s.words), &l.inst), p.decoded}
+			p.decoded++
+		}
+		p.fetched = append(p.fetched, span{s.addr, s.words})
+	}
+	code := e.compiler.Compile(l.Finish(), kind == whole)
+	slot.Store(&code)
+	return &code, nil
+}
+
+// lowering is a segment on its way to becoming a program.
+type lowering struct {
+	*warp.Builder
+	program *program
+	flavour flavour
+	addr    hw.VA
+	inst    sass.Inst
+	length  int
+	yields  bool
+	exit    exit
+}
+
+// lower takes at most limit instructions, and fewer if it may cut a long program short.
+// After an error, length counts those before the bad one.
+func (p *program) lower(arch hw.Arch, addr hw.VA, words []byte, limit int, f flavour, kind fullness, mayCut bool) (*lowering, error) {
+	l := &lowering{program: p, flavour: f}
+	l.Builder = warp.NewBuilder(arch, kind == whole, backend{l})
+	for ; l.length < limit && l.exit.kind == falling && (!mayCut || l.Len() < segmentOpsLimit); l.length++ {
+		offset := l.length * sass.WordSize
+		l.addr = addr + hw.VA(offset)
+		if addr%sass.WordSize != 0 {
+			return l, &hw.Fault{Kind: hw.ErrMisaligned, Addr: addr, Detail: fmt.Sprintf("jump to %v, inside an instruction", addr)}
+		}
+		if len(words) < offset+sass.WordSize {
+			return l, &hw.Fault{Kind: hw.ErrOutOfBounds, Addr: l.addr, Detail: fmt.Sprintf("no code is mapped at %v", l.addr)}
+		}
+		if err := l.instruction(sass.ReadWord(words[offset:])); err != nil {
+			return l, err
+		}
+		if l.Registers > int(p.registers) {
+			return l, &hw.Fault{Kind: hw.ErrBadCommand, Detail: fmt.Sprintf(
+				"the code uses R%d, but the QMD gives each thread %d registers", l.Registers-1, p.registers)}
+		}
+	}
+	return l, nil
+}
+
+func (l *lowering) instruction(word sass.Word) (err error) {
+	if l.inst, err = sass.Decode(l.Arch, word); err != nil {
+		return err
+	}
+	l.Begin(l.addr, &l.inst)
+	if meaning := controls[l.inst.Op]; meaning != nil {
+		err = meaning(l)
+	} else {
+		err = isa.Lower(l.Builder, &l.inst)
+	}
+	return errors.Join(err, l.Err())
+}
+
+// Unsupported lists the instructions of some code that the executor cannot run, each kind once.
+func Unsupported(arch hw.Arch, code []byte) []error {
+	var errs []error
+	known, reported := map[sass.Word]bool{}, map[string]bool{}
+	p := &program{programKey: programKey{registers: sass.Zero}, windows: map[hw.VA]uint16{}}
+	for offset := 0; offset+sass.WordSize <= len(code); offset += sass.WordSize {
+		word, _ := sass.ReadWord(code[offset:]).WithControl(sass.DefaultControl) // which is in range
+		if known[word] {
+			continue
+		}
+		known[word] = true
+		if _, err := p.lower(arch, hw.VA(offset), code[offset:], 1, plain, whole, false); err != nil && !reported[err.Error()] {
+			reported[err.Error()] = true
+			errs = append(errs, fmt.Errorf("pc %#x: %w", offset, err))
+		}
+	}
+	return errs
+}

@@ -1,0 +1,184 @@
+package exec
+
+import (
+	"math/bits"
+	"unsafe"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sim/internal/vec"
+	"github.com/doorbell/doorbell/sim/internal/warp"
+)
+
+// A worker is one host thread's state.
+type worker struct {
+	*vec.Machine
+	executor *Executor
+	grid     *Grid
+	block    *Block
+	segment  *segment
+
+	// flavour is the kind of code that the worker runs.
+	flavour flavour
+	// extent is the global memory that was looked up last, and opened the windows that are set.
+	extent extent
+	opened []uint16
+	access Access
+	// resolved holds each lane's bytes during an access in Go, and discard the results that nobody wants.
+	resolved [vec.Lanes][]byte
+	discard  vec.Row
+
+	// quantum is what is left of a round, in instructions of one warp. When it
+	// runs out, warps that go round a loop wait for the block's other warps.
+	quantum int
+	// spinning says that a loop has polled in this round, and stirred that a warp has got past a wait.
+	spinning, stirred bool
+	// changed says that global memory or the clock has changed. Only watched code sets it for stores.
+	changed bool
+
+	instructions uint64
+	work         int
+	cycles       uint64
+}
+
+const (
+	roundQuantum = 1 << 13
+	// pollCost ends a round after a few polls, so that the thread that they wait for gets to run.
+	pollCost = roundQuantum / 16
+	// cyclesPerInstruction makes a plausible clock where there is no cycle model.
+	cyclesPerInstruction = 4
+)
+
+func newWorker(e *Executor) *worker {
+	w := &worker{executor: e}
+	w.Machine = vec.NewMachine(w)
+	return w
+}
+
+// attach readies the worker for a grid, and forgets where memory is.
+func (w *worker) attach(g *Grid) {
+	w.grid, w.block, w.cycles, w.flavour = g, nil, 0, plain
+	if g.Observer != nil {
+		w.flavour = watched
+	}
+	w.Constants, w.Stride = unsafe.Pointer(&g.constants[0]), uintptr(g.shape.frameRows)*vec.RowBytes
+	w.Windows[warp.ConstantWindow] = vec.NewWindow(0, g.constants[:warp.Banks*warp.BankBytes])
+	words := &w.Words
+	words[warp.SharedBytesWord], words[warp.LocalFloorWord] = g.shape.sharedBytes, warp.WindowBytes-g.shape.localBytes
+	words[warp.SharedBaseLoWord], words[warp.SharedBaseHiWord] = uint32(g.SharedWindow), uint32(g.SharedWindow>>32)
+	words[warp.LocalBaseLoWord], words[warp.LocalBaseHiWord] = uint32(g.LocalWindow), uint32(g.LocalWindow>>32)
+	w.closeWindows()
+}
+
+func (w *worker) enter(b *Block) {
+	w.block, w.Frames = b, b.Frame(0)
+	w.Windows[warp.SharedWindow] = vec.NewWindow(0, b.shared)
+	words := &w.Words
+	words[warp.BlockXWord], words[warp.BlockYWord], words[warp.BlockZWord], words[warp.SMWord] = b.id.X, b.id.Y, b.id.Z, b.sm
+}
+
+// turn runs a block until it ends, seems to wait for another, or has done so much work.
+func (w *worker) turn(b *Block, work int) error {
+	w.enter(b)
+	for limit := w.work + work; ; {
+		if err := w.round(b, roundQuantum); err != nil {
+			return err
+		}
+		if b.Done() || w.work >= limit || w.spinning && !w.stirred {
+			w.cycles = max(w.cycles, b.Cycles)
+			return nil
+		}
+	}
+}
+
+// round runs every warp until it ends, blocks, or goes round a loop with the quantum spent.
+func (w *worker) round(b *Block, quantum int) error {
+	w.quantum, w.spinning, w.stirred = quantum, false, false
+	for n := len(b.ready); n > 0; n = len(b.ready) {
+		next := b.ready[n-1]
+		b.ready = b.ready[:n-1]
+		if b.grid.random != nil {
+			next = b.shuffle(next)
+		}
+		if err := w.run(next.at, next.warps); err != nil {
+			return err
+		}
+	}
+	b.ready, b.later = b.later, b.ready
+	if len(b.ready) == 0 {
+		return b.end()
+	}
+	return nil
+}
+
+// end is for a block in which no warp can run.
+func (b *Block) end() error {
+	if !b.Done() {
+		return b.barrierDeadlock()
+	}
+	if o := b.grid.Observer; o != nil {
+		o.BlockEnd(b)
+	}
+	return nil
+}
+
+// shuffle puts a gang back, and takes some warps of any.
+func (b *Block) shuffle(taken gang) gang {
+	b.ready = append(b.ready, taken)
+	i := b.grid.random.IntN(len(b.ready))
+	taken = b.ready[i]
+	if some := taken.warps & b.grid.random.Uint32(); some != 0 && some != taken.warps {
+		b.ready[i].warps &^= some
+		return gang{taken.at, some}
+	}
+	b.ready = append(b.ready[:i], b.ready[i+1:]...)
+	return taken
+}
+
+// run is the executor's unit of work: one segment for a set of warps, which it then sends on.
+func (w *worker) run(s *segment, warps uint32) error {
+	b := w.block
+	w.segment, w.Held, w.Failed = s, 0, 0
+	if b.grid.program.tracked {
+		if err := w.track(s, warps); err != nil {
+			return err
+		}
+	}
+	for kind, some := range [...]uint32{whole: warps &^ b.partial, partial: warps & b.partial} {
+		if some == 0 {
+			continue
+		}
+		code := s.code[w.flavour][kind].Load()
+		if code == nil {
+			var err error
+			if code, err = w.compile(s, fullness(kind), some); err != nil {
+				return err
+			}
+		}
+		if err := (*code).Run(w.Machine, some); err != nil {
+			return err
+		}
+	}
+	issued := bits.OnesCount32(warps) * s.length
+	w.instructions += uint64(issued)
+	w.work += issued
+	w.quantum -= s.length
+	if !b.grid.Stepped {
+		b.Cycles += uint64(s.length) * cyclesPerInstruction
+	}
+	if s.polls {
+		b.polled |= warps
+		if s.yields {
+			b.yielded |= warps
+		}
+	}
+	return w.leave(s, warps)
+}
+
+// pc is the address of the instruction that made a call.
+func (w *worker) pc(c *vec.Call) hw.VA {
+	return w.segment.addr + hw.VA(c.Site.Tag-uint32(w.segment.addr))
+}
+
+func (w *worker) where(c *vec.Call) Where {
+	return Where{w.block, c.Warp, w.pc(c), c.Lanes, *c.Frame.Word(vec.ActiveSlot)}
+}
