@@ -1,9 +1,16 @@
 package doorbell
 
 import (
+	"cmp"
 	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
 
 	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/plan/stream"
+	"github.com/doorbell/doorbell/sim"
 )
 
 // The environment variables that choose a device and a simulator mode.
@@ -12,14 +19,18 @@ const (
 	ModeEnv   = "DOORBELL_MODE"
 )
 
-// Config sets up the simulator. A card ignores it.
+// Config holds a device's settings. All but Output are the simulator's, and a card ignores them.
 type Config struct {
+	// Output takes what kernels print. Nil means standard output.
+	Output io.Writer
 	// Mode is "fast", "checked" or "timed". Empty means $DOORBELL_MODE, or else the simulator's default.
 	Mode string
 	// Workers caps the host threads; 0 means all cores.
 	Workers int
 	// Seed picks an interleaving.
 	Seed uint64
+	// Suppress hides the findings at some sites: [KIND:]KERNEL, [KIND:]KERNEL+PC or [KIND:]FILE:LINE.
+	Suppress []string
 	// Fit lists the architectures of the code to run, and so picks the model for a plain "sim".
 	Fit []hw.Arch
 }
@@ -37,7 +48,58 @@ type Backend struct {
 // Hardware reports whether the device is a real card.
 func (b *Backend) Hardware() bool { return b.Mode == "" }
 
+// Open starts the runtime on b, and takes b over. What kernels print goes to output, or else to standard output.
+func (b *Backend) Open(output io.Writer) (*Device, error) {
+	c, err := stream.New(b.Device, output)
+	if err != nil {
+		return nil, err
+	}
+	return &Device{c, b}, nil
+}
+
 // OpenBackend opens "sim", "sim:MODEL", "nv", "nv:N" or "nvsim:MODEL".
 func OpenBackend(name string, config Config) (*Backend, error) {
-	return nil, fmt.Errorf("device %q: no backend is built in", name)
+	kind, detail, hasDetail := strings.Cut(name, ":")
+	kind = strings.ToLower(kind)
+	if hasDetail && detail == "" {
+		return nil, fmt.Errorf("device %q names nothing after the colon", name)
+	}
+	switch kind {
+	case "sim":
+		options, err := config.simulator(detail)
+		if err != nil {
+			return nil, err
+		}
+		device, err := sim.Open(options)
+		if err != nil {
+			return nil, err
+		}
+		return &Backend{device, kind + ":" + cmp.Or(detail, options.Model.Name), device.Mode().String()}, nil
+	}
+	return nil, fmt.Errorf("unknown device %q; the devices are sim, sim:MODEL, nv, nv:N and nvsim:MODEL", name)
+}
+
+// simulator turns c into options for the named model, or else for one that fits the code.
+func (c Config) simulator(model string) (options sim.Options, err error) {
+	if c.Workers < 0 {
+		return options, fmt.Errorf("the number of workers cannot be %d", c.Workers)
+	}
+	options = sim.Options{Workers: c.Workers, Seed: c.Seed, Suppress: c.Suppress}
+	if options.Mode, err = sim.ParseMode(cmp.Or(c.Mode, os.Getenv(ModeEnv))); err != nil {
+		return options, err
+	}
+	if model != "" {
+		options.Model, err = sim.LoadModel(model)
+		return options, err
+	}
+	const usual = hw.SM86
+	if !slices.Contains(c.Fit, usual) {
+		for _, arch := range c.Fit {
+			if options.Model, err = sim.ModelFor(arch); err == nil {
+				return options, nil
+			}
+		}
+	}
+	options.Model, err = sim.ModelFor(usual) // where nothing fits, loading the code says why
+	return options, err
 }

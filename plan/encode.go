@@ -82,12 +82,13 @@ func (c *compiler) encodeLaunch(push *hw.Push, steps []step, at int, plain [][]b
 	}
 
 	index := c.issued[ordinal].index
+	l := &c.launches[index]
+	c.blocks += float64(l.Blocks())
 	record := c.qmds[uint64(ordinal)*c.qmdStride():][:c.qmdStride()]
 	if !chained && plain[index] != nil {
 		copy(record, plain[index])
 		return nil
 	}
-	l := &c.launches[index]
 	qmd := l.QMD(&c.gpu, l.bank.Base)
 	if !chained {
 		plain[index] = record

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync/atomic"
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/plan/internal/console"
@@ -38,6 +39,9 @@ type Plan struct {
 	semaphores, qmdTable, pushbuffer mapping.Window
 	qmds                             []byte // what the table holds before a run
 	log                              *console.Log
+
+	blocks       float64       // in a run
+	blocksBefore atomic.Uint64 // that the device had finished when the latest run began
 
 	lock      timeline.Lock
 	transfers *timeline.Queue

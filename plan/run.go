@@ -1,10 +1,12 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/doorbell/doorbell/hw"
@@ -56,12 +58,28 @@ func (p *Plan) Run(ctx context.Context) (Result, error) {
 	return result, err
 }
 
+// Progress estimates how much of the run in flight is done, from 0 to 1. It is
+// for another goroutine than Run's, and must not be called once Close may have been.
+func (p *Plan) Progress() float64 {
+	if p.inspector != nil && p.blocks > 0 {
+		done, _ := p.inspector.Progress()
+		return min(float64(done-min(p.blocksBefore.Load(), done))/p.blocks, 1)
+	}
+	var done float64
+	for i := range p.schedule.submissions {
+		done += float64(timeline.Load(p.submissionSlot(i).View) / released)
+	}
+	return done / float64(len(p.schedule.submissions))
+}
+
 func (p *Plan) reset() {
 	clear(p.semaphores.View)
 	copy(p.qmdTable.View, p.qmds) // the hardware owns some fields, and may have changed them
 	if p.inspector == nil {
 		return
 	}
+	done, _ := p.inspector.Progress()
+	p.blocksBefore.Store(done)
 	for _, b := range p.buffers {
 		if b.View != nil {
 			p.inspector.HostWrote(b.Range)
@@ -71,25 +89,7 @@ func (p *Plan) reset() {
 
 func (p *Plan) execute(ctx context.Context) error {
 	p.running = true
-	// A queue that overflows its ring blocks until the others make progress, so it gets a goroutine.
-	long := make(chan error, len(p.queues))
-	pending := 0
-	var err error
-	// The default queue goes last, because its first release starts the others.
-	for i, q := range slices.Backward(p.queues) {
-		if entries := p.entries[q.start:q.end]; i > 0 && len(entries) > ringRoom {
-			pending++
-			go func() { long <- q.channel.Submit(ctx, entries) }()
-		} else if failed := q.channel.Submit(ctx, entries); err == nil {
-			err = failed
-		}
-	}
-	for range pending {
-		if failed := <-long; err == nil {
-			err = failed
-		}
-	}
-	if err != nil {
+	if err := hw.Together(p.device, func() error { return p.submit(ctx) }); err != nil {
 		err = timeline.Cause(ctx, err)
 		p.broken = fmt.Errorf("an earlier run was only partly submitted: %w", err)
 		return err
@@ -99,6 +99,24 @@ func (p *Plan) execute(ctx context.Context) error {
 		defer p.inspector.HostFinished(false)
 	}
 	return p.settle(ctx)
+}
+
+// submit copies the GPFIFO table into the rings. A queue that overflows its
+// ring blocks until the others make progress, so it gets a goroutine.
+func (p *Plan) submit(ctx context.Context) error {
+	errs := make([]error, len(p.queues))
+	var long sync.WaitGroup
+	// The default queue goes last, because its first release starts the others.
+	for i, q := range slices.Backward(p.queues) {
+		entries := p.entries[q.start:q.end]
+		if i > 0 && len(entries) > ringRoom {
+			long.Go(func() { errs[i] = q.channel.Submit(ctx, entries) })
+		} else {
+			errs[i] = q.channel.Submit(ctx, entries)
+		}
+	}
+	long.Wait()
+	return cmp.Or(errs...)
 }
 
 // gather fills in result from a run that ended with err, and returns the run's error.

@@ -29,7 +29,7 @@ func (s *schedule) final() int { return s.queues[0].end - 1 }
 
 // newSchedule starts every queue after the default queue's first release and
 // ends the default queue after every other, so that the host waits for one
-// semaphore, and the same bytes interleave the same way however it submits them.
+// semaphore, and uploads and downloads are ordered against every queue.
 func newSchedule(b *Builder) (*schedule, error) {
 	if err := checkWaits(b); err != nil {
 		return nil, err

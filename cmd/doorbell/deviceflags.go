@@ -27,12 +27,13 @@ func (f *deviceFlags) add(cmd *cobra.Command) {
 	f.addSimulator(cmd)
 }
 
-// addSimulator declares --mode, --workers, --seed and --timeout.
+// addSimulator declares --mode, --workers, --seed, --suppress and --timeout.
 func (f *deviceFlags) addSimulator(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.config.Mode, "mode", "", "what the simulator does: fast, checked or timed; also $"+doorbell.ModeEnv)
 	flags.IntVar(&f.config.Workers, "workers", 0, "most host threads for the simulator (default: all cores)")
 	flags.Uint64Var(&f.config.Seed, "seed", 0, "picks the simulator's interleaving, and replays it")
+	flags.StringArrayVar(&f.config.Suppress, "suppress", nil, "hide the findings at a `site`: [KIND:]KERNEL, [KIND:]KERNEL+PC or [KIND:]FILE:LINE; may be repeated")
 	flags.DurationVar(&f.timeout, "timeout", 10*time.Minute, "longest a run may take")
 }
 

@@ -16,6 +16,8 @@ type Kernel struct {
 	Name     string // the plain C++ name
 	// Registers and StackBytes cover the library functions that the kernel calls.
 	Registers, StackBytes uint32
+	// Logs is set if the kernel may print or assert.
+	Logs bool
 
 	image  *Image
 	module *cubin.Module
@@ -73,6 +75,7 @@ func (k *Kernel) linkExterns() error {
 	for _, name := range externs {
 		if f := k.image.consoleFunction(name); f != nil {
 			if _, called := s.externs[name]; called || s.incomplete {
+				k.Logs = true
 				k.Registers = max(k.Registers, f.Registers)
 				k.StackBytes = max(k.StackBytes, k.Function.StackBytes+f.StackBytes)
 			}

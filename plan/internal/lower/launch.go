@@ -106,6 +106,9 @@ func (l *Launch) checkArg(i int, a *Arg) error {
 // LocalBytes is what [hw.Device.EnsureLocalMemory] must have been given.
 func (l *Launch) LocalBytes() uint32 { return l.shape.LocalBytes }
 
+// Blocks is the size of the grid.
+func (l *Launch) Blocks() uint64 { return l.shape.Grid.Count() }
+
 // BankBytes is the size of the launch's bank 0.
 func (l *Launch) BankBytes(gpu *hw.GPU) uint64 {
 	const unit = 16 // of a bank's size in the QMD

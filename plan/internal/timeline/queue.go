@@ -17,6 +17,8 @@ import (
 const (
 	// segments divide the ring, so that only one submission in many has to check for room.
 	segments = 8
+	// segmentSubmissions keeps fewer in flight than a channel's ring holds, so that Submit never blocks.
+	segmentSubmissions = 96
 	// commandBytes holds the commands of any one submission.
 	commandBytes = 256
 )
@@ -26,6 +28,9 @@ type Tick uint64
 
 // A Queue runs submissions in order. One goroutine at a time may submit; any may wait.
 type Queue struct {
+	// Closing, if set, ends every wait when it is done.
+	Closing context.Context
+
 	device    hw.Device
 	channel   hw.Channel
 	semaphore mapping.Window
@@ -33,6 +38,7 @@ type Queue struct {
 
 	head     uint64         // next free byte of the ring
 	segment  uint64         // the one that holds head
+	opened   Tick           // the latest tick when that segment was started
 	lastUse  [segments]Tick // of each segment
 	commands uint64         // where the open submission's commands go
 	push     hw.Push
@@ -55,12 +61,12 @@ func (q *Queue) Begin(ctx context.Context, payload uint64) (*hw.Push, mapping.Wi
 	if size > segmentBytes {
 		return nil, mapping.Window{}, fmt.Errorf("a submission of %d bytes exceeds the limit of %d", size, segmentBytes)
 	}
-	if q.head+size > (q.segment+1)*segmentBytes {
+	if q.head+size > (q.segment+1)*segmentBytes || q.Submitted()-q.opened >= segmentSubmissions {
 		next := (q.segment + 1) % segments
 		if err := q.Wait(ctx, q.lastUse[next]); err != nil {
 			return nil, mapping.Window{}, err
 		}
-		q.segment, q.head = next, next*segmentBytes
+		q.segment, q.head, q.opened = next, next*segmentBytes, q.Submitted()
 	}
 	q.commands = q.head + payload
 	q.push.Reset(q.scratch[:])
@@ -149,6 +155,11 @@ func (q *Queue) Wait(ctx context.Context, tick Tick) error {
 	if uint64(tick) <= q.completed.Load() {
 		return nil
 	}
+	if q.Closing != nil && Tick(Load(q.semaphore.View)) < tick {
+		var release func()
+		ctx, release = Either(ctx, q.Closing)
+		defer release()
+	}
 	if err := q.device.Wait(ctx, q.semaphore.Base, uint64(tick)); err != nil {
 		return Cause(ctx, err)
 	}
@@ -176,6 +187,16 @@ func Cause(ctx context.Context, err error) error {
 		return context.Cause(ctx)
 	}
 	return err
+}
+
+// Either returns a context that also ends when other does.
+func Either(ctx, other context.Context) (_ context.Context, release func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(other, func() { cancel(context.Cause(other)) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
 }
 
 // A Lock is a mutex whose waits take a context. Make one with [NewLock].

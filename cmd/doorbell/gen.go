@@ -1,0 +1,62 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"go/build"
+	"go/token"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/doorbell/doorbell/plan/bindgen"
+)
+
+func init() { register(newGenCommand) }
+
+func newGenCommand() *cobra.Command {
+	var (
+		options bindgen.Options
+		output  string
+	)
+	cmd := &cobra.Command{
+		Use:   "gen FILE -o OUT.go",
+		Short: "Write typed Go bindings for a module's kernels",
+		Long: `Write a Go file that embeds a module and has one typed function for each kernel.
+FILE is a cubin or a fatbin, or a .cu or .ptx file if nvcc is on the PATH.`,
+		Example: `  doorbell gen saxpy.fatbin -o saxpy.go
+  doorbell gen kernels.cu -o kernels.go --arch sm_86,sm_90 --nvcc=-DTILE=16`,
+		Args: oneFile("module or source file"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			name, isGo := strings.CutSuffix(filepath.Base(output), ".go")
+			if !isGo {
+				return fmt.Errorf("-o names the Go file to write, and %q does not end in .go", output)
+			}
+			options.Name, options.Package = name, cmp.Or(options.Package, packageOf(filepath.Dir(output)))
+			source, err := bindgen.Generate(cmd.Context(), args[0], options)
+			if err != nil {
+				return err
+			}
+			return os.WriteFile(output, source, 0o666)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVarP(&output, "output", "o", "", "the Go `file` to write")
+	flags.StringVar(&options.Package, "package", "", "its package (default: that of its folder)")
+	flags.StringSliceVar(&options.Archs, "arch", bindgen.DefaultArchs, "architectures to compile source for")
+	flags.StringArrayVar(&options.Flags, "nvcc", nil, "a further `flag` for nvcc, which runs in FILE's folder; may be repeated")
+	return cmd
+}
+
+// packageOf names the package in dir, or else makes a name from the folder's.
+func packageOf(dir string) string {
+	if p, _ := build.ImportDir(dir, 0); p.Name != "" {
+		return p.Name
+	}
+	if abs, err := filepath.Abs(dir); err == nil && token.IsIdentifier(filepath.Base(abs)) {
+		return filepath.Base(abs)
+	}
+	return "kernels"
+}

@@ -1,0 +1,87 @@
+// Package gputest opens a GPU for a test. By default that is the simulator with
+// all its checks; DOORBELL_DEVICE=nv runs the same tests on a card.
+package gputest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/doorbell/doorbell"
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/plan"
+)
+
+// settleTime bounds the wait for work that a test leaves in flight.
+const settleTime = time.Minute
+
+// Open gives the test a device of its own, so tests may run in parallel. The
+// simulator's model is one that runs the given cubins or fatbins, if any are given.
+//
+// When the test ends, Open waits for the work in flight and closes the device.
+// A fault, a finding (a read of unwritten memory too) or a buffer that was never
+// freed then fails the test. Build with nvcc -lineinfo to have failures name the .cu line.
+func Open(t testing.TB, code ...[]byte) *doorbell.Device {
+	t.Helper()
+	var config doorbell.Config
+	for i, data := range code {
+		m, err := plan.ParseModule("module", data)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if archs := m.Archs(); i == 0 {
+			config.Fit = archs
+		} else if both := slices.DeleteFunc(archs, func(a hw.Arch) bool { return !slices.Contains(config.Fit, a) }); len(both) > 0 {
+			config.Fit = both
+		}
+	}
+	return OpenWith(t, config)
+}
+
+// OpenWith is [Open] with settings, such as a seed or findings to suppress. What kernels print goes to the test's log.
+func OpenWith(t testing.TB, config doorbell.Config) *doorbell.Device {
+	t.Helper()
+	config.Mode = cmp.Or(config.Mode, os.Getenv(doorbell.ModeEnv), "checked")
+	if config.Output == nil {
+		config.Output = t.Output()
+	}
+	device, err := config.Open(cmp.Or(os.Getenv(doorbell.DeviceEnv), "sim"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		t.Helper()
+		for _, problem := range finish(device) {
+			t.Errorf("%s: %v", device.Name(), problem)
+		}
+	})
+	return device
+}
+
+// finish closes the device, and lists what went wrong on it.
+func finish(device *doorbell.Device) (problems []error) {
+	ctx, cancel := context.WithTimeoutCause(context.Background(), settleTime,
+		&hw.Fault{Kind: hw.ErrTimeout, Detail: "work was still running " + settleTime.String() + " after the test"})
+	defer cancel()
+	if inspector, ok := device.Device().(hw.Inspector); ok {
+		inspector.HostFinished(true)
+	}
+	err := device.Synchronize(ctx)
+	for _, finding := range device.Findings() {
+		problems = append(problems, finding)
+	}
+	if err != nil && !errors.Is(err, plan.ErrClosed) && !slices.Contains(problems, err) {
+		problems = append(problems, err)
+	}
+	for _, leak := range device.Leaks() {
+		problems = append(problems, errors.New("leak: "+leak+" was never freed"))
+	}
+	if err := device.Close(); err != nil {
+		problems = append(problems, err)
+	}
+	return problems
+}

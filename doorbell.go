@@ -1,0 +1,105 @@
+// Package doorbell uses NVIDIA GPUs from pure Go, with no cgo and no libcuda,
+// and tests that code on a simulator with no GPU at all.
+//
+// [Open] gives a [Device]. Load a module that nvcc compiled, put slices in
+// buffers with [Upload], and launch. The types here are those of packages stream
+// and plan, which describe their methods and link no backend.
+package doorbell
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/plan"
+	"github.com/doorbell/doorbell/plan/stream"
+)
+
+// A Device is an open GPU, real or simulated. It is also its own default [Stream].
+type Device struct {
+	*stream.Context
+	backend *Backend
+}
+
+// Open opens "nv", "nv:N", "sim", "sim:MODEL" or "nvsim:MODEL". An empty name
+// means $DOORBELL_DEVICE, or else "nv": nothing gets the simulator without asking for it.
+func Open(name string) (*Device, error) { return Config{}.Open(name) }
+
+// Open is the function [Open], with settings.
+func (c Config) Open(name string) (*Device, error) {
+	name = cmp.Or(name, os.Getenv(DeviceEnv))
+	backend, err := OpenBackend(cmp.Or(name, "nv"), c)
+	if err != nil && name == "" {
+		return nil, fmt.Errorf("%w (set %s=sim to use the simulator)", err, DeviceEnv)
+	} else if err != nil {
+		return nil, err
+	}
+	return backend.Open(c.Output)
+}
+
+// Name is the device's complete name, such as "sim:rtx3090".
+func (d *Device) Name() string { return d.backend.Name }
+
+// Hardware reports whether the device is a real card.
+func (d *Device) Hardware() bool { return d.backend.Hardware() }
+
+// GPU describes the card.
+func (d *Device) GPU() hw.GPU { return d.backend.Device.GPU() }
+
+// The types of the runtime.
+type (
+	// A Buffer is a typed run of GPU memory.
+	Buffer[T any] = stream.Buffer[T]
+	// A Module is code on a device.
+	Module = stream.Module
+	// A Kernel is a module's entry point.
+	Kernel = stream.Kernel
+	// A Stream runs its work in order.
+	Stream = stream.Stream
+	// A Queue is a Stream, or a Device standing for its default stream.
+	Queue = stream.Queue
+	// An Event is a timed point in a stream.
+	Event = stream.Event
+	// A Graph is recorded work, compiled for replay.
+	Graph = stream.Graph
+	// Shape is what goes between <<< and >>>.
+	Shape = plan.Shape
+	// Dim3 is the shape of a grid or a block.
+	Dim3 = hw.Dim3
+	// An Arg is one kernel argument.
+	Arg = plan.Arg
+	// A Fault is something that a GPU program did wrong.
+	Fault = hw.Fault
+)
+
+// Alloc returns n unwritten elements of device memory.
+func Alloc[T any](ctx context.Context, on Queue, n int) (Buffer[T], error) {
+	return stream.Alloc[T](ctx, on, n)
+}
+
+// AllocHost returns n zeroed elements of pinned host memory, which kernels can reach.
+func AllocHost[T any](ctx context.Context, on Queue, n int) (Buffer[T], error) {
+	return stream.AllocHost[T](ctx, on, n)
+}
+
+// Upload returns a buffer of device memory, and queues a copy of data to it.
+func Upload[T any](ctx context.Context, on Queue, data []T) (Buffer[T], error) {
+	return stream.Upload(ctx, on, data)
+}
+
+// Global returns a __device__ or __constant__ variable as a buffer.
+func Global[T any](m *Module, name string) (Buffer[T], error) { return stream.Global[T](m, name) }
+
+// Value passes a scalar to a kernel.
+func Value[T plan.Scalar](v T) Arg { return plan.Value(v) }
+
+// Struct passes a struct by value, with its fields laid out as C does.
+func Struct(fields ...Arg) Arg { return plan.Struct(fields...) }
+
+// Bytes passes a parameter's raw bytes.
+func Bytes(data []byte) Arg { return plan.Bytes(data) }
+
+// Cover is the one-dimensional shape with at least n threads, in blocks of the given size.
+func Cover(n int, block uint32) Shape { return plan.Cover(n, block) }

@@ -1,0 +1,177 @@
+package handle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/doorbell/doorbell/plan/internal/lifetime"
+	"github.com/doorbell/doorbell/plan/stream"
+)
+
+// A Handle names one object of a pool. The zero Handle names none.
+type Handle uint64
+
+// Index is what kernels know the handle by.
+func (h Handle) Index() uint32 { return uint32(h) }
+
+// Kind picks a handle's reclaim kernel: it is an index into [Config.Reclaim].
+type Kind uint8
+
+// A slot is all that the host keeps of a handle. Its high word is its tag: a
+// generation, a kind and whether it is live. Its low word is its counts while it
+// is live, and otherwise its link in a list. A Handle is a tag and an index.
+type slot struct {
+	tag, low uint32
+}
+
+const (
+	liveBit       = 1
+	kindShift     = 1
+	kindBits      = 6
+	generationOne = 1 << (kindShift + kindBits)
+)
+
+func (s *slot) kind() Kind { return Kind(s.tag >> kindShift % MaxKinds) }
+
+// A list is a stack of slots, linked through their low words.
+type list struct{ top, length uint32 }
+
+func (l *list) push(slots []slot, index uint32) {
+	slots[index].low, l.top = l.top, index
+	l.length++
+}
+
+func (l *list) pop(slots []slot) uint32 {
+	index := l.top
+	l.top = slots[index].low
+	l.length--
+	return index
+}
+
+// Acquire returns a handle that the host holds once. An exhausted pool sends
+// off its partial batches and waits for the device, and then gives [ErrExhausted].
+func (p *Pool) Acquire(ctx context.Context, kind Kind) (Handle, error) {
+	var one [1]Handle
+	err := p.AcquireAll(ctx, kind, one[:])
+	return one[0], err
+}
+
+// AcquireAll fills handles as Acquire would, or fails and takes none.
+func (p *Pool) AcquireAll(ctx context.Context, kind Kind, handles []Handle) (err error) {
+	if int(kind) >= len(p.dead) {
+		return fmt.Errorf("the pool has %d kinds, and no kind %d", len(p.dead), kind)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.err != nil {
+		return p.err
+	}
+	if int(p.free.length) < len(handles) {
+		if err := p.refill(ctx, len(handles)); err != nil {
+			return err
+		}
+	}
+	for i := range handles {
+		index := p.free.pop(p.slots)
+		s := &p.slots[index]
+		s.tag = (s.tag+generationOne)&^(generationOne-1) | uint32(kind)<<kindShift | liveBit
+		s.low = uint32(lifetime.Host)
+		handles[i] = Handle(s.tag)<<32 | Handle(index)
+	}
+	return nil
+}
+
+func (p *Pool) lookUp(h Handle) *slot {
+	if tag := uint32(h >> 32); int(h.Index()) < len(p.slots) && p.slots[h.Index()].tag == tag && tag&liveBit != 0 {
+		return &p.slots[h.Index()]
+	}
+	return nil
+}
+
+// count adds a reference of holder's to every handle, or with release drops one of the host's. If one fails, none changes.
+func (p *Pool) count(handles []Handle, holder lifetime.Counts, release bool) error {
+	if p.err != nil {
+		return p.err
+	}
+	for i, h := range handles {
+		s := p.lookUp(h)
+		counts, err := lifetime.Counts(0), ErrStale
+		if s != nil && release {
+			counts, err = lifetime.Counts(s.low).Release()
+		} else if s != nil {
+			counts, err = lifetime.Counts(s.low).Add(holder)
+		}
+		if err == nil {
+			s.low = uint32(counts)
+			continue
+		}
+		if release {
+			holder = -holder
+		}
+		for _, done := range handles[:i] {
+			p.slots[done.Index()].low -= uint32(holder)
+		}
+		return fmt.Errorf("handle %d: %w", h.Index(), err)
+	}
+	return nil
+}
+
+// Retain adds one of the host's references to each handle. If one fails, none changes.
+func (p *Pool) Retain(handles ...Handle) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.count(handles, lifetime.Host, false)
+}
+
+// Release drops one of the host's references to each handle, which work in
+// flight may still hold. If one fails, none changes. It never waits.
+func (p *Pool) Release(handles ...Handle) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err := p.count(handles, lifetime.Host, true); err != nil {
+		return err
+	}
+	for _, h := range handles {
+		p.buryIfDead(h.Index())
+	}
+	return nil
+}
+
+// Use has the device hold each handle until the work that submit queues on a stream is complete.
+func (p *Pool) Use(on stream.Queue, handles []Handle, submit func() error) error {
+	s := stream.Of(on)
+	if s.Recording() || s.Context() != p.stream.Context() {
+		return errors.New("handles can be held only by a stream of the pool's device, and not by a recording")
+	}
+	p.mu.Lock()
+	p.poll()
+	err := p.count(handles, lifetime.Device, false)
+	p.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	defer func() { // also after a failure, which may have queued some of the work
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.held[s] == nil {
+			p.held[s] = &lifetime.Pending[stream.Fence, uint32]{}
+		}
+		for _, h := range handles {
+			p.held[s].Add(s.Fence(), h.Index())
+		}
+	}()
+	return submit()
+}
+
+// Counts says how often the host and the device hold h.
+func (p *Pool) Counts(h Handle) (host, device int, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.poll()
+	s := p.lookUp(h)
+	if s == nil {
+		return 0, 0, fmt.Errorf("handle %d: %w", h.Index(), ErrStale)
+	}
+	return lifetime.Counts(s.low).Of(lifetime.Host), lifetime.Counts(s.low).Of(lifetime.Device), nil
+}

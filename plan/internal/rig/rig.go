@@ -1,0 +1,33 @@
+// Package rig holds what the tests of plan and the packages below it share.
+package rig
+
+import (
+	_ "embed"
+	"testing"
+)
+
+//go:generate nvcc -fatbin -Xfatbin=-compress-all -gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90 -gencode arch=compute_120,code=sm_120 -o kernels.fatbin kernels.cu
+
+// Kernels is kernels.cu, compiled.
+//
+//go:embed kernels.fatbin
+var Kernels []byte
+
+// Models has one simulator model for each QMD version.
+var Models = []string{"rtx3090", "h100", "rtx5090"}
+
+// Check stops the test at an error.
+func Check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Must returns v. An error panics, which fails the test with the line that caused it.
+func Must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}

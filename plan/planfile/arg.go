@@ -1,0 +1,68 @@
+package planfile
+
+import (
+	"encoding/hex"
+	"strings"
+
+	"github.com/doorbell/doorbell/plan"
+	"github.com/doorbell/doorbell/plan/planfile/internal/jsondoc"
+)
+
+func (f *File) parseArgs(list jsondoc.Value, depth int) (args []plan.Arg, err error) {
+	if depth > MaxNesting {
+		return nil, list.Errorf("structs nest deeper than the limit of %d", MaxNesting)
+	}
+	for v := range list.Elements() {
+		arg, err := f.parseArg(v, depth)
+		if err != nil {
+			return nil, err
+		}
+		args = append(args, arg)
+	}
+	return args, nil
+}
+
+func (f *File) parseArg(v jsondoc.Value, depth int) (plan.Arg, error) {
+	var key, value jsondoc.Value
+	members, isBuffer := 0, v.Kind() == jsondoc.String
+	for key, value = range v.Members() {
+		members++
+		isBuffer = isBuffer || key.Text() == "buffer"
+	}
+	switch {
+	case isBuffer:
+		_, memory, err := f.reference(v)
+		return memory.Arg(), err
+	case members != 1:
+		return plan.Arg{}, v.Errorf(`an argument is a buffer's name, one typed scalar such as {"i32": 7}, {"hex": "..."} or {"struct": [...]}, not %s`, brief(v))
+	}
+	switch name := key.Text(); {
+	case name == "hex":
+		data, err := hex.DecodeString(strings.Join(strings.Fields(value.Text()), ""))
+		if err != nil || value.Kind() != jsondoc.String {
+			return plan.Arg{}, value.Errorf(`"hex" takes a string with two hexadecimal digits a byte, in memory order, not %s`, brief(value))
+		}
+		return plan.Bytes(data), nil
+	case name == "struct" && value.Kind() != jsondoc.Array:
+		return plan.Arg{}, value.Errorf(`"struct" takes a list of fields, not %s`, brief(value))
+	case name == "struct":
+		fields, err := f.parseArgs(value, depth+1)
+		return plan.Struct(fields...), err
+	case typeNamed(name) != nil:
+		return typeNamed(name).arg(value)
+	}
+	return plan.Arg{}, key.Errorf("unknown key %s in an argument; the keys are %s, hex, struct and buffer", brief(key), typeNames)
+}
+
+func (t *elementType) arg(v jsondoc.Value) (plan.Arg, error) {
+	bits, err := t.parse(v)
+	switch t.size {
+	case 1:
+		return plan.Value(uint8(bits)), err
+	case 2:
+		return plan.Value(uint16(bits)), err
+	case 4:
+		return plan.Value(uint32(bits)), err
+	}
+	return plan.Value(bits), err
+}

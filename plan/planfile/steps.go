@@ -1,0 +1,301 @@
+package planfile
+
+import (
+	"math"
+	"slices"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/plan"
+	"github.com/doorbell/doorbell/plan/planfile/internal/jsondoc"
+)
+
+// A step is one entry of a "steps" list.
+type step struct {
+	line   int
+	queues []*plan.Queue // a repeat has all those of its body
+	issue  func()        // adds it to the builder; nil for a repeat
+
+	repeat uint64
+	body   []*step
+	inner  []*step // those in the body, at any depth, that have an id
+
+	id      string
+	marks   []*plan.Mark // one for each queue; nil unless some step waits for this one
+	after   []jsondoc.Value
+	follows []*step // what after names
+}
+
+// stepKeys lists the keys of each kind of step, starting with the one that gives the kind.
+var stepKeys = [][]string{
+	{"launch", "grid", "block", "shared", "args", "cooperative", "stack", "queue", "id", "after"},
+	{"copy", "to", "queue", "id", "after"},
+	{"fill", "value", "queue", "id", "after"},
+	{"repeat", "steps", "queue", "id", "after"},
+}
+
+type stepParser struct {
+	*File
+	queues  map[string]*plan.Queue
+	byID    map[string]*step
+	waiting []*step
+}
+
+func (f *File) parseSteps(list jsondoc.Value) error {
+	p := &stepParser{File: f, queues: map[string]*plan.Queue{"default": f.Builder.Queue}, byID: map[string]*step{}}
+	all := &step{}
+	if err := p.parseBody(all, list, "default", 0); err != nil {
+		return err
+	}
+	for _, s := range p.waiting {
+		for _, id := range s.after {
+			other := p.byID[id.Text()]
+			if other == nil {
+				return id.Errorf(`"after" names %s, which is no step's "id"`, brief(id))
+			}
+			if s.follows = append(s.follows, other); other.marks == nil {
+				other.marks = p.newMarks(other)
+			}
+		}
+	}
+	if _, err := expandedSteps(all.body); err != nil {
+		return err
+	}
+	p.expand(all.body)
+	return nil
+}
+
+func (p *stepParser) parseBody(parent *step, list jsondoc.Value, queue string, depth int) error {
+	if depth > MaxNesting {
+		return list.Errorf("repeats nest deeper than the limit of %d", MaxNesting)
+	}
+	for v := range list.Elements() {
+		s, err := p.parseStep(v, queue, depth)
+		if err != nil {
+			return err
+		}
+		parent.body = append(parent.body, s)
+		if parent.inner = append(parent.inner, s.inner...); s.id != "" {
+			parent.inner = append(parent.inner, s)
+		}
+		for _, q := range s.queues {
+			if !slices.Contains(parent.queues, q) {
+				parent.queues = append(parent.queues, q)
+			}
+		}
+	}
+	return nil
+}
+
+func readStep(v jsondoc.Value) (*object, error) {
+	for key := range v.Members() {
+		for _, keys := range stepKeys {
+			if string(key.Raw[1:len(key.Raw)-1]) == keys[0] {
+				return readObject(v, "a "+keys[0]+" step", keys...), nil
+			}
+		}
+	}
+	const kinds = `a step needs one of "launch", "copy", "fill" and "repeat"`
+	for key := range v.Members() {
+		if !slices.Contains(slices.Concat(stepKeys...), key.Text()) {
+			return nil, key.Errorf("unknown key %s; %s", brief(key), kinds)
+		}
+	}
+	return nil, v.Errorf("%s", kinds)
+}
+
+func (p *stepParser) parseStep(v jsondoc.Value, queue string, depth int) (*step, error) {
+	o, err := readStep(v)
+	if err != nil {
+		return nil, err
+	}
+	s := &step{line: v.Line}
+	p.parseOrder(s, o)
+	if o.has("queue") {
+		queue = label(o, o.value("queue"), `"queue"`)
+	}
+	if o.err != nil {
+		return nil, o.err
+	}
+	if o.keys[0] == "repeat" {
+		s.repeat = o.number("repeat", 0, plan.MaxSteps)
+		o.fail(p.parseBody(s, o.require("steps", jsondoc.Array), queue, depth+1))
+		return s, o.err
+	}
+	if p.queues[queue] == nil {
+		p.Builder.At(p.origin(s.line))
+		p.queues[queue] = p.Builder.NewQueue(queue)
+		o.fail(p.Builder.Err())
+	}
+	s.queues = []*plan.Queue{p.queues[queue]}
+	switch o.keys[0] {
+	case "launch":
+		s.issue = p.parseLaunch(o, s.queues[0])
+	case "copy":
+		s.issue = p.parseCopy(o, s.queues[0])
+	default:
+		s.issue = p.parseFill(o, s.queues[0])
+	}
+	return s, o.err
+}
+
+// label reads the name of a queue or a step, which may be written as a number.
+func label(o *object, v jsondoc.Value, what string) string {
+	if v.Kind() != jsondoc.Number && o.expect(v, what, jsondoc.String).Text() == "" {
+		o.fail(v.Errorf("%s is empty", what))
+	}
+	return v.Text()
+}
+
+func (p *stepParser) parseOrder(s *step, o *object) {
+	if o.has("id") {
+		s.id = label(o, o.value("id"), `"id"`)
+		if other := p.byID[s.id]; other != nil {
+			o.fail(o.value("id").Errorf("id %q is taken by the step at line %d", s.id, other.line))
+		}
+		p.byID[s.id] = s
+	}
+	if o.has("after") {
+		s.after = slices.Collect(o.get("after", jsondoc.Array).Elements())
+		p.waiting = append(p.waiting, s)
+	}
+}
+
+func parseDim(o *object, key string) hw.Dim3 {
+	v := o.need(key)
+	values := []jsondoc.Value{v}
+	if v.Kind() == jsondoc.Array {
+		values = slices.Collect(v.Elements())
+	}
+	dims := [3]uint32{1, 1, 1}
+	if len(values) == 0 || len(values) > len(dims) {
+		o.fail(v.Errorf("%q takes one to three numbers, not %d", key, len(values)))
+		return hw.Dim3{}
+	}
+	for i, n := range values {
+		dims[i] = uint32(o.whole(n, key, 1, math.MaxUint32))
+	}
+	return hw.Dim3{X: dims[0], Y: dims[1], Z: dims[2]}
+}
+
+func (p *stepParser) parseLaunch(o *object, q *plan.Queue) func() {
+	kernel, line := o.text("launch"), o.Line
+	shape := plan.Shape{
+		Grid: parseDim(o, "grid"), Block: parseDim(o, "block"), Cooperative: o.flag("cooperative"),
+		Shared: uint32(o.number("shared", 0, math.MaxUint32)), Stack: uint32(o.number("stack", 0, hw.MaxStackBytes)),
+	}
+	args, err := p.parseArgs(o.get("args", jsondoc.Array), 0)
+	o.fail(err)
+	var first *plan.Launch
+	return func() {
+		if first != nil {
+			q.Relaunch(first)
+			return
+		}
+		p.Builder.At(p.origin(line))
+		first = q.Launch(kernel, shape, args...)
+	}
+}
+
+func (p *stepParser) parseCopy(o *object, q *plan.Queue) func() {
+	_, src, err := p.reference(o.value("copy"))
+	o.fail(err)
+	_, dst, err := p.reference(o.need("to"))
+	o.fail(err)
+	origin := p.origin(o.Line)
+	return func() {
+		p.Builder.At(origin)
+		q.Copy(dst, src)
+	}
+}
+
+func (p *stepParser) parseFill(o *object, q *plan.Queue) func() {
+	buffer, dst, err := p.reference(o.value("fill"))
+	o.fail(err)
+	var value plan.Arg
+	if v := o.need("value"); v.Kind() == jsondoc.Object {
+		value, err = p.parseArg(v, 0)
+	} else if o.err == nil {
+		value, err = buffer.element.arg(v)
+	}
+	o.fail(err)
+	origin := p.origin(o.Line)
+	return func() {
+		p.Builder.At(origin)
+		q.Fill(dst, value)
+	}
+}
+
+// expandedSteps counts what expand would do, and refuses too much before any of it is done.
+func expandedSteps(steps []*step) (total uint64, err error) {
+	for _, s := range steps {
+		own := uint64(1)
+		if s.issue == nil {
+			body, err := expandedSteps(s.body)
+			if err != nil {
+				return 0, err
+			}
+			own = max(s.repeat*max(body, 1), uint64(len(s.inner)))
+		}
+		for _, other := range s.follows {
+			own += uint64(len(other.marks) * len(s.queues))
+		}
+		if total += max(own+uint64(len(s.marks)), 1); total > plan.MaxSteps {
+			return 0, jsondoc.Value{Line: s.line}.Errorf("the plan expands past the limit of %d steps", plan.MaxSteps)
+		}
+	}
+	return total, nil
+}
+
+func (p *stepParser) newMarks(s *step) []*plan.Mark {
+	marks := make([]*plan.Mark, len(s.queues))
+	for i := range marks {
+		marks[i] = p.Builder.NewMark(s.id)
+	}
+	return marks
+}
+
+func (p *stepParser) expand(steps []*step) {
+	for _, s := range steps {
+		for _, other := range s.follows {
+			for _, mark := range other.marks {
+				for _, q := range s.queues {
+					q.Wait(mark)
+				}
+			}
+		}
+		if s.issue != nil {
+			s.issue()
+		} else {
+			p.expandRepeat(s)
+		}
+		s.signal()
+	}
+}
+
+func (s *step) signal() {
+	for i, mark := range s.marks {
+		s.queues[i].Signal(mark)
+	}
+}
+
+// expandRepeat gives each turn its own marks. The last turn gets those that steps outside the repeat wait for.
+func (p *stepParser) expandRepeat(s *step) {
+	awaited := slices.DeleteFunc(slices.Clone(s.inner), func(inner *step) bool { return inner.marks == nil })
+	outer := make([][]*plan.Mark, len(awaited))
+	for i, inner := range awaited {
+		outer[i] = inner.marks
+	}
+	for turn := range s.repeat {
+		for i, inner := range awaited {
+			if inner.marks = outer[i]; turn < s.repeat-1 {
+				inner.marks = p.newMarks(inner)
+			}
+		}
+		p.expand(s.body)
+	}
+	if s.repeat == 0 {
+		for _, inner := range awaited {
+			inner.signal()
+		}
+	}
+}

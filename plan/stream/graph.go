@@ -1,0 +1,173 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/doorbell/doorbell/plan"
+	"github.com/doorbell/doorbell/plan/internal/timeline"
+)
+
+// A recording collects a stream's work in a builder.
+type recording struct {
+	context *Context
+
+	mu       sync.Mutex
+	builder  *plan.Builder // nil once Record has returned
+	launches []*plan.Launch
+	logs     bool
+	held     map[*allocation]bool
+}
+
+// A Graph is recorded work, compiled to a whole-program plan. It keeps the
+// buffers and modules that it uses alive until its Close.
+type Graph struct {
+	recording
+	plan *plan.Plan
+	lock timeline.Lock
+}
+
+// Record calls work with a stream that runs nothing, and compiles the
+// launches, copies and fills that it is given into a graph.
+func (c *Context) Record(ctx context.Context, work func(*Stream) error) (*Graph, error) {
+	if err := c.enter(); err != nil {
+		return nil, err
+	}
+	defer c.leave()
+	builder := plan.New()
+	g := &Graph{recording: recording{context: c, builder: builder, held: map[*allocation]bool{}}, lock: timeline.NewLock()}
+	err := work(&Stream{context: c, recording: &g.recording})
+	g.mu.Lock()
+	g.builder = nil
+	g.mu.Unlock()
+	if err == nil {
+		ctx, release := timeline.Either(ctx, c.closing)
+		defer release()
+		g.plan, err = builder.Compile(ctx, c.device, plan.Options{})
+	}
+	if err != nil {
+		g.letGo()
+		return nil, err
+	}
+	return g, nil
+}
+
+func (r *recording) hold(uses []*allocation) error {
+	if err := r.context.retain(uses); err != nil {
+		return err
+	}
+	for i, a := range uses {
+		if r.held[a] {
+			r.context.drop(uses[i : i+1])
+		}
+		r.held[a] = true
+	}
+	return nil
+}
+
+func (r *recording) letGo() {
+	r.context.drop(slices.Collect(maps.Keys(r.held)))
+	clear(r.held)
+}
+
+func (r *recording) add(step func(*plan.Builder), uses ...*allocation) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.builder == nil {
+		return errors.New("the recording has ended")
+	}
+	if err := r.hold(uses); err != nil {
+		return err
+	}
+	step(r.builder)
+	return r.builder.Err()
+}
+
+func (r *recording) launch(k *Kernel, shape plan.Shape, args []plan.Arg, uses []*allocation) error {
+	return r.add(func(b *plan.Builder) {
+		r.launches, r.logs = append(r.launches, b.LaunchLoaded(k.loaded, shape, args...)), r.logs || k.loaded.Logs
+	}, uses...)
+}
+
+// do runs f alone, with a context that Close also ends.
+func (g *Graph) do(ctx context.Context, f func(context.Context) error) error {
+	if err := g.context.enter(); err != nil {
+		return err
+	}
+	defer g.context.leave()
+	ctx, release := timeline.Either(ctx, g.context.closing)
+	defer release()
+	if err := g.lock.Acquire(ctx); err != nil {
+		return err
+	}
+	defer g.lock.Release()
+	return f(ctx)
+}
+
+// Replay runs the graph after on's work so far, and waits for it. Its errors are those of [Stream.Synchronize].
+func (g *Graph) Replay(ctx context.Context, on Queue) (result plan.Result, err error) {
+	s, c := on.stream(), g.context
+	if s.context != c {
+		return result, errors.New("the graph belongs to another device")
+	}
+	err = g.do(ctx, func(ctx context.Context) error {
+		return s.do(ctx, func(l *lane) error {
+			if err := l.queue.Drain(ctx); err != nil {
+				return c.waited(err)
+			}
+			if g.logs {
+				c.printing.RLock()
+			}
+			var err error
+			if result, err = g.plan.Run(ctx); g.logs {
+				c.printing.RUnlock()
+			}
+			c.note(result.Findings)
+			if finding := c.waited(nil); err == nil {
+				err = finding
+			}
+			return err
+		})
+	})
+	return result, err
+}
+
+// SetArg changes argument i of the graph's launch number launch, both counted from 0.
+func (g *Graph) SetArg(ctx context.Context, launch, i int, arg plan.Arg) error {
+	if launch < 0 || launch >= len(g.launches) {
+		return fmt.Errorf("the graph has %d launches, and no launch %d", len(g.launches), launch)
+	}
+	uses, err := appendUses(nil, []plan.Arg{arg})
+	if err != nil {
+		return err
+	}
+	return g.do(ctx, func(ctx context.Context) error {
+		if err := g.context.retain(uses); err != nil {
+			return err
+		}
+		defer g.context.drop(uses)
+		if err := g.plan.SetArg(ctx, g.launches[launch], i, arg); err != nil {
+			return err
+		}
+		return g.hold(uses)
+	})
+}
+
+// Close frees the graph's plan, and lets go of its buffers and modules.
+func (g *Graph) Close() error {
+	err := g.do(context.Background(), func(context.Context) error {
+		err := g.plan.Close()
+		if err == nil { // otherwise it may still be running
+			g.letGo()
+		}
+		return err
+	})
+	if errors.Is(err, errContextClosed) {
+		return nil
+	}
+	return err
+}

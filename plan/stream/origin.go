@@ -1,0 +1,65 @@
+package stream
+
+import (
+	"fmt"
+	"path"
+	"reflect"
+	"runtime"
+	"strings"
+	"sync"
+)
+
+// An origin is a place that allocates buffers of one type.
+type origin struct {
+	element reflect.Type
+	callers [4]uintptr
+}
+
+var origins = struct {
+	sync.RWMutex
+	names map[origin]string
+}{names: map[origin]string{}}
+
+// wrappers start the names of the functions that allocate on a caller's behalf.
+var wrappers = func() []string {
+	self := reflect.TypeFor[origin]().PkgPath()
+	return []string{self + ".", strings.TrimSuffix(self, "/plan/stream") + "."}
+}()
+
+// bufferName describes a buffer in findings and leaks, as in "[]float32 from main.go:12".
+func bufferName(element reflect.Type) string {
+	o := origin{element: element}
+	n := runtime.Callers(4, o.callers[:]) // from the caller of Alloc
+	origins.RLock()
+	name := origins.names[o]
+	origins.RUnlock()
+	if name != "" {
+		return name
+	}
+	frames := runtime.CallersFrames(append([]uintptr{}, o.callers[:n]...))
+	frame, more := frames.Next()
+	for more && (strings.HasPrefix(frame.Function, wrappers[0]) || strings.HasPrefix(frame.Function, wrappers[1])) {
+		frame, more = frames.Next()
+	}
+	name = fmt.Sprintf("[]%v from %s:%d", element, path.Base(frame.File), frame.Line)
+	origins.Lock()
+	defer origins.Unlock()
+	origins.names[o] = name
+	return name
+}
+
+// plainData reports whether values of t are bytes alone, with no Go pointer for a kernel to overwrite.
+func plainData(t reflect.Type) bool {
+	switch t.Kind() {
+	case reflect.Array:
+		return plainData(t.Elem())
+	case reflect.Struct:
+		for field := range t.Fields() {
+			if !plainData(field.Type) {
+				return false
+			}
+		}
+		return true
+	}
+	return t.Kind() <= reflect.Complex128
+}
