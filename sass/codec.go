@@ -1,6 +1,7 @@
 package sass
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -131,6 +132,17 @@ func (s *slot) decode(w Word, o *Operand) {
 	if s.scale.present() {
 		o.Scale = scales[s.scale.get(w)]
 	}
+	if s.isAbsolute(o) {
+		o.Imm = int64(s.imm.get(w) << s.shift)
+	}
+}
+
+// isAbsolute reports whether an address's offset stands alone, and so has no sign.
+func (s *slot) isAbsolute(o *Operand) bool {
+	if o.Kind == Const {
+		return o.Reg == Zero && o.UReg == Zero
+	}
+	return o.Reg == Zero && !s.ureg.present() && !s.desc.present() && s.style&signedAlone == 0
 }
 
 // immValue turns the bits of the immediate field into the operand's value.
@@ -147,29 +159,31 @@ func (s *slot) check(o *Operand) string {
 	if o.Swizzle == noSwizzle {
 		return "a swizzle"
 	}
+	if s.names != nil && (o.Imm < 0 || o.Imm >= int64(len(s.names)) || s.names[o.Imm] == "?") {
+		return s.describe()
+	}
 	switch o.Kind {
-	case GPR, UR:
-		return checkRun(o.Reg, o.Count, s.reg)
+	case GPR:
+		return checkRun(o.Reg, o.Count, Zero)
+	case UR:
+		return checkRun(o.Reg, o.Count, uniformRegs(s.reg))
+	case Counter:
+		return pick(o.Reg < NumScoreboards, "", "a scoreboard from SB0 to SB5")
 	case Mem, Const:
-		if o.Kind == Mem {
-			if want := checkRun(o.Reg, o.Count, s.reg); want != "" {
-				return want
-			}
+		if s.style&needsBase != 0 && o.Reg == Zero {
+			return "a register other than RZ"
 		}
-		if want := checkRun(o.UReg, o.UCount, s.ureg); want != "" {
-			return want
-		}
-		return checkRun(o.Desc, 2, s.desc)
-	case Keyword:
-		if o.Imm < 0 || o.Imm >= int64(len(s.names)) || s.names[o.Imm] == "?" {
-			return "a keyword"
-		}
+		return cmp.Or(checkRun(o.Reg, pick(o.Kind == Mem, o.Count, 1), Zero),
+			checkRun(o.UReg, o.UCount, uniformRegs(s.ureg)), checkRun(o.Desc, 2, uniformRegs(s.desc)))
 	}
 	return ""
 }
 
-// checkRun tests count registers from first, which the field f names.
-func checkRun(first, count uint8, f field) string {
+// uniformRegs is the number of registers in the file that f indexes.
+func uniformRegs(f field) int { return int(min(f.max(), MaxUniformRegs)) }
+
+// checkRun tests count registers from first, in a file of the given size.
+func checkRun(first, count uint8, size int) string {
 	switch {
 	case first == Zero:
 		return ""
@@ -177,7 +191,7 @@ func checkRun(first, count uint8, f field) string {
 		return "an even register, to start a pair"
 	case count > 2 && first%4 != 0:
 		return "a register whose number is a multiple of 4"
-	case uint64(first)+uint64(count) > f.max():
+	case int(first)+int(count) > size:
 		return "a lower register"
 	}
 	return ""

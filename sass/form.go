@@ -133,14 +133,40 @@ func (o only) addTo(f *Form) {
 type dst []slot
 
 func (d dst) addTo(f *Form) {
-	f.slots = append(f.slots, d...)
+	src(d).addTo(f)
 	f.dsts = len(f.slots)
 }
 
 // src lists a form's sources.
 type src []slot
 
-func (s src) addTo(f *Form) { f.slots = append(f.slots, s...) }
+func (ss src) addTo(f *Form) {
+	for _, s := range ss {
+		if s.pinned {
+			s.encode(&s.blank, &f.value)
+			s = absent(s.blank).port(NoPort)
+		}
+		f.slots = append(f.slots, s)
+	}
+}
+
+// unused lists fields that are no operands of this form, but that ptxas fills with RZ or PT.
+type unused []slot
+
+func (u unused) addTo(f *Form) {
+	for i := range u {
+		u[i].encode(&u[i].blank, &f.value)
+	}
+}
+
+// uncached marks a form whose sources cannot stay in the operand cache. It follows them.
+type uncached struct{}
+
+func (uncached) addTo(f *Form) {
+	for i := range f.slots {
+		f.slots[i].blank.Port = NoPort
+	}
+}
 
 // uniformGuard marks a form of the uniform datapath, which a uniform predicate guards.
 type uniformGuard struct{}

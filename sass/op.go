@@ -48,6 +48,8 @@ const (
 	FADD    // d <- a, b
 	FCHK    // p <- a, b
 	FFMA    // d <- a, b, c
+	FHADD   // d <- half, b
+	FHFMA   // d <- half, half, c
 	FMNMX   // d <- a, b, p
 	FMUL    // d <- a, b
 	FSEL    // d <- a, b, p
@@ -61,6 +63,7 @@ const (
 	HSET2   // d <- a, b, p
 	HSETP2  // p, q <- a, b, p
 	MUFU    // d <- a
+	VHMNMX  // d <- a, b, c, p
 
 	// Conversions. [Inst.Types] gives the destination's type and the source's.
 
@@ -92,6 +95,7 @@ const (
 	ATOMG   // p, d <- address, data, new value (RZ without .CAS)
 	ATOMS   // d <- address, data, new value (RZ without .CAS)
 	CCTL    // <- address, absent for whole-cache operations
+	CCTLL   // <- address, absent for whole-cache operations
 	CGAERRBAR
 	ERRBAR
 	FENCE
@@ -103,20 +107,23 @@ const (
 	LDL    // d <- address
 	LDS    // d <- address
 	MEMBAR
-	QSPC   // p, d <- address
-	RED    // <- address, data
-	REDG   // <- address, data
-	ST     // <- address, data
-	STG    // <- address, data
-	STL    // <- address, data
-	STS    // <- address, data
-	SYNCS  // mbarrier operations; the operands depend on the modifiers
-	UBLKCP // <- destination, source, size
+	QSPC    // p, d <- address
+	RED     // <- address, data
+	REDG    // <- address, data
+	ST      // <- address, data
+	STG     // <- address, data
+	STL     // <- address, data
+	STS     // <- address, data
+	SYNCS   // mbarrier operations; the operands depend on the modifiers
+	UBLKCP  // <- destination, source, size, cache policy; a shared destination is a pair, with its mbarrier
+	UBLKPF  // <- source, size, cache policy
+	UBLKRED // <- destination, source, size, cache policy
 
 	// Warps and special registers.
 
 	B2R   // d, p <- barrier
 	CS2R  // d <- special
+	CS2UR // ur <- special
 	ELECT // p, ur <- p
 	LEPC  // d <- target
 	MATCH // p, d <- a
@@ -144,10 +151,15 @@ const (
 	DEPBAR        // <- scoreboard, count, set of others
 	ENDCOLLECTIVE // <- p
 	EXIT          // <- p
+	JMP           // <- p, address
+	JMX           // <- p, a, offset
+	KILL          // <- p
 	NANOSLEEP     // <- p, time
 	NOP
+	PMTRIG // <- p, events
 	PREEXIT
 	RET      // <- p, register, target or offset
+	RPCMOV   // d <- a; one of them is the Keyword Rpc.LO or Rpc.HI
 	WARPSYNC // <- p, mask, target (.COLLECTIVE)
 	YIELD    // <- p
 
@@ -156,12 +168,34 @@ const (
 	LDCU // ur <- constant
 	UBMSK
 	UBREV
+	UCLEA // ur, carry <- a, b, shift
+	UF2F
+	UF2FP
+	UF2I
+	UF2IP
+	UFADD
+	UFFMA
+	UFHADD
+	UFHFMA
 	UFLO
+	UFMNMX
+	UFMUL
+	UFRND
+	UFSEL
+	UFSET
+	UFSETP
+	UI2F
+	UI2FP
+	UI2I
+	UI2IP
+	UIABS
 	UIADD3
 	UIMAD
+	UIMNMX
 	UISETP
 	ULDC // ur <- constant
 	ULEA
+	ULEPC
 	ULOP3
 	UMOV // ur <- a
 	UP2UR
@@ -172,6 +206,40 @@ const (
 	USEL
 	USGXT
 	USHF
+	UVIADD
+	UVIMNMX
+
+	// Textures, surfaces, tensor maps, clusters and warp groups.
+
+	BGMMA
+	HGMMA
+	IGMMA
+	OMMA
+	QGMMA
+	REDAS
+	STAS
+	SUATOM
+	SULD
+	SUQUERY
+	SURED
+	SUST
+	TEX
+	TLD
+	TLD4
+	TMML
+	TXD
+	TXQ
+	UCGABARARV
+	UCGABARWAIT
+	USETMAXREG
+	USETSHMSZ
+	UTMACCTL
+	UTMACMDFLUSH
+	UTMALDG
+	UTMAPF
+	UTMAREDG
+	UTMASTG
+	WARPGROUP
 
 	// NumOps is one more than the largest Op, for tables indexed by Op.
 	NumOps
@@ -186,23 +254,34 @@ func (op Op) String() string {
 
 var opNames = [NumOps]string{
 	ACQBULK: "ACQBULK", ARRIVES: "ARRIVES", ATOM: "ATOM", ATOMG: "ATOMG", ATOMS: "ATOMS", B2R: "B2R", BAR: "BAR",
-	BMMA: "BMMA", BMOV: "BMOV", BMSK: "BMSK", BPT: "BPT", BRA: "BRA", BREAK: "BREAK", BREV: "BREV", BRX: "BRX",
-	BRXU: "BRXU", BSSY: "BSSY", BSYNC: "BSYNC", CALL: "CALL", CCTL: "CCTL", CGAERRBAR: "CGAERRBAR", CS2R: "CS2R",
-	DADD: "DADD", DEPBAR: "DEPBAR", DFMA: "DFMA", DMMA: "DMMA", DMUL: "DMUL", DSETP: "DSETP", ELECT: "ELECT",
-	ENDCOLLECTIVE: "ENDCOLLECTIVE", ERRBAR: "ERRBAR", EXIT: "EXIT", F2F: "F2F", F2FP: "F2FP", F2I: "F2I",
-	F2IP: "F2IP", FADD: "FADD", FCHK: "FCHK", FENCE: "FENCE", FFMA: "FFMA", FLO: "FLO", FMNMX: "FMNMX",
-	FMUL: "FMUL", FRND: "FRND", FSEL: "FSEL", FSET: "FSET", FSETP: "FSETP", FSWZADD: "FSWZADD", HADD2: "HADD2",
-	HFMA2: "HFMA2", HMMA: "HMMA", HMNMX2: "HMNMX2", HMUL2: "HMUL2", HSET2: "HSET2", HSETP2: "HSETP2", I2F: "I2F",
-	I2FP: "I2FP", I2I: "I2I", I2IP: "I2IP", IABS: "IABS", IADD: "IADD", IADD3: "IADD3", IDP: "IDP", IMAD: "IMAD",
-	IMMA: "IMMA", IMNMX: "IMNMX", ISETP: "ISETP", LD: "LD", LDC: "LDC", LDCU: "LDCU", LDG: "LDG",
-	LDGDEPBAR: "LDGDEPBAR", LDGSTS: "LDGSTS", LDL: "LDL", LDS: "LDS", LDSM: "LDSM", LEA: "LEA", LEPC: "LEPC",
-	LOP3: "LOP3", MATCH: "MATCH", MEMBAR: "MEMBAR", MOV: "MOV", MOVM: "MOVM", MUFU: "MUFU", NANOSLEEP: "NANOSLEEP",
-	NOP: "NOP", P2R: "P2R", PLOP3: "PLOP3", POPC: "POPC", PREEXIT: "PREEXIT", PRMT: "PRMT", QMMA: "QMMA",
-	QSPC: "QSPC", R2P: "R2P", R2UR: "R2UR", RED: "RED", REDG: "REDG", REDUX: "REDUX", RET: "RET", S2R: "S2R",
-	S2UR: "S2UR", SEL: "SEL", SGXT: "SGXT", SHF: "SHF", SHFL: "SHFL", ST: "ST", STG: "STG", STL: "STL", STS: "STS",
-	STSM: "STSM", SYNCS: "SYNCS", UBLKCP: "UBLKCP", UBMSK: "UBMSK", UBREV: "UBREV", UFLO: "UFLO", UIADD3: "UIADD3",
-	UIMAD: "UIMAD", UISETP: "UISETP", ULDC: "ULDC", ULEA: "ULEA", ULOP3: "ULOP3", UMOV: "UMOV", UP2UR: "UP2UR",
-	UPLOP3: "UPLOP3", UPOPC: "UPOPC", UPRMT: "UPRMT", UR2UP: "UR2UP", USEL: "USEL", USGXT: "USGXT", USHF: "USHF",
-	VABSDIFF: "VABSDIFF", VABSDIFF4: "VABSDIFF4", VIADD: "VIADD", VIADDMNMX: "VIADDMNMX", VIMNMX: "VIMNMX",
-	VIMNMX3: "VIMNMX3", VOTE: "VOTE", VOTEU: "VOTEU", WARPSYNC: "WARPSYNC", YIELD: "YIELD",
+	BGMMA: "BGMMA", BMMA: "BMMA", BMOV: "BMOV", BMSK: "BMSK", BPT: "BPT", BRA: "BRA", BREAK: "BREAK", BREV: "BREV",
+	BRX: "BRX", BRXU: "BRXU", BSSY: "BSSY", BSYNC: "BSYNC", CALL: "CALL", CCTL: "CCTL", CCTLL: "CCTLL",
+	CGAERRBAR: "CGAERRBAR", CS2R: "CS2R", CS2UR: "CS2UR", DADD: "DADD", DEPBAR: "DEPBAR", DFMA: "DFMA",
+	DMMA: "DMMA", DMUL: "DMUL", DSETP: "DSETP", ELECT: "ELECT", ENDCOLLECTIVE: "ENDCOLLECTIVE", ERRBAR: "ERRBAR",
+	EXIT: "EXIT", F2F: "F2F", F2FP: "F2FP", F2I: "F2I", F2IP: "F2IP", FADD: "FADD", FCHK: "FCHK", FENCE: "FENCE",
+	FFMA: "FFMA", FHADD: "FHADD", FHFMA: "FHFMA", FLO: "FLO", FMNMX: "FMNMX", FMUL: "FMUL", FRND: "FRND",
+	FSEL: "FSEL", FSET: "FSET", FSETP: "FSETP", FSWZADD: "FSWZADD", HADD2: "HADD2", HFMA2: "HFMA2", HGMMA: "HGMMA",
+	HMMA: "HMMA", HMNMX2: "HMNMX2", HMUL2: "HMUL2", HSET2: "HSET2", HSETP2: "HSETP2", I2F: "I2F", I2FP: "I2FP",
+	I2I: "I2I", I2IP: "I2IP", IABS: "IABS", IADD: "IADD", IADD3: "IADD3", IDP: "IDP", IGMMA: "IGMMA", IMAD: "IMAD",
+	IMMA: "IMMA", IMNMX: "IMNMX", ISETP: "ISETP", JMP: "JMP", JMX: "JMX", KILL: "KILL", LD: "LD", LDC: "LDC",
+	LDCU: "LDCU", LDG: "LDG", LDGDEPBAR: "LDGDEPBAR", LDGSTS: "LDGSTS", LDL: "LDL", LDS: "LDS", LDSM: "LDSM",
+	LEA: "LEA", LEPC: "LEPC", LOP3: "LOP3", MATCH: "MATCH", MEMBAR: "MEMBAR", MOV: "MOV", MOVM: "MOVM",
+	MUFU: "MUFU", NANOSLEEP: "NANOSLEEP", NOP: "NOP", OMMA: "OMMA", P2R: "P2R", PLOP3: "PLOP3", PMTRIG: "PMTRIG",
+	POPC: "POPC", PREEXIT: "PREEXIT", PRMT: "PRMT", QGMMA: "QGMMA", QMMA: "QMMA", QSPC: "QSPC", R2P: "R2P",
+	R2UR: "R2UR", RED: "RED", REDAS: "REDAS", REDG: "REDG", REDUX: "REDUX", RET: "RET", RPCMOV: "RPCMOV",
+	S2R: "S2R", S2UR: "S2UR", SEL: "SEL", SGXT: "SGXT", SHF: "SHF", SHFL: "SHFL", ST: "ST", STAS: "STAS",
+	STG: "STG", STL: "STL", STS: "STS", STSM: "STSM", SUATOM: "SUATOM", SULD: "SULD", SUQUERY: "SUQUERY",
+	SURED: "SURED", SUST: "SUST", SYNCS: "SYNCS", TEX: "TEX", TLD: "TLD", TLD4: "TLD4", TMML: "TMML", TXD: "TXD",
+	TXQ: "TXQ", UBLKCP: "UBLKCP", UBLKPF: "UBLKPF", UBLKRED: "UBLKRED", UBMSK: "UBMSK", UBREV: "UBREV",
+	UCGABARARV: "UCGABAR_ARV", UCGABARWAIT: "UCGABAR_WAIT", UCLEA: "UCLEA", UF2F: "UF2F", UF2FP: "UF2FP",
+	UF2I: "UF2I", UF2IP: "UF2IP", UFADD: "UFADD", UFFMA: "UFFMA", UFHADD: "UFHADD", UFHFMA: "UFHFMA", UFLO: "UFLO",
+	UFMNMX: "UFMNMX", UFMUL: "UFMUL", UFRND: "UFRND", UFSEL: "UFSEL", UFSET: "UFSET", UFSETP: "UFSETP",
+	UI2F: "UI2F", UI2FP: "UI2FP", UI2I: "UI2I", UI2IP: "UI2IP", UIABS: "UIABS", UIADD3: "UIADD3", UIMAD: "UIMAD",
+	UIMNMX: "UIMNMX", UISETP: "UISETP", ULDC: "ULDC", ULEA: "ULEA", ULEPC: "ULEPC", ULOP3: "ULOP3", UMOV: "UMOV",
+	UP2UR: "UP2UR", UPLOP3: "UPLOP3", UPOPC: "UPOPC", UPRMT: "UPRMT", UR2UP: "UR2UP", USEL: "USEL",
+	USETMAXREG: "USETMAXREG", USETSHMSZ: "USETSHMSZ", USGXT: "USGXT", USHF: "USHF", UTMACCTL: "UTMACCTL",
+	UTMACMDFLUSH: "UTMACMDFLUSH", UTMALDG: "UTMALDG", UTMAPF: "UTMAPF", UTMAREDG: "UTMAREDG", UTMASTG: "UTMASTG",
+	UVIADD: "UVIADD", UVIMNMX: "UVIMNMX", VABSDIFF: "VABSDIFF", VABSDIFF4: "VABSDIFF4", VHMNMX: "VHMNMX",
+	VIADD: "VIADD", VIADDMNMX: "VIADDMNMX", VIMNMX: "VIMNMX", VIMNMX3: "VIMNMX3", VOTE: "VOTE", VOTEU: "VOTEU",
+	WARPGROUP: "WARPGROUP", WARPSYNC: "WARPSYNC", YIELD: "YIELD",
 }

@@ -28,10 +28,13 @@ const (
 	True = 7   // PT and UPT
 )
 
+// MaxUniformRegs is the number of uniform registers on the target that has most.
+const MaxUniformRegs = 80
+
 // Port is the register-file read port through which a source arrives.
 type Port uint8
 
-// The ports. Only sources on A, B and C can stay in the operand cache.
+// The ports. A source has one only if it can stay in the operand cache.
 const (
 	NoPort Port = iota
 	PortA
@@ -58,13 +61,16 @@ const (
 	B3
 	Row
 	Col
-	Sign // the sign bit, as a predicate
+	Sign  // the sign bit, as a predicate
+	Low24 // the bits of c that I2IP keeps above two 4-bit results
+	Low28 // the same for 2-bit results
+	Kept  // the reuse flag of a sparse matrix's metadata, which has no port
 	noSwizzle
 )
 
 var swizzleNames = [...]string{
 	H0H0: ".H0_H0", H1H1: ".H1_H1", H0NH1: ".H0_NH1", F32: ".F32", H1: ".H1", B1: ".B1", B2: ".B2", B3: ".B3",
-	Row: ".ROW", Col: ".COL", Sign: ".SIGN", noSwizzle: "",
+	Row: ".ROW", Col: ".COL", Sign: ".SIGN", Low24: ".24", Low28: ".28", Kept: ".reuse", noSwizzle: "",
 }
 
 // An Operand is one destination or source of an instruction.

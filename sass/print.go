@@ -1,7 +1,7 @@
 package sass
 
 import (
-	"math"
+	"bytes"
 	"strconv"
 )
 
@@ -71,23 +71,23 @@ func (p *printer) append(b []byte) []byte {
 		first = false
 		b = p.operand(append(b, ' '), &f.slots[i], &in.operands[i])
 	}
-	return b
+	return bytes.TrimSuffix(b, []byte(" ")) // special floats bring one
 }
 
 func (p *printer) visible(i int) bool {
 	slots := p.in.form.slots
 	s := &slots[i]
 	switch {
-	case s.show == shown:
+	case s.show == shown, s.show == elided && p.exact:
 		return true
-	case s.show == hidden && !p.exact:
+	case s.show == hidden:
 		return false
 	case !s.isBlank(&p.in.operands[i]):
 		return true
 	}
 	// Omitting it would let the next optional operand be read in its place.
 	next := i + 1
-	return next < len(slots) && slots[next].show != shown && slots[next].blank.Kind == s.blank.Kind && p.visible(next)
+	return p.exact && next < len(slots) && slots[next].show == optional && slots[next].blank.Kind == s.blank.Kind && p.visible(next)
 }
 
 func (s *slot) isBlank(o *Operand) bool {
@@ -115,37 +115,125 @@ func (p *printer) operand(b []byte, s *slot, o *Operand) []byte {
 	}
 	switch o.Kind {
 	case Imm:
-		b = p.immediate(b, s, o.Imm)
+		return s.format.append(b, o.Imm<<s.floatShift(), p.exact)
 	case Target:
-		b = appendHex(b, o.Address(p.pc))
-	case Const:
-		b = append(appendHex(append(b, "c["...), int64(o.Bank)), "]["...)
-		b = append(appendHex(b, o.Imm), ']')
+		return appendHex(b, o.Address(p.pc))
+	case Mem:
+		return p.memory(b, s, o)
 	case Special:
-		b = append(b, SpecialReg(o.Reg).String()...)
-	default:
-		b = appendReg(b, o.Kind, o.Reg)
+		return append(b, SpecialReg(o.Reg).name(p.in.Arch())...)
+	case Keyword:
+		return append(b, s.name(o)...)
+	case Const:
+		b = append(p.constant(b, s, o), swizzleNames[o.Swizzle]...)
+		return append(b, pick(o.Abs, "|", "")...)
 	}
-	if o.Abs {
-		b = append(b, '|')
+	if s.wrap != "" {
+		b = append(appendReg(append(append(b, s.wrap...), '['), o.Kind, o.Reg), ']')
+		return append(b, s.name(o)...)
 	}
-	if c := p.in.Control; o.Kind == GPR && c.Reuse&o.Port.Mask() != 0 && (p.exact || !c.Yield) {
+	b = appendReg(b, o.Kind, o.Reg)
+	if o.Kind == UR || o.Swizzle == H1 && o.Port == NoPort {
+		return append(append(b, swizzleNames[o.Swizzle]...), pick(o.Abs, "|", "")...)
+	}
+	b = append(b, pick(o.Abs, "|", "")...)
+	if c := p.in.Control; c.Reuse&o.Port.Mask() != 0 && (p.exact || !c.Yield) {
 		p.reused |= o.Port.Mask()
 		b = append(b, ".reuse"...)
 	}
 	return append(b, swizzleNames[o.Swizzle]...)
 }
 
-func (p *printer) immediate(b []byte, s *slot, v int64) []byte {
-	if s.format == float32Imm {
-		return strconv.AppendFloat(b, float64(math.Float32frombits(uint32(v))), 'g', 20, 64)
+// name is the keyword or suffix that o's Imm selects.
+func (s *slot) name(o *Operand) string {
+	if o.Imm < 0 || o.Imm >= int64(len(s.names)) {
+		return ""
 	}
-	return appendHex(b, v)
+	return s.names[o.Imm]
+}
+
+func (p *printer) constant(b []byte, s *slot, o *Operand) []byte {
+	offset := o.Imm
+	if s.desc.present() {
+		b = appendReg(append(b, "cx["...), UR, o.Desc)
+	} else {
+		b = appendHex(append(b, "c["...), int64(o.Bank))
+	}
+	if !s.desc.present() || s.ureg.present() {
+		offset = s.immValue(uint64(offset>>s.shift) & s.imm.max()) // NVIDIA prints the upper half of a bank as negative
+	}
+	b = append(b, pick(s.swizzles != nil, "] [", "][")...)
+	start := len(b)
+	switch {
+	case s.showsUR(o):
+		b = appendReg(b, UR, o.UReg)
+	case s.ureg.present() && offset == 0:
+		b = append(b, "URZ"...)
+	case o.Reg != Zero || s.reg.present() && !s.desc.present() && offset == 0:
+		b = appendReg(b, GPR, o.Reg)
+	}
+	return append(appendOffset(b, start, offset), ']')
+}
+
+func (s *slot) showsUR(o *Operand) bool {
+	return s.ureg.present() && (o.UReg != Zero || s.style&hideURZ == 0)
+}
+
+// appendOffset ends the sum that began at start.
+func appendOffset(b []byte, start int, offset int64) []byte {
+	switch {
+	case len(b) == start:
+		return appendHex(b, offset)
+	case offset != 0:
+		return appendHex(append(b, '+'), offset)
+	}
+	return b
+}
+
+func (p *printer) memory(b []byte, s *slot, o *Operand) []byte {
+	if s.desc.present() && (p.exact || s.style&showDesc != 0) {
+		b = append(appendReg(append(append(b, s.descKeyword()...), '['), UR, o.Desc), ']')
+	}
+	b = append(b, '[')
+	start := len(b)
+	if p.showsBase(s, o) {
+		b = appendReg(b, GPR, o.Reg)
+		if s.style&showWidth != 0 {
+			b = append(b, pick(o.Count == 2, ".64", ".U32")...)
+		}
+		if o.Scale > 1 && (o.Reg != Zero || s.ureg.present() || p.exact) {
+			b = strconv.AppendUint(append(b, ".X"...), uint64(o.Scale), 10)
+		}
+	}
+	if s.showsUR(o) {
+		b = appendReg(append(b, pick(len(b) > start, "+", "")...), UR, o.UReg)
+	}
+	return append(appendOffset(b, start, o.Imm), ']')
+}
+
+// descKeyword tells the descriptor that NVIDIA's text shows from the implicit one that it hides.
+func (s *slot) descKeyword() string { return pick(s.style&showDesc != 0, "desc", "idesc") }
+
+// showsBase reports whether an address's register is written, which RZ often is not.
+func (p *printer) showsBase(s *slot, o *Operand) bool {
+	wide := s.style&showWidth != 0 && o.Count == 2
+	switch {
+	case o.Reg != Zero:
+		return true
+	case p.exact && (wide || o.Scale > 1):
+		return true
+	case s.showsUR(o):
+		return o.Scale > 1 || s.style&showRZ != 0
+	}
+	return wide || o.Imm == 0 || s.desc.present() || s.ureg.present()
 }
 
 var regPrefixes = [...]string{GPR: "R", UR: "UR", Pred: "P", UPred: "UP", Barrier: "B", Counter: "SB", AllPreds: "PR", AllUPreds: "UPR", Keyword: ""}
 
 func appendReg(b []byte, kind Kind, n uint8) []byte {
+	if kind == Barrier && n >= numBarriers {
+		return append(b, warpStateNames[n%numBarriers]...)
+	}
 	b = append(b, regPrefixes[kind]...)
 	switch {
 	case kind == AllPreds || kind == AllUPreds:

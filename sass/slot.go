@@ -1,5 +1,7 @@
 package sass
 
+import "strings"
+
 // A slot says where one operand's parts lie in a word, and how they are written.
 type slot struct {
 	blank Operand // the operand's value wherever the slot has no field
@@ -21,6 +23,8 @@ type slot struct {
 	style       addressStyle
 
 	size   func(*Inst) uint8 // the Count, where modifiers decide it
+	wrap   string            // the register is written wrap[URn]
+	pinned bool              // the fields always hold the blank
 	joined bool              // a space parts it from the operand before, not a comma
 }
 
@@ -29,7 +33,8 @@ type visibility uint8
 const (
 	shown    visibility = iota
 	optional            // omitted when it equals the blank
-	hidden              // never in NVIDIA's text; in ours when it differs from the blank
+	elided              // omitted when it equals the blank, but only by NVIDIA's text
+	hidden              // not encoded, and never written
 )
 
 type immFormat uint8
@@ -47,12 +52,16 @@ const (
 )
 
 // addressStyle says how a memory operand is written.
-type addressStyle uint8
+type addressStyle uint16
 
 const (
-	showWidth addressStyle = 1 << iota // .64 or .U32 after the register
-	showDesc                           // desc[URn] in NVIDIA's text too
-	showURZ                            // +URZ
+	showWidth   addressStyle = 1 << iota // .64 or .U32 after the register
+	showDesc                             // desc[URn] in NVIDIA's text too
+	hideURZ                              // no +URZ
+	showRZ                               // RZ before a uniform register
+	signedAlone                          // an offset with no register keeps its sign
+
+	needsBase // the register may not be RZ
 )
 
 func (s *slot) fields() [10]field {
@@ -129,8 +138,24 @@ func (s slot) sized(size func(*Inst) uint8) slot {
 
 func (s slot) port(p Port) slot { s.blank.Port = p; return s }
 func (s slot) optional() slot   { s.show = optional; return s }
-func (s slot) hidden() slot     { s.show = hidden; return s }
-func (s slot) join() slot       { s.joined = true; return s }
+
+func (s slot) join() slot { s.joined = true; return s }
+
+// pin keeps the operand's place in a form that ignores it, and fixes its bits as ptxas leaves them.
+func (s slot) pin() slot { s.pinned = true; return s }
+
+// pinUnless pins an operand that only some variants of an instruction use.
+func (s slot) pinUnless(used bool) slot { s.pinned = !used; return s }
+
+// invert says that the field holds the complement of the number, so that zero bits mean PT.
+func (s slot) invert() slot { s.inverted = true; return s }
+
+func (s slot) scaled(shift uint8) slot { s.shift = shift; return s }
+
+// keyword is an operand whose values have the names given, separated by spaces; ? is invalid.
+func keyword(f field, names string) slot {
+	return slot{blank: Operand{Kind: Keyword}, imm: f, names: strings.Fields(names)}
+}
 
 // orElse makes an immediate optional, with the value v where it is omitted.
 func (s slot) orElse(v int64) slot { s.blank.Imm = v; return s.optional() }

@@ -16,17 +16,58 @@ type entry struct {
 	define func(*builder)
 }
 
+// entries yields the whole table.
+func entries(yield func(entry) bool) {
+	for _, group := range [][]entry{
+		integerEntries, floatEntries, convertEntries, matrixEntries, memoryEntries, asyncEntries, warpEntries, flowEntries, textureEntries,
+	} {
+		for _, e := range group {
+			if !yield(e) {
+				return
+			}
+		}
+	}
+}
+
 // A builder collects an entry's forms for one target.
 type builder struct {
 	entry
 	arch  hw.Arch
 	forms []*Form
+	// uniform makes reg and pred name uniform registers, so that one description serves both datapaths.
+	uniform bool
 }
+
+// uniform describes the uniform twin of a vector instruction.
+func uniform(define func(*builder)) func(*builder) {
+	return func(b *builder) {
+		b.uniform = true
+		define(b)
+	}
+}
+
+// between limits a description to the targets from first to last.
+func between(first, last hw.Arch, define func(*builder)) func(*builder) {
+	return func(b *builder) {
+		if b.arch >= first && b.arch <= last {
+			define(b)
+		}
+	}
+}
+
+func since(first hw.Arch, define func(*builder)) func(*builder) {
+	return between(first, hw.SM120, define)
+}
+func until(last hw.Arch, define func(*builder)) func(*builder) { return between(hw.SM80, last, define) }
+
+// bare describes an instruction that has no operands and no modifiers.
+func bare(operandForm uint16) func(*builder) { return func(b *builder) { b.form(operandForm) } }
 
 // form adds a form. Its operand form, bits 9 to 11 of the opcode, comes first.
 func (b *builder) form(operandForm uint16, ps ...part) {
 	f := &Form{op: b.op, arch: b.arch, guard: pred(12).not(15)}
 	opcodeBits.set(&f.value, uint64(operandForm<<9|b.family))
+	when(b.uniform, uniformGuard{}, usesUR).addTo(f)
 	parts(ps).addTo(f)
 	var free Word
 	for _, fl := range f.explained() {
@@ -74,7 +115,7 @@ func Archs() []hw.Arch {
 func (t *table) family(n uint16) []*Form {
 	fam := &t.families[n]
 	fam.once.Do(func() {
-		for _, e := range entries {
+		for e := range entries {
 			if e.family == n {
 				b := builder{entry: e, arch: t.arch}
 				e.define(&b)
@@ -88,7 +129,7 @@ func (t *table) family(n uint16) []*Form {
 // opFamilies lists the opcode families of each mnemonic.
 var opFamilies = sync.OnceValue(func() map[string][]uint16 {
 	m := make(map[string][]uint16, NumOps)
-	for _, e := range entries {
+	for e := range entries {
 		if name := e.op.String(); !slices.Contains(m[name], e.family) {
 			m[name] = append(m[name], e.family)
 		}

@@ -1,0 +1,90 @@
+package sasstest
+
+import (
+	_ "embed"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/doorbell/doorbell/hw"
+)
+
+//go:embed cuda/instructions.txt
+var instructionList string
+
+var (
+	alternatives = regexp.MustCompile(`<([^<>]*)>`)
+	placeholder  = regexp.MustCompile(`[$#][phrdfg]`)
+)
+
+// expand returns one line for each combination of the <a,b> alternatives in line.
+func expand(line string) []string {
+	at := alternatives.FindStringSubmatchIndex(line)
+	if at == nil {
+		return []string{line}
+	}
+	var lines []string
+	for choice := range strings.SplitSeq(line[at[2]:at[3]], ",") {
+		lines = append(lines, expand(line[:at[0]]+choice+line[at[1]:])...)
+	}
+	return lines
+}
+
+// registerTypes gives the PTX type of each placeholder letter.
+var registerTypes = map[byte]string{'p': "pred", 'h': "b16", 'r': "b32", 'd': "b64", 'f': "f32", 'g': "f64"}
+
+// instructionPTX writes a PTX module that uses every line of the instruction
+// list that arch has. Each line comes twice, with sources loaded for each
+// thread and with sources from parameters, so that ptxas also picks the
+// constant and uniform forms.
+func instructionPTX(arch hw.Arch) string {
+	var b strings.Builder
+	fmt.Fprintf(&b, ".version 9.0\n.target %v\n.address_size 64\n.extern .shared .align 128 .b8 smem[];\n", arch)
+	for n, line := range strings.Split(instructionList, "\n") {
+		since, template, _ := strings.Cut(line, " ")
+		if first, err := strconv.Atoi(since); err != nil || arch < hw.Arch(first) {
+			continue
+		}
+		for _, space := range []string{"volatile.global", "param"} {
+			fmt.Fprintf(&b, ".visible .entry line%d_%c(.param .u64 data, .param .align 8 .b8 args[2048]) {\n", n+1, space[0])
+			b.WriteString(".reg .b64 base, own;\n.reg .b32 t;\nld.param.u64 base, [data];\ncvta.to.global.u64 base, base;\n" +
+				"mov.u32 t, %tid.x;\nmad.wide.u32 own, t, 4096, base;\n")
+			offset := 0
+			for _, text := range expand(template) {
+				writeInstruction(&b, text, space, &offset)
+			}
+			b.WriteString("ret;\n}\n")
+		}
+	}
+	return b.String()
+}
+
+// writeInstruction writes text with a load before it for each $ source and a store after it for each # result.
+func writeInstruction(b *strings.Builder, text, space string, offset *int) {
+	var after strings.Builder
+	b.WriteString("{\n")
+	count := 0
+	text = placeholder.ReplaceAllStringFunc(text, func(p string) string {
+		count++
+		*offset = (*offset + 8) % 2048
+		name, typ := fmt.Sprint("v", count), registerTypes[p[1]]
+		from := "own"
+		if space == "param" {
+			from = "args"
+		}
+		fmt.Fprintf(b, ".reg .%s %s;\n", typ, name)
+		switch {
+		case p == "$p":
+			fmt.Fprintf(b, "ld.%s.b32 t, [%s+%d];\nsetp.gt.s32 %s, t, 5;\n", space, from, *offset, name)
+		case p == "#p":
+			fmt.Fprintf(&after, "@%s st.volatile.global.b32 [own+%d], 1;\n", name, *offset)
+		case p[0] == '$':
+			fmt.Fprintf(b, "ld.%s.%s %s, [%s+%d];\n", space, typ, name, from, *offset)
+		default:
+			fmt.Fprintf(&after, "st.volatile.global.%s [own+%d], %s;\n", typ, *offset, name)
+		}
+		return name
+	})
+	fmt.Fprintf(b, "%s;\n%s}\n", text, &after)
+}

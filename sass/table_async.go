@@ -1,0 +1,134 @@
+package sass
+
+import "github.com/doorbell/doorbell/hw"
+
+// Asynchronous copies, mbarriers and clusters.
+var asyncEntries = []entry{
+	{LDGSTS, 0x1ae, ldgsts}, {LDGDEPBAR, 0x1af, bare(4)}, {ARRIVES, 0x1b0, arrives},
+	{SYNCS, 0x1a7, since(hw.SM90, syncsPhase)}, {SYNCS, 0x1b1, since(hw.SM90, syncsCache)},
+	{SYNCS, 0x1b2, since(hw.SM90, uniform(syncsUniform))},
+	{UBLKCP, 0x1ba, since(hw.SM90, uniform(ublkcp))}, {UBLKRED, 0x1bb, since(hw.SM90, uniform(ublkred))},
+	{UBLKPF, 0x1bc, since(hw.SM90, uniform(ublkpf))},
+	{UTMALDG, 0x1b4, since(hw.SM90, uniform(tensorLoad))}, {UTMAPF, 0x1b8, since(hw.SM90, uniform(tensorLoad))},
+	{UTMASTG, 0x1b5, since(hw.SM90, uniform(tensorStore))}, {UTMAREDG, 0x1b6, since(hw.SM90, uniform(tensorStore))},
+	{UTMACCTL, 0x1b9, since(hw.SM90, uniform(utmacctl))},
+	{UTMACMDFLUSH, 0x1b7, since(hw.SM90, func(b *builder) { b.form(4, uniformGuard{}) })},
+	{STAS, 0x1bd, since(hw.SM90, remoteStore)}, {REDAS, 0x1be, since(hw.SM90, remoteStore)},
+	{UCGABARARV, 0x1c7, since(hw.SM90, uniform(bare(4)))}, {UCGABARWAIT, 0x1c7, since(hw.SM90, uniform(bare(6)))},
+	{PREEXIT, 0x02d, since(hw.SM90, bare(4))}, {ACQBULK, 0x02e, since(hw.SM90, bare(4))},
+}
+
+func ldgsts(b *builder) {
+	l := globalLayout{bits(32, 12), 64, 70, 76}
+	sizes := parts{prefetch(71), choice(bits(73, 3), "? ? ? ? (32) 64 128")}
+	if b.since(hw.SM120) {
+		l.wide = 83
+		sizes = parts{prefetch(72), choice(bits(74, 2), "(32) 64 128")}
+	}
+	mods := parts{always("E"), choice(bit(81), "BYPASS _"), eviction(), sizes, flag(82, "ZFILL"), choice(bits(77, 4), "_ ? ? ? CONSTANT")}
+	shared := address(bits(44, 20)).styled(signedAlone)
+	shared.reg = bits(16, 8)
+	b.addressings(l, 0, func(addr slot, selector parts) {
+		b.form(7, selector, mods, src{shared, addr.styled(hideURZ), b.predIn().optional()})
+	})
+	b.form(6, usesUR, set(l.wide, true), mods,
+		src{b.plusUR(shared, 64, 1), address(l.offset).count(2).styled(showWidth | signedAlone), b.predIn().optional()})
+}
+
+// mbarrier is the address of a barrier in shared memory.
+func (b *builder) mbarrier() slot { return b.plusUR(address(offsetBits), 64, 1) }
+
+// mbarrierOp is the field that sm_120 moves to make room for its wider uniform registers.
+func (b *builder) mbarrierOp(names string) modifier {
+	return choice(bits(pick[uint8](b.since(hw.SM120), 76, 70), 2), names)
+}
+
+func arrives(b *builder) {
+	b.form(4, usesUR, always("LDGSTSBAR.64"), fixed{bits(73, 3), 5},
+		when(b.since(hw.SM90), b.mbarrierOp("_ ARVCNT TRANSCNT")), src{b.mbarrier()})
+}
+
+func syncsPhase(b *builder) {
+	b.form(2, usesUR, b.mbarrierOp("? PHASECHK"), always("TRANS64"), flag(72, "TRYWAIT"), dst{b.p()}, src{b.mbarrier(), gpr(32)})
+	b.form(4, usesUR, always("ARRIVE.TRANS64"), choice(bits(73, 2), "_ TMASK RED"), flag(75, "OPTOUT"),
+		choice(bits(84, 3), "_ A1T0 A0T1 A0TR A0TX ART0"), dst{b.d().count(2)}, src{b.mbarrier(), gpr(32)})
+}
+
+func syncsCache(b *builder) {
+	b.form(2, usesUR, variant(73, "LD.64", true), flag(74, "WATCH"), dst{b.d().count(2)}, src{b.mbarrier()})
+	b.form(4, always("CCTL"), choice(bit(72), "IVALL WBALL"))
+	b.form(4, usesUR, always("CCTL"), choice(bit(72), "IV WB"), src{b.mbarrier()})
+}
+
+// uniformAddress is [UR+offset], where count registers from UR are read.
+func (b *builder) uniformAddress(lo, count uint8, offset field) slot {
+	addr := b.plusUR(address(offset), lo, count)
+	addr.reg = field{}
+	return addr
+}
+
+func syncsUniform(b *builder) {
+	addr := b.uniformAddress(24, 1, offsetBits)
+	b.form(2, variant(72, "EXCH.64", true), dst{b.d().count(2)}, src{addr, b.ur(32).count(2)})
+	b.form(4, always("LD.64"), dst{b.d().count(2)}, src{addr})
+}
+
+// bulk adds a bulk operation without and with a cache policy.
+func (b *builder) bulk(operandForm uint16, ps ...part) {
+	policy := b.ur(40).count(2)
+	policy.wrap = "desc"
+	b.form(operandForm, parts(ps), src{noOperand})
+	b.form(operandForm, parts(ps), set(76, true), src{policy})
+}
+
+// bulkCopies calls add for each direction. A shared destination comes with its mbarrier, so it is a pair like a global one.
+func (b *builder) bulkCopies(add func(spaces, operands parts)) {
+	for _, fromShared := range both {
+		add(parts{choice(bit(73), "G S"), set(74, fromShared), always(pick(fromShared, "S", "G"))},
+			parts{src{b.uniformAddress(32, 2, field{}), b.uniformAddress(24, pick[uint8](fromShared, 1, 2), field{}), b.ur(64)}})
+	}
+}
+
+func ublkcp(b *builder) {
+	b.bulkCopies(func(spaces, operands parts) { b.bulk(1, spaces, flag(75, "MULTICAST"), prefetch(81), operands) })
+}
+
+func ublkred(b *builder) {
+	b.bulk(1, choice(bit(73), "G S"), variant(74, "S", true), choice(bits(87, 3), reductions),
+		choice(bits(81, 4), "(U32) S32 U64 S64 F16.RN F32.RN F32.FTZ.RN F64.RN BF16.RN"),
+		src{b.uniformAddress(32, 2, field{}), b.uniformAddress(24, 1, field{}), b.ur(64)})
+}
+
+func ublkpf(b *builder) { b.bulk(1, always("L2"), src{b.uniformAddress(24, 2, field{}), b.ur(64)}) }
+
+func tensorRank() modifier { return choice(bits(79, 3), "1D 2D 3D 4D 5D") }
+
+// tensorOperands are a block of registers with the shared address and the coordinates, and the tensor map's address.
+func (b *builder) tensorOperands() src {
+	return src{b.uniformAddress(32, 2, field{}), b.uniformAddress(24, 2, field{})}
+}
+
+func tensorLoad(b *builder) {
+	load := b.op == UTMALDG
+	mods := parts{when(!load, always("L2")), tensorRank()}
+	b.bulk(2, mods, b.tensorOperands())
+	b.bulk(1, mods, pick(load, parts{flag(82, "IM2COL"), flag(75, "MULTICAST")}, variant(82, "IM2COL", true)), b.tensorOperands(), src{b.ur(64)})
+}
+
+func tensorStore(b *builder) {
+	b.bulk(1, tensorRank(), flag(82, "IM2COL"), when(b.op == UTMAREDG, choice(bits(87, 3), reductions)), b.tensorOperands())
+}
+
+func utmacctl(b *builder) {
+	b.form(4, choice(bit(82), "IV PF"), src{b.uniformAddress(24, 2, field{})})
+	b.form(4, set(91, false), variant(83, "IVALL", true))
+}
+
+// remoteStore writes another block's shared memory. The pair holds the address and its mbarrier's.
+func remoteStore(b *builder) {
+	mods := parts{set(90, true), choice(bits(73, 3), "? ? ? ? (32) 64 128")}
+	if b.op == REDAS {
+		mods = parts{set(72, true), choice(bits(87, 3), reductions), choice(bits(73, 3), "(U32) S32 64")}
+	}
+	b.form(6, usesUR, mods, src{b.mbarrier().count(2).styled(showWidth | hideURZ | needsBase), data(32)})
+}

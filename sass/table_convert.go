@@ -1,0 +1,246 @@
+package sass
+
+import "github.com/doorbell/doorbell/hw"
+
+// Conversions that touch a 64-bit value have opcodes of their own.
+var convertEntries = []entry{
+	{F2F, 0x104, f2f(false)}, {F2F, 0x110, f2f(true)}, {UF2F, 0x05b, since(hw.SM120, uniform(f2f(false)))},
+	{F2I, 0x105, f2i(false)}, {F2I, 0x111, f2i(true)}, {UF2I, 0x05c, since(hw.SM120, uniform(f2i(false)))},
+	{I2F, 0x106, i2f(false)}, {I2F, 0x112, i2f(true)}, {UI2F, 0x05a, since(hw.SM120, uniform(i2f(false)))},
+	{FRND, 0x107, frnd(false)}, {FRND, 0x113, frnd(true)}, {UFRND, 0x05d, since(hw.SM120, uniform(frnd(false)))},
+	{I2I, 0x038, i2i}, {UI2I, 0x04e, since(hw.SM120, uniform(i2i))},
+	{I2IP, 0x039, i2ip}, {UI2IP, 0x04f, since(hw.SM120, uniform(i2ip))},
+	{F2FP, 0x03e, f2fp}, {UF2FP, 0x0ba, since(hw.SM86, uniform(uf2fp))},
+	{F2IP, 0x043, since(hw.SM86, f2ip)}, {UF2IP, 0x059, since(hw.SM120, uniform(f2ip))},
+	{I2FP, 0x045, since(hw.SM86, i2fp)}, {UI2FP, 0x05e, since(hw.SM120, uniform(i2fp))},
+}
+
+// A floatType is one value of a conversion's type field.
+type floatType struct {
+	name   string
+	code   uint64
+	regs   uint8
+	format immFormat
+}
+
+var (
+	f16  = floatType{"F16", 1, 1, halfImm}
+	f32  = floatType{"F32", 2, 1, float32Imm}
+	f64  = floatType{"F64", 3, 2, float64Imm}
+	bf16 = floatType{"BF16", 4, 1, bfloatImm}
+)
+
+func (b *builder) floatTypes() []floatType {
+	if b.since(hw.SM90) {
+		return []floatType{f16, f32, f64, bf16}
+	}
+	return []floatType{f16, f32, f64}
+}
+
+// unlessF32 names the type, which the text omits if it is the usual one.
+func (t floatType) unlessF32() modifier { return always(pick(t == f32, "(F32)", t.name)) }
+
+func (t floatType) asResult() fixed { return fixed{bits(75, 3), t.code} }
+func (t floatType) asSource() fixed { return fixed{bits(84, 3), t.code} }
+
+// source completes the operand that holds a t.
+func (t floatType) source(y slot) slot {
+	if t == f16 || t == bf16 {
+		y = y.swizzle(bit(60), Whole, H1)
+	}
+	return y.float().count(t.regs)
+}
+
+func integerRounding() modifier { return choice(bits(78, 2), "(RN) FLOOR CEIL TRUNC") }
+
+func f2f(wide bool) func(*builder) {
+	return func(b *builder) {
+		add := func(to, from floatType) {
+			b.binary(from.format, func(y slot) parts {
+				return parts{
+					ftz(), always(to.name), always(from.name), to.asResult(), from.asSource(), rounding(),
+					dst{b.d().count(to.regs)}, src{from.source(y)}, uncached{},
+				}
+			})
+		}
+		for _, to := range b.floatTypes() {
+			for _, from := range b.floatTypes() {
+				if to != from && wide == (to == f64 || from == f64) && (to != f32 || from != f16) {
+					add(to, from)
+				}
+			}
+		}
+		if !wide && !b.since(hw.SM90) {
+			add(bf16, f32)
+		}
+	}
+}
+
+func f2i(wide bool) func(*builder) {
+	return func(b *builder) {
+		for _, from := range b.floatTypes() {
+			if from == f64 && !wide {
+				continue
+			}
+			to := pick(wide, pick(from == f64, "U8 S8 U16 S16 U32 (S32) U64 S64", "? ? ? ? ? ? U64 S64"), "U8 S8 U16 S16 U32 (S32)")
+			b.binary(from.format, func(y slot) parts {
+				return parts{
+					ftz(), choice(bit(72).then(bits(75, 2)), to), from.unlessF32(), from.asSource(), integerRounding(), flag(77, "NTZ"),
+					dst{b.d().sized(pairIf(ModU64, ModS64))}, src{from.source(y)}, uncached{},
+				}
+			})
+		}
+	}
+}
+
+// integerSource adds the forms that read an integer of 8<<size bits. An immediate is printed with the type's sign.
+func (b *builder) integerSource(size uint64, signed bool, describe func(y slot) parts) {
+	b.alu(pick(size < 2, anyB&^rir, anyB), pick(signed, signedHex, unsignedHex), func(y, _ slot) parts {
+		switch size {
+		case 0:
+			y = y.swizzle(bits(60, 2), Whole, B1, B2, B3)
+		case 1:
+			y = y.swizzle(bits(60, 2), Whole, H1)
+		case 3:
+			y = y.count(2)
+		}
+		return parts{set(74, signed), fixed{bits(84, 2), size}, describe(y)}
+	})
+}
+
+func i2f(wide bool) func(*builder) {
+	return func(b *builder) {
+		for _, to := range b.floatTypes() {
+			for i, from := range []string{"U8", "S8", "U16", "S16", "U32", "(S32)", "U64", "S64"} {
+				size := uint64(i / 2)
+				if wide != (to == f64 || size == 3) {
+					continue
+				}
+				b.integerSource(size, i%2 == 1, func(y slot) parts {
+					return parts{to.unlessF32(), to.asResult(), always(from), rounding(), dst{b.d().count(to.regs)}, src{y}, uncached{}}
+				})
+			}
+		}
+	}
+}
+
+func frnd(wide bool) func(*builder) {
+	return func(b *builder) {
+		for _, t := range b.floatTypes() {
+			if wide != (t == f64) {
+				continue
+			}
+			b.binary(t.format, func(y slot) parts {
+				return parts{ftz(), t.unlessF32(), t.asResult(), t.asSource(), integerRounding(), dst{b.d().count(t.regs)}, src{t.source(y)}, uncached{}}
+			})
+		}
+	}
+}
+
+func i2i(b *builder) {
+	b.binary(signedHex, func(y slot) parts {
+		return parts{choice(bits(76, 2), "U8 S8 U16 S16"), always("S32.SAT"), dst{b.d()}, src{y}}
+	})
+}
+
+func i2ip(b *builder) {
+	clamp := choice(bits(74, 2), "SAT _ SATRELU")
+	switch {
+	case b.arch == hw.SM80:
+		clamp = always("SAT")
+	case b.since(hw.SM90):
+		clamp = choice(bits(74, 2), pick(b.uniform, "_ SAT RELU", "_ SAT SATRELU"))
+	}
+	add := func(types string, kept ...Swizzle) {
+		b.alu(anyB, signedHex, func(y, z slot) parts {
+			return parts{choice(bits(76, 3), types), always("S32"), clamp, dst{b.d()}, src{b.a(), y, z.swizzle(bits(72, 2), kept...)}}
+		})
+	}
+	add("U8 S8 U16 S16", Whole, H1)
+	add("? ? ? ? ? ? U4 S4", noSwizzle, noSwizzle, Low24)
+	add("? ? ? ? U2 S2", noSwizzle, noSwizzle, noSwizzle, Low28)
+}
+
+func packRounding() modifier { return choice(bits(79, 2), "(RN) ? ? RZ") }
+
+// A packing is one way for F2FP to treat its three sources.
+type packing struct {
+	name       string
+	code       uint64 // in bits 78, 89 and 90
+	to, from   string
+	fromCode   uint64
+	hasA, hasC bool
+}
+
+func (b *builder) packings() []packing {
+	if !b.since(hw.SM89) {
+		return []packing{{"PACK_AB", 0, "(F16) BF16", "(F32)", 0, true, false}, {"MERGE_C", 1, "(F16) BF16", "(F32)", 0, false, true}}
+	}
+	const fp8 = "? ? ? ? E5M2 E4M3"
+	return []packing{
+		{"PACK_AB", 0, "F16 BF16", "F32", 0, true, false},
+		{"MERGE_C", 1, "F16 BF16", "F32", 0, false, true},
+		{"UNPACK_B", 2, "F16", "E5M2", 2, false, false},
+		{"UNPACK_B", 2, "F16", "E4M3", 3, false, false},
+		{"PACK_B", 3, "? ? ? TF32", "F32", 0, false, false},
+		{"UNPACK_B_MERGE_C", 4, fp8, "F16", 1, false, true},
+		{"PACK_AB_MERGE_C", 5, fp8, "F32", 0, true, true},
+	}
+}
+
+func f2fp(b *builder) {
+	for _, p := range b.packings() {
+		format := pick(p.fromCode == 0, float32Imm, halfPair)
+		ls := pick(p.hasC, anyBC, anyB)
+		if p.fromCode != 0 {
+			ls &^= rir | rri
+		}
+		b.alu(ls, format, func(y, z slot) parts {
+			if p.name == "UNPACK_B" {
+				y = y.swizzle(bit(88), Whole, H1)
+			}
+			if p.hasC {
+				z = z.swizzle(bit(72), Whole, H1)
+			}
+			return parts{
+				when(p.name != "UNPACK_B" && (p.name != "PACK_B" || b.since(hw.SM120)), flag(77, "SATFINITE")),
+				when(p.name != "UNPACK_B", flag(75, "RELU")), choice(bit(76).then(bits(86, 2)), p.to),
+				always(p.from), fixed{bits(73, 2), p.fromCode}, always(p.name), fixed{bit(78).then(bits(89, 2)), p.code},
+				when(p.fromCode == 0 && p.code != 5, packRounding()),
+				dst{b.d()}, src{b.a().pinUnless(p.hasA), y, z.pinUnless(p.hasC)},
+			}
+		})
+	}
+}
+
+func uf2fp(b *builder) {
+	mods := parts{fixed{bits(75, 2), 1}, always("(F16)"), always("(F32)")}
+	if b.since(hw.SM120) {
+		mods = parts{flag(82, "SATFINITE"), flag(74, "RELU"), choice(bits(75, 3), "BF16 F16"), always("F32")}
+	}
+	for _, merge := range both {
+		b.alu(pick(merge, anyBC, anyB), float32Imm, func(y, z slot) parts {
+			return parts{
+				mods, f32.asSource(), set(78, merge), always(pick(merge, "MERGE_C", "PACK_AB")), packRounding(),
+				dst{b.d()}, src{b.a().pinUnless(!merge), y, z.pinUnless(merge)},
+			}
+		})
+	}
+}
+
+func f2ip(b *builder) {
+	b.alu(anyBC, float32Imm, func(y, z slot) parts {
+		return parts{
+			choice(bits(76, 2), "U8 S8"), always("F32"), choice(bits(78, 2), "(RN) ? ? TRUNC"), flag(74, "NTZ"), flag(75, "RELU"),
+			dst{b.d()}, src{b.a(), y, z.swizzle(bit(72), Whole, H1)},
+		}
+	})
+}
+
+func i2fp(b *builder) {
+	for _, signed := range both {
+		b.integerSource(2, signed, func(y slot) parts {
+			return parts{always("F32"), f32.asResult(), always(pick(signed, "S32", "U32")), choice(bits(78, 2), "(RN) ? ? RZ"), dst{b.d()}, src{y}}
+		})
+	}
+}

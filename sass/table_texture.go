@@ -1,0 +1,3 @@
+package sass
+
+var textureEntries = []entry{}
