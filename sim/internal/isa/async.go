@@ -5,6 +5,7 @@ import (
 	"math/bits"
 
 	"github.com/doorbell/doorbell/sass"
+	"github.com/doorbell/doorbell/sim/internal/fp"
 	"github.com/doorbell/doorbell/sim/internal/vec"
 	"github.com/doorbell/doorbell/sim/internal/warp"
 )
@@ -159,13 +160,40 @@ func arriveAfterCopies(l *lowering) {
 
 var bulkSpaces = map[sass.Mod]warp.Space{sass.ModS: warp.Shared, sass.ModG: warp.Global}
 
-// copyBulk is cp.async.bulk, made once for the warp. The size counts 16 bytes. A
-// destination in shared memory is followed by the mbarrier that the bytes are delivered to.
+// copyBulk is cp.async.bulk.
 func copyBulk(l *lowering) {
+	l.bulk(func(destination, source []byte) { copy(destination, source) })
+}
+
+// reduceBulk is cp.reduce.async.bulk.
+func reduceBulk(l *lowering) {
+	l.ignore(sass.ModRN)
+	t := choose(l, atomicTypes, atomicType{size: 4, float: l.format(fp.Format{})})
+	if t.float == fp.F64 {
+		t.size = 8
+	}
+	update := l.update(l.which(atomicOps...), t, l.has(sass.ModFTZ))
+	if update == nil {
+		update = func(old, x, _ uint64) uint64 { return old + x }
+	}
+	l.bulk(func(destination, source []byte) {
+		for at := 0; at < len(source); at += int(t.size) {
+			updateInPlace(destination[at:][:t.size], source[at:], update)
+		}
+	})
+}
+
+func prefetchBulk(l *lowering) { l.ignore("L2") }
+
+// bulk moves bytes once for the warp. The size counts 16 bytes. A destination
+// in shared memory is followed by the mbarrier that the bytes are delivered to.
+func (l *lowering) bulk(move func(destination, source []byte)) {
+	l.ignore(cacheHints...)
 	to, from := choose(l, bulkSpaces, warp.Shared), choose(l, bulkSpaces, warp.Shared)
-	pair := func(i int) []vec.V {
-		first := min(l.src[i].Reg, l.src[i].UReg)
-		return []vec.V{l.UR(first), l.UR(after(first, 1))}
+	d, s := l.src[0].UReg, l.src[1].UReg
+	sourceHi := l.Const(0)
+	if from == warp.Global {
+		sourceHi = l.UR(after(s, 1))
 	}
 	l.Call(l.Guard, func(c *vec.Call) error {
 		lane := bits.TrailingZeros32(c.Lanes)
@@ -175,9 +203,12 @@ func copyBulk(l *lowering) {
 			return err
 		}
 		destination, err := bytesAt(c, lane, to, pairAt(c, 0, lane), size, 16, vec.Writing)
-		if copy(destination, source); err == nil && to == warp.Shared {
+		if err != nil {
+			return err
+		}
+		if move(destination, source); to == warp.Shared {
 			_, err = changeBarrier(c, lane, c.In(1)[lane], func(w barrierWord) barrierWord { return w.arrive(0, -size, false) })
 		}
 		return err
-	}, 0, append(append(pair(0), pair(1)...), l.word(2))...)
+	}, 0, l.UR(d), l.UR(after(d, 1)), l.UR(s), sourceHi, l.word(2))
 }

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"math"
 	"sync"
+	"sync/atomic"
+	"unsafe"
 
 	"github.com/doorbell/doorbell/sass"
 	"github.com/doorbell/doorbell/sim/internal/fp"
@@ -120,9 +122,9 @@ func extremeOf(f fp.Format, extreme func(x, y float64) float64) func(a, b uint64
 	}
 }
 
-// atomic performs every operation in every space. A card declines some in shared memory, clears
+// readModifyWrite performs every operation in every space. A card declines some in shared memory, clears
 // the predicate, and leaves them to a loop of ptxas's that keeps subnormals. So do we, without the loop.
-func atomic(space warp.Space) func(*lowering) {
+func readModifyWrite(space warp.Space) func(*lowering) {
 	return func(l *lowering) {
 		l.ignore(sass.ModRN, sass.ModSPIN)
 		op, t, ftz := l.which(atomicOps...), choose(l, atomicTypes, atomicType{size: 4}), l.has(sass.ModFTZ)
@@ -210,6 +212,21 @@ func (l *lowering) swapQuad(r warp.Ref, op sass.Mod, operands []vec.V) []vec.V {
 		}
 		return nil
 	}), 4, append(l.effective(r), operands...)...)
+}
+
+// updateInPlace is an atomic on 4 or 8 aligned bytes that other workers may be updating too.
+func updateInPlace(memory, operand []byte, update warp.Update) {
+	for done := false; !done; {
+		if len(memory) == 8 {
+			p := (*atomic.Uint64)(unsafe.Pointer(&memory[0]))
+			old := p.Load()
+			done = p.CompareAndSwap(old, update(old, binary.LittleEndian.Uint64(operand), 0))
+		} else {
+			p := (*atomic.Uint32)(unsafe.Pointer(&memory[0]))
+			old := p.Load()
+			done = p.CompareAndSwap(old, uint32(update(uint64(old), uint64(binary.LittleEndian.Uint32(operand)), 0)))
+		}
+	}
 }
 
 // bytesAt is the view of some shared or global memory.

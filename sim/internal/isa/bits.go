@@ -9,7 +9,7 @@ import (
 func logic(l *lowering) {
 	l.ignore("LUT")
 	d, join := l.Logic(uint8(l.src[3].Imm), l.word(0), l.word(1), l.word(2)), l.MaskOr
-	if l.which(sass.ModPAND, "POR") == sass.ModPAND {
+	if l.has(sass.ModPAND) {
 		join = l.MaskAnd
 	}
 	if p := l.predicate(4); l.wants(0) {
@@ -28,7 +28,7 @@ func predicateLogic(l *lowering) {
 
 // wrapMask takes .W, under which counts are modulo width, and gives the mask that does that.
 func (l *lowering) wrapMask(width uint32) uint32 {
-	if l.which(sass.ModW, "C") == sass.ModW {
+	if l.has(sass.ModW) {
 		return width - 1
 	}
 	return allBits
@@ -38,7 +38,7 @@ func (l *lowering) wrapMask(width uint32) uint32 {
 func funnelShift(l *lowering) {
 	t, low, high := l.intType(), l.word(0), l.word(2)
 	n := l.mask(l.word(1), l.wrapMask(t.bits()))
-	right, upper, shiftDown := l.which(sass.ModL, sass.ModR) == sass.ModR, l.which(sass.ModLO, sass.ModHI) == sass.ModHI, l.Shr
+	right, upper, shiftDown := l.which(sass.ModL, sass.ModR) == sass.ModR, l.has(sass.ModHI), l.Shr
 	if t.Signed {
 		shiftDown = l.Sar
 	}
@@ -112,7 +112,6 @@ var permuteModes = map[sass.Mod]uint64{
 func permute(l *lowering) {
 	const eachByte = 0x01010101
 	s := l.word(1)
-	l.ignore(sass.ModIDX)
 	if mode := choose(l, permuteModes, 0); mode != 0 {
 		s = l.Lo(l.Shr64(l.Const64(mode), l.ShlBy(l.mask(s, 3), 4)))
 	}
@@ -125,7 +124,7 @@ func permute(l *lowering) {
 	l.result(l.Or(l.AndNot(bytes, fill(signs)), fill(l.And(l.ShrBy(bytes, 7), signs))))
 }
 
-var byteShifts = map[sass.Mod]uint32{"B0": 0, sass.ModB1: 8, sass.ModB2: 16, sass.ModB3: 24}
+var byteShifts = map[sass.Mod]uint32{sass.ModB1: 8, sass.ModB2: 16, sass.ModB3: 24}
 
 // predicateFile reads and writes the predicates that PR or UPR stands for.
 func (l *lowering) predicateFile(o *sass.Operand) (func(uint8) vec.M, func(uint8, vec.M)) {

@@ -48,9 +48,6 @@ func floatToFloat(l *lowering) {
 
 func roundToWhole(l *lowering) {
 	f, r, ftz := l.format(fp.F32), l.rounding(), l.has(sass.ModFTZ)
-	if l.format(f) != f {
-		l.refuse("two formats")
-	}
 	if f == fp.F64 {
 		l.doubleResult(l.DWhole(l.double(0), r))
 	} else {
@@ -89,12 +86,9 @@ func packFloats(l *lowering) {
 	case "UNPACK_B_MERGE_C":
 		l.result(l.Or(l.ShlBy(l.selected(2), 16), unpacked()))
 	case sass.ModPACKB:
-		if to != fp.TF32 {
-			l.refuse("modifier .PACK_B")
-		}
 		l.result(l.ShlBy(convert(l.float(1, false)), 13))
-	default:
-		l.refuse("modifier .MERGE_C")
+	case sass.ModMERGEC:
+		l.result(l.Or(l.ShlBy(l.selected(2), 16), convert(l.float(1, false))))
 	}
 }
 

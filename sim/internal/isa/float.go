@@ -13,7 +13,7 @@ const (
 
 var roundings = map[sass.Mod]fp.Round{
 	sass.ModRN: fp.Nearest, sass.ModRM: fp.Down, sass.ModRP: fp.Up, sass.ModRZ: fp.Zero,
-	"ROUND": fp.Nearest, sass.ModFLOOR: fp.Down, sass.ModCEIL: fp.Up, sass.ModTRUNC: fp.Zero,
+	sass.ModFLOOR: fp.Down, sass.ModCEIL: fp.Up, sass.ModTRUNC: fp.Zero,
 }
 
 func (l *lowering) rounding() fp.Round { return choose(l, roundings, fp.Nearest) }
@@ -90,8 +90,7 @@ func fuseFloats(l *lowering) {
 // floatExtreme gives the instruction's minimum or maximum. One NaN loses to a number, and -0 is less than +0.
 // Under .XORSIGN, the result's sign is that of signs.
 func (l *lowering) floatExtreme() func(a, b, signs vec.V) vec.V {
-	least, keepNaN, xorSign := l.predicate(2), l.has(sass.ModNAN), l.has(sass.ModXORSIGN)
-	l.refuseFlags()
+	least, keepNaN, xorSign := l.predicate(len(l.src)-1), l.has(sass.ModNAN), l.has(sass.ModXORSIGN)
 	return func(a, b, signs vec.V) vec.V {
 		first := l.MaskSelect(least, l.FCompare(vec.Less, a, b), l.FCompare(vec.Greater, a, b))
 		if keepNaN {
@@ -149,7 +148,6 @@ func checkDivision(l *lowering) {
 		return l.Compare(vec.GtU, l.plus(e, -low), l.Const(uint32(high-low)))
 	}
 	a, b := exponent(0), exponent(1)
-	l.ignore("DIVIDE")
 	l.flag(0, l.MaskOr(l.MaskOr(outside(a, -102, 127), outside(b, -125, 124)), outside(l.Sub(a, b), -124, 126)))
 }
 

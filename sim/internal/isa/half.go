@@ -13,11 +13,13 @@ type halves struct {
 	ftz    bool
 }
 
-var halfFormats = map[sass.Mod]fp.Format{sass.ModF16: fp.F16, "F16_V2": fp.F16, sass.ModBF16V2: fp.BF16}
-
 func (l *lowering) halves() halves {
 	l.ignore(sass.ModMMA) // it names the pipe that does the work
-	return halves{l, choose(l, halfFormats, fp.F16), l.has(sass.ModFTZ)}
+	format := fp.F16
+	if l.has(sass.ModBF16V2) {
+		format = fp.BF16
+	}
+	return halves{l, format, l.has(sass.ModFTZ)}
 }
 
 // unsigned is what source i feeds to half n of the result, before |x| and -x.
@@ -26,8 +28,8 @@ func (h halves) unsigned(i, n int) vec.V {
 	switch {
 	case swizzle == sass.F32:
 		h.refuse("an FP32 source")
-	case swizzle == sass.H0NH1:
-		h.refuse("the swizzle .H0_NH1")
+	case swizzle == sass.H0NH1 && n == 0:
+		x = h.ShrBy(h.FNeg(x), 16)
 	case swizzle == sass.H1H1, swizzle == sass.Whole && n == 1:
 		x = h.ShrBy(x, 16)
 	}
@@ -70,7 +72,7 @@ func multiplyHalves(l *lowering) {
 
 func fuseHalves(l *lowering) {
 	h := l.halves()
-	if len(l.src) > 3 && !l.decorated(3).IsTrue() && l.src[3].Kind != sass.None {
+	if len(l.src) > 3 && !l.decorated(3).IsTrue() {
 		l.refuse("a predicate on .RELU")
 	}
 	h.each(func(n int) vec.V {
@@ -82,8 +84,24 @@ func fuseHalves(l *lowering) {
 func minMaxHalves(l *lowering) {
 	h, extreme := l.halves(), l.floatExtreme()
 	h.each(func(n int) vec.V {
-		return extreme(h.value(0, n), h.value(1, n), l.Xor(h.unsigned(0, n), h.unsigned(1, n)))
+		d, signs := h.value(0, n), h.unsigned(0, n)
+		for i := 1; i < len(l.src)-1; i++ {
+			signs = l.Xor(signs, h.unsigned(i, n))
+			d = extreme(d, h.value(i, n), signs)
+		}
+		return d
 	})
+}
+
+// addMixed and fuseMixed add 16-bit values to an FP32 one.
+
+func addMixed(l *lowering) {
+	l.floatResult(l.FAdd(l.widened(0, l.format(fp.F16), false), l.float(1, false), l.rounding()), false)
+}
+
+func fuseMixed(l *lowering) {
+	f := l.format(fp.F16)
+	l.floatResult(l.FFma(l.widened(0, f, false), l.widened(1, f, false), l.float(2, false), l.rounding()), false)
 }
 
 func (h halves) ordered() (low, high vec.M) {

@@ -33,9 +33,9 @@ func (t intType) limits() (low, high uint64) {
 
 func (l *lowering) intType() intType { return choose(l, intTypes, s32) }
 
-// width takes a .32 or .64, and gives it in words.
+// width is an operation's in words.
 func (l *lowering) width() int {
-	if l.which(sass.Mod32, sass.Mod64) == sass.Mod64 {
+	if l.has(sass.Mod64) {
 		return 2
 	}
 	return 1
@@ -130,13 +130,12 @@ func multiplyAdd(l *lowering) {
 	if l.intType().Signed {
 		multiply = l.MulWideS
 	}
-	mode := l.which(sass.ModLO, sass.ModHI, sass.ModWIDE)
-	if mode != sass.ModHI && mode != sass.ModWIDE {
-		s := l.adder(l.Mul(a, b), l.wants(1))
+	mode := l.which(sass.ModHI, sass.ModWIDE)
+	if mode == "" {
+		s := l.adder(l.Mul(a, b), false)
 		s.term(2, l.word(2))
 		s.carriesIn(3)
 		l.result(s.total)
-		l.flag(1, s.once)
 		return
 	}
 	// .HI too adds a whole pair, and .X's carry enters at bit 0.
@@ -173,7 +172,7 @@ func shiftAdd(l *lowering) {
 		high = l.SarBy(a, 31)
 	}
 	shifted := l.Shl(a, n)
-	if l.which(sass.ModLO, sass.ModHI) == sass.ModHI {
+	if l.has(sass.ModHI) {
 		shifted = l.Or(l.Shl(high, n), l.Shr(a, l.Sub(l.Const(32), n)))
 	}
 	s := l.adder(l.Const(0), l.wants(1))

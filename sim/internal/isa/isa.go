@@ -88,18 +88,31 @@ func choose[T any](l *lowering, table map[sass.Mod]T, otherwise T) T {
 	return otherwise
 }
 
-// meanings gives a uniform instruction the meaning of its vector twin: only its registers differ.
-var meanings = [sass.NumOps]func(*lowering){
-	sass.IABS: absolute, sass.IADD: add2, sass.IADD3: add3, sass.UIADD3: add3,
-	sass.IMAD: multiplyAdd, sass.UIMAD: multiplyAdd, sass.LEA: shiftAdd, sass.ULEA: shiftAdd,
-	sass.ISETP: compareIntegers, sass.UISETP: compareIntegers, sass.IMNMX: minMaxIntegers,
-	sass.MOV: move, sass.UMOV: move, sass.SEL: selectBits, sass.USEL: selectBits,
+// withUniformTwins gives UIADD3 the meaning of IADD3, and so on: only their registers differ.
+func withUniformTwins(table [sass.NumOps]func(*lowering)) [sass.NumOps]func(*lowering) {
+	twins := map[string]func(*lowering){}
+	for op, meaning := range table {
+		twins["U"+sass.Op(op).String()] = meaning
+	}
+	for op, meaning := range table {
+		if meaning == nil {
+			table[op] = twins[sass.Op(op).String()]
+		}
+	}
+	return table
+}
 
-	sass.BMSK: bitMask, sass.UBMSK: bitMask, sass.BREV: reverseBits, sass.UBREV: reverseBits,
-	sass.FLO: findLeadingOne, sass.UFLO: findLeadingOne, sass.POPC: countOnes, sass.UPOPC: countOnes,
-	sass.LOP3: logic, sass.ULOP3: logic, sass.PLOP3: predicateLogic, sass.UPLOP3: predicateLogic,
-	sass.PRMT: permute, sass.UPRMT: permute, sass.SGXT: extendField, sass.USGXT: extendField,
-	sass.SHF: funnelShift, sass.USHF: funnelShift,
+var meanings = withUniformTwins([sass.NumOps]func(*lowering){
+	sass.IABS: absolute, sass.IADD: add2, sass.IADD3: add3,
+	sass.IMAD: multiplyAdd, sass.LEA: shiftAdd,
+	sass.ISETP: compareIntegers, sass.IMNMX: minMaxIntegers,
+	sass.MOV: move, sass.SEL: selectBits,
+
+	sass.BMSK: bitMask, sass.BREV: reverseBits,
+	sass.FLO: findLeadingOne, sass.POPC: countOnes,
+	sass.LOP3: logic, sass.PLOP3: predicateLogic,
+	sass.PRMT: permute, sass.SGXT: extendField,
+	sass.SHF: funnelShift,
 	sass.P2R: packPredicates, sass.UP2UR: packPredicates, sass.R2P: unpackPredicates, sass.UR2UP: unpackPredicates,
 
 	sass.IDP: dotProduct, sass.VABSDIFF: distance(32), sass.VABSDIFF4: distance(8), sass.VIADD: addPacked,
@@ -109,7 +122,7 @@ var meanings = [sass.NumOps]func(*lowering){
 	sass.FSEL: selectFloats, sass.FSET: setFloat, sass.FSETP: compareFloats, sass.FCHK: checkDivision, sass.MUFU: multiFunction,
 	sass.DADD: addDoubles, sass.DMUL: multiplyDoubles, sass.DFMA: fuseDoubles, sass.DSETP: compareDoubles,
 	sass.HADD2: addHalves, sass.HMUL2: multiplyHalves, sass.HFMA2: fuseHalves, sass.HMNMX2: minMaxHalves,
-	sass.HSET2: setHalves, sass.HSETP2: compareHalves,
+	sass.VHMNMX: minMaxHalves, sass.FHADD: addMixed, sass.FHFMA: fuseMixed, sass.HSET2: setHalves, sass.HSETP2: compareHalves,
 
 	sass.F2F: floatToFloat, sass.F2FP: packFloats, sass.FRND: roundToWhole, sass.F2I: floatToInteger, sass.F2IP: packFloatsToBytes,
 	sass.I2F: integerToFloat, sass.I2FP: integerToFloat, sass.I2I: narrowInteger, sass.I2IP: packIntegers,
@@ -119,18 +132,20 @@ var meanings = [sass.NumOps]func(*lowering){
 
 	sass.LD: load(warp.Generic), sass.LDG: load(warp.Global), sass.LDS: load(warp.Shared), sass.LDL: load(warp.Local),
 	sass.ST: store(warp.Generic), sass.STG: store(warp.Global), sass.STS: store(warp.Shared), sass.STL: store(warp.Local),
-	sass.LDC: loadConstant, sass.ULDC: loadConstant, sass.LDCU: loadConstant, sass.QSPC: querySpace,
-	sass.ATOM: atomic(warp.Generic), sass.ATOMG: atomic(warp.Global), sass.ATOMS: atomic(warp.Shared),
-	sass.RED: atomic(warp.Generic), sass.REDG: atomic(warp.Global),
-	sass.MEMBAR: memoryBarrier, sass.CCTL: cacheControl, sass.FENCE: proxyFence,
+	sass.LDC: loadConstant, sass.LDCU: loadConstant, sass.QSPC: querySpace,
+	sass.ATOM: readModifyWrite(warp.Generic), sass.ATOMG: readModifyWrite(warp.Global), sass.ATOMS: readModifyWrite(warp.Shared),
+	sass.RED: readModifyWrite(warp.Generic), sass.REDG: readModifyWrite(warp.Global),
+	sass.MEMBAR: memoryBarrier, sass.CCTL: cacheControl, sass.CCTLL: cacheControl, sass.FENCE: proxyFence,
 	sass.LDGSTS: copyAsync, sass.LDGDEPBAR: commitAsync, sass.DEPBAR: waitAsync,
-	sass.ARRIVES: arriveAfterCopies, sass.SYNCS: barrierObject, sass.UBLKCP: copyBulk,
+	sass.ARRIVES: arriveAfterCopies, sass.SYNCS: barrierObject,
+	sass.UBLKCP: copyBulk, sass.UBLKRED: reduceBulk, sass.UBLKPF: prefetchBulk, sass.UTMACMDFLUSH: commitAsync,
 
-	sass.S2R: readSpecial, sass.S2UR: readSpecial, sass.CS2R: readSpecial, sass.R2UR: makeUniform, sass.ELECT: elect,
+	sass.S2R: readSpecial, sass.S2UR: readSpecial, sass.CS2R: readSpecial, sass.CS2UR: readSpecial, sass.R2UR: makeUniform, sass.ELECT: elect,
 	sass.SHFL: shuffle, sass.VOTE: vote, sass.VOTEU: vote, sass.MATCH: match, sass.REDUX: reduce, sass.NOP: converge,
 
 	// Faults surface at once, and a dependent launch starts only when its predecessor has ended.
 	sass.ERRBAR: nothing, sass.CGAERRBAR: nothing, sass.ACQBULK: nothing, sass.PREEXIT: nothing,
-}
+	sass.PMTRIG: nothing, // it only signals a profiler
+})
 
 func nothing(*lowering) {}

@@ -46,6 +46,7 @@ func readSpecial(l *lowering) {
 
 // makeUniform is R2UR. Its predicate marks the lanes whose value was not the one taken.
 func makeUniform(l *lowering) {
+	l.ignore("FILL", "BROADCAST") // they say how the value is known to be uniform
 	x := l.word(0)
 	differs := l.Compare(vec.Ne, x, l.First(l.Guard, x))
 	if l.has(sass.ModOR) {
@@ -56,7 +57,12 @@ func makeUniform(l *lowering) {
 }
 
 func elect(l *lowering) {
-	candidates := l.MaskAnd(l.Guard, l.predicate(0))
+	l.ignore("IGNOREKILL") // only pixels are killed
+	candidates := l.predicate(0)
+	if l.src[0].Kind == sass.UR {
+		candidates = l.NonZero(l.mask(l.Shr(l.integer(0), l.Lane()), 1))
+	}
+	candidates = l.MaskAnd(l.Guard, candidates)
 	l.result(l.First(candidates, l.Lane()))
 	l.flag(0, l.leader(candidates))
 }

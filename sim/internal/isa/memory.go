@@ -12,8 +12,8 @@ import (
 
 // cacheHints steer the caches, which the simulator's memory does without. .E is in the address's width.
 var cacheHints = []sass.Mod{
-	sass.ModE, "EF", "EN", "EL", "LU", "EU", "NA", "LTC64B", "LTC128B", "LTC256B", "ENL2", "EFL2", "ELL2",
-	sass.ModCONSTANT, "PRIVATE", "WEAK", sass.ModBYPASS, "ACCESS", sass.ModU,
+	sass.ModE, "EF", "EL", "LU", "EU", "NA", "LTC64B", "LTC128B", "LTC256B", "ENL2", "EFL2", "ELL2",
+	sass.ModCONSTANT, "PRIVATE", sass.ModBYPASS,
 }
 
 var scopes = map[sass.Mod]warp.Scope{
@@ -74,8 +74,29 @@ func (l *lowering) loadWhere(p vec.M, r warp.Ref) []vec.V {
 	return words
 }
 
+// quads are the halves of a 32-byte access, one of whose sources says which registers take part.
+func (l *lowering) quads(space warp.Space, maskSource int) (low, high warp.Ref) {
+	if l.src[maskSource].Imm != 0xff {
+		l.refuse("a mask of registers")
+	}
+	low = l.access(space)
+	l.requireAligned(l.Guard, low, 32)
+	low.Size = 16
+	high = low
+	high.Offset += 16
+	return low, high
+}
+
 func load(space warp.Space) func(*lowering) {
 	return func(l *lowering) {
+		if l.has("256") {
+			low, high := l.quads(space, 1)
+			p := l.predicate(2)
+			first, second := l.loadWhere(p, low), l.loadWhere(p, high)
+			l.set(1, first...)
+			l.set(0, second...)
+			return
+		}
 		l.refuseFlags()
 		l.result(l.loadWhere(l.predicate(1), l.access(space))...)
 	}
@@ -83,13 +104,18 @@ func load(space warp.Space) func(*lowering) {
 
 func store(space warp.Space) func(*lowering) {
 	return func(l *lowering) {
+		if l.has("256") {
+			low, high := l.quads(space, 3)
+			l.Store(low, l.words(1, 4)...)
+			l.Store(high, l.words(2, 4)...)
+			return
+		}
 		r := l.access(space)
 		l.Store(r, l.words(1, wordsIn(r.Size))...)
 	}
 }
 
 func loadConstant(l *lowering) {
-	l.ignore("IA")
 	t, o := choose(l, accessTypes, u32), &l.src[0]
 	size := uint8(t.Bits / 8)
 	switch {
@@ -159,7 +185,7 @@ func eachLane(f func(c *vec.Call, lane int) error) vec.Func {
 }
 
 func memoryBarrier(l *lowering) {
-	l.ignore(sass.ModSC, sass.ModALL, sass.ModMMIO, "ASYNC")
+	l.ignore(sass.ModSC, sass.ModALL, sass.ModMMIO, "PARTIAL")
 	l.Signal(warp.Signal{Kind: warp.Fence, Scope: choose(l, scopes, warp.SystemScope)})
 }
 
@@ -168,7 +194,7 @@ func proxyFence(l *lowering) { l.ignore("VIEW", "ASYNC", sass.ModS, sass.ModG) }
 
 // cacheControl prefetches, writes back and invalidates. Discarding leaves the contents open, so they may stay.
 func cacheControl(l *lowering) {
-	l.ignore(sass.ModE, "D", "C", "I", sass.ModU, "PF1", "PF2", "WB", "WBALL", "WBALLP", "IV", "RS", "DML2", "RML2")
+	l.ignore(sass.ModE, "C", "I", sass.ModU, "PF1", "PF2", "WB", "WBALL", "WBALLP", "IV", "RS", "PML2", "DML2", "RML2")
 	if l.which("IVALL", "IVALLP") != "" {
 		l.Signal(warp.Signal{Kind: warp.Invalidate})
 	}
