@@ -50,7 +50,9 @@ var controls = map[sass.Op]func(*lowering) error{
 	sass.BSSY: (*lowering).setBarrier, sass.BSYNC: (*lowering).syncBarrier, sass.BREAK: (*lowering).leaveBarrier,
 	sass.BMOV: (*lowering).moveBarrier, sass.WARPSYNC: (*lowering).syncWarp, sass.ENDCOLLECTIVE: (*lowering).endCollective,
 	sass.BAR: (*lowering).blockBarrier, sass.B2R: (*lowering).barrierResult,
-	sass.YIELD: (*lowering).yield, sass.NANOSLEEP: (*lowering).sleep, sass.BPT: (*lowering).trap, sass.LEPC: (*lowering).loadPC,
+	sass.YIELD: (*lowering).yield, sass.NANOSLEEP: (*lowering).sleep, sass.BPT: (*lowering).trap,
+	sass.LEPC: (*lowering).loadPC, sass.ULEPC: (*lowering).loadPC,
+	sass.JMP: (*lowering).jumpAbsolute, sass.JMX: (*lowering).jumpIndirect,
 }
 
 // only refuses any modifier but the given ones.
@@ -125,6 +127,17 @@ func (l *lowering) relative(o *sass.Operand) hw.VA { return hw.VA(o.Address(int6
 
 func (l *lowering) branchIndirect() error {
 	l.jump(l.src(1), l.relative(l.src(2)))
+	return l.only()
+}
+
+func (l *lowering) jumpAbsolute() error {
+	l.exit.target = hw.VA(l.src(1).Imm)
+	l.end(branching, l.condition())
+	return l.only()
+}
+
+func (l *lowering) jumpIndirect() error {
+	l.jump(l.src(1), hw.VA(l.src(2).Imm))
 	return l.only()
 }
 
@@ -290,15 +303,14 @@ func (l *lowering) trap() error {
 }
 
 func (l *lowering) loadPC() error {
-	// Without a target it gives its own address.
-	var delta int64
-	if t := l.inst.Target(); t != nil {
-		delta = t.Address(0)
+	lo, hi := l.Address(l.src(0).Address(0))
+	dst, set := &l.inst.Dst()[0], l.SetGPR
+	if dst.Kind == sass.UR {
+		set = l.SetUR
 	}
-	lo, hi := l.Address(delta)
-	if dst := l.inst.Dst()[0].Reg; dst != sass.Zero {
-		l.SetGPR(dst, lo)
-		l.SetGPR(dst+1, hi)
+	if !dst.IsZero() {
+		set(dst.Reg, lo)
+		set(dst.Reg+1, hi)
 	}
 	return l.only()
 }

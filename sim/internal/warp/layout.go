@@ -36,7 +36,9 @@ const (
 	ThreadSlots vec.Slot = 4 * vec.RowBytes
 	// TargetSlots are two rows that carry each lane's operand to the scheduler.
 	TargetSlots = ThreadSlots + 3*vec.RowBytes
-	gprSlots    = TargetSlots + 2*vec.RowBytes
+	// ReturnSlots are the two rows of Rpc, which ptxas uses as spare registers.
+	ReturnSlots = TargetSlots + 2*vec.RowBytes
+	gprSlots    = ReturnSlots + 2*vec.RowBytes
 
 	_ = uint(ThreadSlots - UniformEnd) // the words must fit before the rows
 )

@@ -1,0 +1,269 @@
+package exec
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/doorbell/doorbell/hw"
+)
+
+const storeR6 = `
+	STG.E desc[UR4][R4.64], R6
+	EXIT
+`
+
+// Each kernel leaves want(i) in word i, for every thread i of the grid.
+var programs = []struct {
+	name            string
+	blocks, threads uint32
+	body            string
+	want            func(i uint32) uint32
+	// waits says that the count of instructions depends on the interleaving.
+	waits bool
+}{
+	{name: "a last warp that is not full", blocks: 300, threads: 45, body: "IMAD R6, R1, 0x3, RZ" + storeR6,
+		want: func(i uint32) uint32 { return 3 * i }},
+	{name: "lanes leave a loop one by one, and reconverge", blocks: 2, threads: 96, body: `
+	MOV R7, RZ
+	BSSY B0, after
+loop:
+	IADD3 R7, R7, 0x1, RZ
+	ISETP.LE.AND P0, PT, R7, R0, PT
+	@P0 BRA loop
+	BSYNC B0
+after:
+	VOTE.ANY R8, PT, PT
+	POPC R8, R8
+	IMAD R6, R8, 0x100, R7` + storeR6,
+		want: func(i uint32) uint32 { return 32<<8 + i%96 + 1 }},
+	{name: "BREAK leaves an inner region", blocks: 1, threads: 64, body: `
+	MOV R6, RZ
+	LOP3.LUT P0, RZ, R0, 0x1, RZ, 0xc0, !PT
+	LOP3.LUT P1, RZ, R0, 0x2, RZ, 0xc0, !PT
+	BSSY B0, outer
+	BSSY B1, inner
+	@P0 BREAK B1
+	@P0 BRA join
+	@P1 BRA meet
+	NOP
+meet:
+	BSYNC B1
+inner:
+	VOTE.ANY R6, PT, PT
+join:
+	BSYNC B0
+outer:
+	VOTE.ANY R7, PT, PT
+	IADD3 R6, R6, R7, RZ` + storeR6,
+		want: func(i uint32) uint32 { return []uint32{0x55555554, 0xffffffff}[i%2] }},
+	{name: "exited lanes and warps do not hold up a barrier", blocks: 3, threads: 128, body: `
+	ISETP.GE.AND P0, PT, R0, 0x28, PT
+	@P0 STG.E desc[UR4][R4.64], RZ
+	@P0 EXIT
+	STS [R0.X4], R1
+	BAR.SYNC.DEFER_BLOCKING 0x0
+	IADD3 R7, -R0, 0x27, RZ
+	LDS R6, [R7.X4]` + storeR6,
+		want: func(i uint32) uint32 { return []uint32{i - i%128 + 39 - i%128, 0}[min(i%128/40, 1)] }},
+	{name: "two paths meet at different BAR instructions, and vote", blocks: 2, threads: 64, body: `
+	LOP3.LUT P0, RZ, R0, 0x1, RZ, 0xc0, !PT
+	ISETP.LT.AND P1, PT, R0, 0x25, PT
+	@P0 BRA odd
+	BAR.RED.POPC.DEFER_BLOCKING 0x1, P1
+	B2R.RESULT R6
+	STG.E desc[UR4][R4.64], R6
+	EXIT
+odd:
+	BAR.RED.POPC.DEFER_BLOCKING 0x1, P1
+	B2R.RESULT R6
+	IADD3 R6, R6, 0x1, RZ` + storeR6,
+		want: func(i uint32) uint32 { return 37 + i%2 }},
+	{name: "a producer arrives and a consumer waits", blocks: 2, threads: 64, body: `
+	ISETP.LT.AND P0, PT, R0, 0x20, PT
+	MOV R6, R1
+	@P0 BRA consumer
+	STS [R0.X4], R1
+	BAR.ARV 0x2, 0x40
+	BRA done
+consumer:
+	BAR.SYNC.DEFER_BLOCKING 0x2, 0x40
+	LDS R6, [R0.X4+0x80]
+done:` + storeR6,
+		want: func(i uint32) uint32 { return i | 32 }},
+	{name: "WARPSYNC gathers paths, even from a convergence barrier", blocks: 1, threads: 32, body: `
+	LOP3.LUT P0, RZ, R0, 0x1, RZ, 0xc0, !PT
+	BSSY B0, after
+	@P0 BRA join
+	STS [R0.X4], R1
+	WARPSYNC 0xffffffff
+	MOV R6, RZ
+	STG.E desc[UR4][R4.64], R6
+	EXIT
+join:
+	BSYNC B0
+after:
+	WARPSYNC 0xffffffff
+	LDS R6, [R0.X4+-0x4]` + storeR6,
+		want: func(i uint32) uint32 { return i % 2 * (i - 1) }},
+	{name: "each lane returns to its own caller", blocks: 1, threads: 40, body: `
+	LOP3.LUT P0, RZ, R0, 0x1, RZ, 0xc0, !PT
+	MOV R21, RZ
+	MOV R20, ` + "`(even)" + `
+	@P0 MOV R20, ` + "`(odd)" + `
+	CALL.REL.NOINC double
+even:
+	IADD3 R6, R6, 0x1000, RZ
+odd:
+	STG.E desc[UR4][R4.64], R6
+	EXIT
+double:
+	IADD3 R6, R0, R0, RZ
+	RET.REL.NODEC R20 0x0
+`, want: func(i uint32) uint32 { return 2*i + (1-i%2)<<12 }},
+	{name: "local memory at a different address in each lane", blocks: 2, threads: 33, body: `
+	LOP3.LUT R7, R0, 0x7, RZ, 0xc0, !PT
+	IMAD R7, R7, -0x8, RZ
+	IADD3 R7, R7, 0xfffff8, RZ
+	STL.64 [R7], R0
+	LDL.U8 R6, [R7+0x4]` + storeR6,
+		want: func(i uint32) uint32 { return i }},
+	{name: "every thread takes a spin lock", blocks: 10, threads: 64, waits: true, body: `
+	MOV R8, RZ
+	MOV R9, 0x1
+	BSSY B0, held
+spin:
+	YIELD
+	ATOMG.E.CAS.STRONG.GPU PT, R7, [R2+0x8000], R8, R9
+	ISETP.NE.AND P0, PT, R7, RZ, PT
+	@P0 BRA spin
+	BSYNC B0
+held:
+	LDG.E.STRONG.GPU R7, desc[UR4][R2.64+0x8004]
+	IMAD.WIDE R4, R7, 0x4, R2
+	IADD3 R6, R7, 0x1, RZ
+	STG.E desc[UR4][R4.64], R6
+	STG.E.STRONG.GPU desc[UR4][R2.64+0x8004], R6
+	MEMBAR.SC.GPU
+	ATOMG.E.EXCH.STRONG.GPU PT, R7, desc[UR4][R2.64+0x8000], RZ
+	EXIT
+`, want: func(i uint32) uint32 { return i + 1 }},
+	{name: "each thread waits for the next, across lanes, warps and blocks", blocks: 8, threads: 64, waits: true, body: `
+	ISETP.EQ.AND P0, PT, R1, 0x1ff, PT
+	MOV R6, RZ
+	@P0 BRA write
+spin:
+	LDG.E.STRONG.GPU R6, desc[UR4][R4.64+0x4]
+	ISETP.EQ.AND P0, PT, R6, RZ, PT
+	@P0 BRA spin
+write:
+	IADD3 R6, R6, 0x1, RZ
+	STG.E.STRONG.GPU desc[UR4][R4.64], R6
+	EXIT
+`, want: func(i uint32) uint32 { return 512 - i }},
+	{name: "a path that is made to wait keeps its uniform registers", blocks: 1, threads: 32, body: `
+	LOP3.LUT P0, RZ, R0, 0x1, RZ, 0xc0, !PT
+	MOV R6, RZ
+	@P0 BRA odd
+	UMOV UR6, 0x3
+even:
+	IADD3 R6, R6, UR6, RZ
+	ISETP.LT.AND P1, PT, R6, 0x9000, PT
+	@P1 BRA even
+	BRA done
+odd:
+	UMOV UR6, 0x7
+	MOV R6, UR6
+done:` + storeR6,
+		want: func(i uint32) uint32 { return []uint32{0x9000, 7}[i%2] }},
+}
+
+func TestEveryDriverGivesTheSameResults(t *testing.T) {
+	for _, p := range programs {
+		t.Run(p.name, func(t *testing.T) {
+			var issued uint64
+			for _, d := range drivers {
+				r := newRig(t, d, p.blocks, p.threads)
+				r.load(p.body)
+				n, err := r.run()
+				if err != nil {
+					t.Fatalf("%s: %v", d.name, err)
+				}
+				for i, got := range r.memory.words[:p.blocks*p.threads] {
+					if want := p.want(uint32(i)); got != want {
+						t.Fatalf("%s: word %d is %#x, want %#x", d.name, i, got, want)
+					}
+				}
+				if issued != 0 && n != issued && !p.waits {
+					t.Errorf("%s issued %d instructions, and gangs %d", d.name, n, issued)
+				}
+				issued = n
+			}
+		})
+	}
+}
+
+func TestFaultsSayWhatAndWhere(t *testing.T) {
+	for _, c := range []struct {
+		body     string
+		kind     error
+		mentions string
+	}{
+		{"LDG.E R6, desc[UR4][R4.64+0xff70]" + storeR6, hw.ErrOutOfBounds, "offset 65536 of the data: kernel test, pc 0x70 `LDG.E R6, [R4.64+0xff70]`, block (0,0,0) thread (36,0,0)"},
+		{"STG.E.64 desc[UR4][R4.64], R0\nEXIT", hw.ErrMisaligned, "thread (1,0,0)"},
+		{"STS [R0.X4+0xf04], R0\nEXIT", hw.ErrOutOfBounds, "shared address 0x1000: the block has 4096 bytes"},
+		{"STL [R0], R0\nEXIT", hw.ErrOutOfBounds, "64 bytes of local memory"},
+		{"ISETP.EQ.AND P0, PT, R1, 0x45, PT\n@P0 BPT.TRAP 0x1\nEXIT", hw.ErrTrap, "block (1,0,0) thread (5,0,0)"},
+		{"MOV R40, RZ\nEXIT", hw.ErrBadCommand, "uses R40"},
+		{"MOV R6, 0x100000\nMOV R7, RZ\nRET.REL.NODEC R6 0x0", hw.ErrOutOfBounds, "no code is mapped at 0x200100000"},
+		{"BAR.SYNC.DEFER_BLOCKING 0x5\nEXIT", hw.ErrBarrier, "gives the block 4 barriers"},
+		{"SHF.R.U32.HI R6, RZ, 0x5, R0\nBAR.SYNC.DEFER_BLOCKING R6\nEXIT", hw.ErrDeadlock, "barrier 0 has 32 of 64 threads, barrier 1 has 32"},
+		{"LDG.E R6, desc[UR4][R4.64] {stall=2 wr=0}\nIADD3 R6, R6, R6, RZ {stall=6}\nEXIT {stall=5}", hw.ErrHazard, "R6"},
+		{"KILL\nEXIT", errors.ErrUnsupported, "KILL"},
+	} {
+		for _, d := range drivers {
+			r := newRig(t, d, 2, 64)
+			r.load(c.body)
+			if _, err := r.run(); !errors.Is(err, c.kind) || !strings.Contains(err.Error(), c.mentions) {
+				t.Errorf("%s: %q: got %v, want %v with %q", d.name, c.body, err, c.kind, c.mentions)
+			}
+		}
+	}
+}
+
+func TestOnlyAHopelessSpinIsADeadlock(t *testing.T) {
+	const poll = "LDG.E.STRONG.GPU R6, desc[UR4][R2.64]\nISETP.EQ.AND P0, PT, R6, RZ, PT\n"
+	for body, want := range map[string]error{
+		"spin: BRA spin":                             hw.ErrDeadlock,
+		"spin: " + poll + "@P0 BRA spin\nEXIT":       hw.ErrDeadlock,
+		"spin: STG.E desc[UR4][R4.64], R1\nBRA spin": hw.ErrDeadlock,
+		// The block that would end the wait is never resident.
+		"ISETP.EQ.AND P0, PT, R1, 0x27f, PT\n@P0 STG.E desc[UR4][R2.64], R1\nspin: " + poll + "@P0 BRA spin\nEXIT": hw.ErrDeadlock,
+		// Registers repeat, but memory does not.
+		"MOV R7, 0x1\nspin: RED.E.ADD.STRONG.GPU desc[UR4][R2.64], R7\nLDG.E.STRONG.GPU R6, desc[UR4][R2.64]\n" +
+			"ISETP.LT.AND P0, PT, R6, 0x200000, PT\nMOV R6, RZ\n@P0 BRA spin\nEXIT": nil,
+		"MOV R6, RZ\nspin: IADD3 R6, R6, 0x1, RZ\nISETP.LT.AND P0, PT, R6, 0x20000, PT\n@P0 BRA spin\nEXIT": nil,
+	} {
+		r := newRig(t, drivers[0], 10, 64)
+		r.load(body)
+		if _, err := r.run(); !errors.Is(err, want) {
+			t.Errorf("%q: got %v, want %v", body, err, want)
+		}
+	}
+}
+
+func TestCodeStaysStaleUntilInvalidated(t *testing.T) {
+	r := newRig(t, drivers[0], 1, 1)
+	expect := func(want uint32) {
+		t.Helper()
+		if _, err := r.run(); err != nil || r.memory.words[0] != want {
+			t.Fatalf("got %d, %v; want %d", r.memory.words[0], err, want)
+		}
+	}
+	r.load("MOV R6, 0x1" + storeR6)
+	expect(1)
+	r.load("MOV R6, 0x2" + storeR6)
+	expect(1)
+	r.InvalidateCode()
+	expect(2)
+}
