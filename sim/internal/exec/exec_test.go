@@ -209,8 +209,8 @@ func TestFaultsSayWhatAndWhere(t *testing.T) {
 		kind     error
 		mentions string
 	}{
-		{"LDG.E R6, desc[UR4][R4.64+0xff70]" + storeR6, hw.ErrOutOfBounds, "offset 65536 of the data: kernel test, pc 0x70 `LDG.E R6, [R4.64+0xff70]`, block (0,0,0) thread (36,0,0)"},
-		{"STG.E.64 desc[UR4][R4.64], R0\nEXIT", hw.ErrMisaligned, "thread (1,0,0)"},
+		{"LDG.E R6, desc[UR4][R4.64+0xff70]" + storeR6, hw.ErrOutOfBounds, "offset 65536 of the data: kernel test, pc 0x70 `LDG.E R6, desc[UR4][R4.64+0xff70]`, block (0,0,0) thread (36,0,0)"},
+		{"STG.E.64 desc[UR4][R4.64], R0\nEXIT", hw.ErrMisaligned, "8-byte store at global address"},
 		{"STS [R0.X4+0xf04], R0\nEXIT", hw.ErrOutOfBounds, "shared address 0x1000: the block has 4096 bytes"},
 		{"STL [R0], R0\nEXIT", hw.ErrOutOfBounds, "64 bytes of local memory"},
 		{"ISETP.EQ.AND P0, PT, R1, 0x45, PT\n@P0 BPT.TRAP 0x1\nEXIT", hw.ErrTrap, "block (1,0,0) thread (5,0,0)"},

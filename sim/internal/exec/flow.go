@@ -20,7 +20,7 @@ func (w *worker) leave(s *segment, warps uint32) error {
 	split := held & w.Failed
 	if s.exit.kind == branching {
 		// The lower address runs first, so that the other path is still there to be joined.
-		forward := s.target.addr > s.addr && !s.exit.call
+		forward := s.target.addr > s.last() && !s.exit.call
 		for i := range vec.EachLane(split) {
 			if taken := b.outcome(i); forward {
 				b.split(i, s.target, taken)
@@ -94,7 +94,7 @@ func agreeing(row *vec.Row, lanes uint32) (same uint32) {
 // goTo takes a branch. Every endless run goes backwards somewhere, so that is where warps and paths take turns.
 func (w *worker) goTo(from, to *segment, warps uint32) {
 	b := w.block
-	if to.addr > from.addr || warps == 0 {
+	if to.addr > from.last() || warps == 0 {
 		b.enqueue(to, warps)
 		return
 	}

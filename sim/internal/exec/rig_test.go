@@ -117,7 +117,7 @@ func (r *rig) load(body string) {
 	if err != nil {
 		r.t.Fatal(err)
 	}
-	r.memory.code = slices.Clone(module.Functions[0].Code)
+	r.memory.code = slices.Clone(module.Functions[0].Code())
 }
 
 // run takes the grid to its end, its fault or its deadlock, and counts its instructions.
