@@ -234,8 +234,8 @@ func (l *lister) notes(f *cubin.Function) map[uint64][]byte {
 		}
 	}
 	for i := range l.insts {
-		if in := &l.insts[i]; in.Op != 0 && in.Target() != nil {
-			l.label(in.Target().Address(int64(i * sass.WordSize)))
+		if o := flow.Relative(&l.insts[i]); o != nil {
+			l.label(o.Address(int64(i * sass.WordSize)))
 		}
 	}
 	return notes
@@ -248,10 +248,11 @@ func (l *lister) function(f *cubin.Function) {
 	notes := l.notes(f)
 	var pc int64
 	labeller := func(o *sass.Operand) string {
-		if o.Kind == sass.Target {
+		in := &l.insts[pc/sass.WordSize]
+		if o.Kind == sass.Target || o == flow.Relative(in) {
 			return l.label(o.Address(pc))
 		}
-		if in := &l.insts[pc/sass.WordSize]; in.Op == sass.MOV && o == flow.Immediate(in) {
+		if in.Op == sass.MOV && o == flow.Immediate(in) {
 			if target, ok := l.refs[place{f.Section, uint64(pc)}]; ok {
 				return l.label(int64(target))
 			}

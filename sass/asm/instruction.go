@@ -121,6 +121,9 @@ func (a *assembler) instruction(c *cursor) {
 		in, written, err := parser.Parse(e.text[start:], int64(offset))
 		var w sass.Word
 		if err == nil {
+			if o := flow.Relative(&in); o != nil && o.Kind == sass.Imm && label+symbol != "" {
+				o.SetAddress(int64(offset), o.Imm)
+			}
 			w, err = in.Encode()
 		}
 		if syntax, ok := errors.AsType[*sass.SyntaxError](err); ok {
@@ -139,9 +142,9 @@ func (a *assembler) instruction(c *cursor) {
 			f.callReloc(a.module.Arch, offset, &f.Symbol, int64(f.labels[label]))
 		case absolute && symbol != "":
 			f.callReloc(a.module.Arch, offset, a.symbols[symbol], 0)
-		case symbol != "" && (symbol != f.Name || in.Target() == nil):
+		case symbol != "" && (symbol != f.Name || flow.Relative(&in) == nil):
 			c.fail(strings.LastIndex(c.text, symbol), "expected a label of %s; reach %s with CALL.ABS, 32@lo(%[2]s) or 32@hi(%[2]s)", f.Name, symbol)
-		case label != "" && in.Target() == nil:
+		case label != "" && flow.Relative(&in) == nil:
 			a.refs = append(a.refs, flow.Reference{Section: f.Section, Offset: offset, Function: f.Function, Target: f.labels[label]})
 		}
 	})

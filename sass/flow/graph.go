@@ -36,13 +36,13 @@ const (
 // TransferOf classifies in, and reports whether some threads may go on to the next instruction instead.
 func TransferOf(in *sass.Inst) (t Transfer, conditional bool) {
 	switch in.Op {
-	case sass.BRA, sass.BRX, sass.BRXU:
+	case sass.BRA, sass.BRX, sass.BRXU, sass.JMP, sass.JMX:
 		t = Jump
 	case sass.CALL:
 		t = Call
 	case sass.RET:
 		t = Return
-	case sass.EXIT:
+	case sass.EXIT, sass.KILL:
 		t = Exit
 	case sass.BPT:
 		if in.Has("TRAP") {

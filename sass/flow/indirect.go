@@ -20,7 +20,7 @@ func Destination(in *sass.Inst, pc hw.VA) (base hw.VA, register *sass.Operand) {
 		case o.Kind == sass.Target:
 			base = hw.VA(o.Address(int64(pc)))
 		case in.Op == sass.BRA:
-		case o.Kind == sass.Imm && in.Has("ABS"):
+		case o.Kind == sass.Imm && (in.Has("ABS") || in.Op == sass.JMP || in.Op == sass.JMX):
 			base = hw.VA(o.Imm)
 		case o.Kind == sass.Imm:
 			base = pc + sass.WordSize + hw.VA(o.Imm)

@@ -40,6 +40,17 @@ func Immediate(in *sass.Inst) *sass.Operand {
 	return nil
 }
 
+// Relative returns the operand of in that is an address counted from the next instruction, or nil.
+func Relative(in *sass.Inst) *sass.Operand {
+	switch in.Op {
+	case 0:
+		return nil
+	case sass.BRX, sass.BRXU:
+		return Immediate(in)
+	}
+	return in.Target()
+}
+
 // References finds the return addresses, jump tables and function pointers
 // that ptxas has written for f, whose instructions are insts. complete is false
 // if the table of some indirect branch could not be found.

@@ -34,7 +34,8 @@ const (
 	uniformLoad
 	uniformMove
 	uniformVote
-	toUniform
+	toUniform // R2UR where its latency is fixed
+	warpGroup // wgmma, which has a counter of its own and is not checked
 	numClasses
 )
 
@@ -116,12 +117,17 @@ func (c class) isQueued() bool { return c.in(branch, queued, addressed, toUnifor
 
 // matrixLatency is the time from a matrix multiply to an ALU instruction that reads its result.
 func matrixLatency(arch hw.Arch, c class) uint8 {
+	if arch > hw.SM90 {
+		return [...]uint8{mma1: 26, mma2: 28}[c]
+	}
 	return [...]uint8{mma88: 13, mma1: 16, mma2: 24, dmma: 25}[c]
 }
 
 func generalLatencies(arch hw.Arch, first, second class) (l latencies) {
 	if first == vote {
-		first = alu
+		if first = alu; arch > hw.SM90 && second == alu {
+			return latencies{raw: 5}
+		}
 	}
 	if second.in(vote, alu64) {
 		second = alu
@@ -135,13 +141,16 @@ func generalLatencies(arch hw.Arch, first, second class) (l latencies) {
 		early = 1
 	}
 	switch {
+	case first == fp64 && arch > hw.SM90, first == dmma && arch >= hw.SM90: // scoreboards alone cover these
 	case first.isShort():
 		l.raw = shortLatency(first, second)
 	case first.in(fp16MMA, fp64):
 		l.raw, l.waw = 10-early, 3
 		switch {
 		case second.in(fp16MMA, fp64):
-			l.raw, l.waw = 6, 2
+			if l.raw, l.waw = 6, 2; arch == hw.SM90 {
+				l.raw = 8
+			}
 		case second.isMatrix():
 			l.raw, l.waw = 11, 2
 		case second.isQueued():
@@ -152,8 +161,16 @@ func generalLatencies(arch hw.Arch, first, second class) (l latencies) {
 	case first.isMatrix():
 		latency := matrixLatency(arch, first)
 		l.raw, l.waw = latency-early, latency-5
+		if arch > hw.SM90 {
+			l.raw = latency
+		}
 		if second.isMatrix() {
-			l.waw = latency - 9
+			if l.waw = latency - 9; arch > hw.SM90 {
+				l.raw++
+			}
+			if first == dmma && second == dmma {
+				l.raw = 18
+			}
 		} else if second.isQueued() || second == fp64 {
 			l.waw = latency - 6
 		}
@@ -221,7 +238,7 @@ func predicateLatencies(arch hw.Arch, first, second class) (l latencies) {
 		return c
 	}
 	writer, reader := pipe(first), pipe(second)
-	if !writer.in(alu, fma, fp16, fp64) {
+	if !writer.in(alu, fma, fp16, fp64, toUniform) || writer == fp64 && arch > hw.SM90 {
 		return l
 	}
 	switch {
@@ -229,6 +246,8 @@ func predicateLatencies(arch hw.Arch, first, second class) (l latencies) {
 		if l.raw = 13; writer == fp64 {
 			l.raw = 14
 		}
+	case writer == toUniform:
+		l.raw = 8
 	case writer == fp64:
 		l.raw = 6
 	case reader == fp64:

@@ -49,8 +49,11 @@ type Access struct {
 	class class
 	file  file
 	port  sass.Port
-	// atIssue marks a source that even a variable-latency instruction reads at once.
+	// atIssue marks a source that even a variable-latency instruction reads at once: a
+	// predicate, or a uniform register that goes to a vector instruction.
 	atIssue bool
+	// withReads marks a result that only tells which space an address is in, and so is ready once that has been read.
+	withReads bool
 }
 
 // Late reports whether a variable-latency instruction reads this source some time after it issues.
@@ -79,6 +82,7 @@ type Op struct {
 
 	guard      condition
 	never      bool // guarded by !PT
+	blocks     bool // holds the warp until it has passed the memory queue
 	defs       uint8
 	arch       hw.Arch
 	read       order
@@ -151,8 +155,9 @@ func (op *Op) describe(pc hw.VA, w sass.Word, in *sass.Inst, arena []Access) []A
 	*op = Op{PC: pc, Word: w, Control: in.Control, Opcode: in.Op, Unit: k.unit, Variable: variable, never: in.Guard.IsFalse(),
 		arch: in.Arch(), table: tableFor(in.Arch()), countBoard: sass.NoScoreboard}
 	if variable {
-		op.read, op.write = orders[k.unit].read, orders[k.unit].write
+		op.read, op.write = ordersOf(in, k.unit)
 	}
+	op.blocks = in.Op == sass.BAR && in.Which("ARV", "DEFER_BLOCKING") == "" && in.Guard.IsTrue()
 	if in.Op == sass.DEPBAR {
 		src := in.Src()
 		if op.alsoWait = uint8(src[2].Imm); src[0].Kind == sass.Counter {
@@ -171,13 +176,20 @@ func (op *Op) describe(pc hw.VA, w sass.Word, in *sass.Inst, arena []Access) []A
 			continue
 		}
 		f := files[r.Kind]
-		a := Access{Slot: firstSlots[f] + Slot(r.N), class: k.class, file: f, port: r.Port, atIssue: f == predicate || f == uniformPredicate}
+		a := Access{Slot: firstSlots[f] + Slot(r.N), class: k.class, file: f, port: r.Port,
+			atIssue: f != general && (f != uniformGeneral || in.Guard.Kind != sass.UPred || in.Op == sass.LDCU)}
 		switch {
 		case i < defs:
 			op.defs++
 			if k.class == wide && (r.Part == 1 || in.Dst()[0].Count == 1) {
 				a.class = wideHigh
 			}
+			if in.Op == sass.LDCU {
+				a.class = queued
+			} else if in.Op == sass.ELECT && f == uniformGeneral {
+				a.class = uniformVote
+			}
+			a.withReads = f == predicate && (in.Op == sass.ATOM || in.Op == sass.QSPC)
 		case r.Operand == sass.GuardOperand:
 			if k.class != branch || f == predicate {
 				a.class = dispatch

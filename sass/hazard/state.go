@@ -15,6 +15,7 @@ type pending struct {
 	lanes  uint32
 	slot   Slot
 	write  bool
+	early  bool // it ends when the instruction reads its sources
 	guard  condition
 	order  order
 	boards uint8 // the scoreboards with a count
@@ -102,11 +103,14 @@ func (s *state) step(op *Op, active, lanes uint32, guard condition) {
 	if op.Variable {
 		s.addPending(op, lanes, guard)
 	}
+	if op.blocks {
+		s.pending = slices.DeleteFunc(s.pending, func(p pending) bool { return p.order == memoryOrder })
+	}
 	if lanes != 0 {
 		s.addRecent(op, lanes, guard)
 	}
 	for _, a := range op.Defs() {
-		if a.atIssue && s.guards>>conditionOn(a.Slot)&3 != 0 {
+		if (a.file == predicate || a.file == uniformPredicate) && s.guards>>conditionOn(a.Slot)&3 != 0 {
 			s.forgetGuard(conditionOn(a.Slot))
 		}
 	}
@@ -179,7 +183,7 @@ func (s *state) checkPending(op *Op, a Access, write bool, lanes uint32, guard c
 			continue
 		}
 		// An instruction cannot overtake an earlier one that is in order with it.
-		if write && p.order != unordered && (p.write && p.order == op.write || !p.write && p.order == op.read) {
+		if write && p.order != unordered && (!p.early && p.order == op.write && !a.withReads || p.early && p.order == op.read) {
 			continue
 		}
 		s.missWait(p, op, write)
@@ -191,7 +195,7 @@ func (s *state) missWait(p pending, op *Op, write bool) {
 	f := Finding{Dependence: dependence(p.write, write), Reg: p.slot.Reg(), First: p.op, Second: op, Wait: p.suggest()}
 	s.report(f)
 	s.pending = slices.DeleteFunc(s.pending, func(q pending) bool {
-		return q.op == p.op && (p.write || !q.write) || q.boards>>f.Wait&1 != 0
+		return q.op == p.op && (!p.early || q.early) || q.boards>>f.Wait&1 != 0
 	})
 }
 
@@ -213,7 +217,7 @@ func (s *state) drain(op *Op) {
 // suggest picks the scoreboard that covers p soonest.
 func (p *pending) suggest() sass.Scoreboard {
 	own := []sass.Scoreboard{p.op.Control.Read, p.op.Control.Write}
-	if p.write {
+	if !p.early {
 		own = own[1:]
 	}
 	for _, b := range own {
@@ -293,9 +297,9 @@ func (s *state) addPending(op *Op, lanes uint32, guard condition) {
 		for i := range s.pending {
 			switch p := &s.pending[i]; {
 			case p.order == unordered:
-			case p.write && p.order == op.write:
+			case !p.early && p.order == op.write:
 				p.raise(wr, late)
-			case !p.write && p.order == op.read:
+			case p.early && p.order == op.read:
 				p.raise(wr, late)
 				p.raise(rd, late)
 			}
@@ -307,11 +311,11 @@ func (s *state) addPending(op *Op, lanes uint32, guard condition) {
 	s.guards |= 1 << guard
 	for i, a := range op.accesses {
 		p := pending{op: op, lanes: lanes, slot: a.Slot, write: i < int(op.defs), guard: guard, order: op.write}
-		if p.raise(wr, late); !p.write {
-			if a.atIssue {
+		if p.raise(wr, late); !p.write || a.withReads {
+			if a.atIssue && !p.write {
 				continue
 			}
-			p.order = op.read
+			p.order, p.early = op.read, true
 			p.raise(rd, late)
 		}
 		s.insert(p)

@@ -19,17 +19,18 @@ const (
 	FP64                // double precision and DMMA; variable except for sm_90's scalar arithmetic
 
 	XU              // MUFU, conversions and bit counts
-	Shared          // shared memory and shuffles
+	Shared          // shared memory, shuffles and barriers
 	Global          // global, local and generic memory
+	Texture         // textures and surfaces
 	Constant        // LDC
 	UniformConstant // LDCU
 	SpecialRegister // S2R and S2UR
-	Collective      // REDUX, MATCH, barriers and other work of a whole warp
+	Collective      // REDUX, MATCH and other work of a whole warp
 	Convergence     // BMOV
 	NumUnits
 )
 
-var unitNames = [NumUnits]string{"ALU", "FMA", "FP16", "tensor", "uniform", "branch", "FP64", "XU", "shared", "global",
+var unitNames = [NumUnits]string{"ALU", "FMA", "FP16", "tensor", "uniform", "branch", "FP64", "XU", "shared", "global", "texture",
 	"constant", "uniform constant", "special register", "collective", "convergence"}
 
 func (u Unit) String() string { return unitNames[u] }
@@ -42,24 +43,54 @@ const (
 	memoryOrder
 	sharedOrder
 	xuOrder
+	wideConversionOrder
 	fp64Order
+	dmmaOrder
 	constantOrder
-	specialOrder
-	collectiveOrder
-	groupOrder
+	s2urOrder
+	reduxOrder
+	barrierResultOrder
+	textureOrder
 )
 
-// orders says in which order each unit reads its sources and writes its results.
-// No manual gives these; ptxas's control words are wrong without them.
-var orders = [NumUnits]struct{ read, write order }{
-	FP64:            {fp64Order, fp64Order},
-	XU:              {xuOrder, xuOrder},
-	Shared:          {memoryOrder, sharedOrder},
-	Global:          {memoryOrder, unordered},
-	Constant:        {constantOrder, constantOrder},
-	SpecialRegister: {unordered, specialOrder},
-	Collective:      {collectiveOrder, collectiveOrder},
+// ordersOf says among which instructions in reads its sources in order, and
+// among which it writes its results in order. No manual gives these. They are
+// those that ptxas's control words rely on.
+func ordersOf(in *sass.Inst, unit Unit) (read, write order) {
+	switch in.Op {
+	case sass.DMMA:
+		return dmmaOrder, dmmaOrder
+	case sass.F2F, sass.F2I, sass.I2F, sass.FRND:
+		if to, from := in.Types(); is64(to) || is64(from) {
+			return wideConversionOrder, wideConversionOrder
+		}
+	case sass.S2UR:
+		return unordered, s2urOrder
+	case sass.REDUX:
+		return reduxOrder, reduxOrder
+	case sass.B2R:
+		return memoryOrder, barrierResultOrder
+	case sass.SYNCS:
+		return memoryOrder, unordered
+	}
+	switch {
+	case unit == FP64:
+		return fp64Order, fp64Order
+	case unit == XU:
+		return xuOrder, xuOrder
+	case unit == Shared:
+		return memoryOrder, sharedOrder
+	case unit == Global && in.Guard.Kind == sass.Pred: // bulk copies have a queue of their own
+		return memoryOrder, unordered
+	case unit == Texture:
+		return textureOrder, textureOrder
+	case unit == Constant && in.Arch() >= hw.SM90:
+		return constantOrder, constantOrder
+	}
+	return unordered, unordered
 }
+
+func is64(t sass.Mod) bool { return t == sass.ModF64 || t == sass.ModS64 || t == sass.ModU64 }
 
 // A kind is an opcode's unit, and its row and column in the latency tables.
 type kind struct {
@@ -78,28 +109,34 @@ var kinds = func() (kinds [sass.NumOps]kind) {
 			set(Uniform, uniform, op)
 		}
 	}
-	set(FMA, fma, sass.FADD, sass.FMUL, sass.FFMA, sass.FSWZADD, sass.IMAD, sass.IDP)
-	set(ALU, vote, sass.VOTE, sass.P2R)
+	set(FMA, fma, sass.FADD, sass.FMUL, sass.FFMA, sass.FSWZADD, sass.IMAD, sass.IDP, sass.VIADD, sass.FHADD, sass.FHFMA)
+	set(ALU, vote, sass.VOTE)
 	set(FP16, fp16, sass.HADD2, sass.HMUL2, sass.HFMA2)
-	set(FP16, fp16Compare, sass.HSET2, sass.HSETP2, sass.HMNMX2)
+	set(FP16, fp16Compare, sass.HSET2, sass.HSETP2, sass.HMNMX2, sass.VHMNMX)
 	set(FP64, fp64, sass.DADD, sass.DMUL, sass.DFMA, sass.DSETP)
 	set(FP64, dmma, sass.DMMA)
-	set(Tensor, mma2, sass.HMMA, sass.IMMA, sass.BMMA, sass.QMMA)
+	set(Tensor, mma2, sass.HMMA, sass.IMMA, sass.BMMA, sass.QMMA, sass.OMMA)
 	set(Uniform, uniformLoad, sass.ULDC)
 	set(Uniform, uniformMove, sass.UMOV)
 	set(Uniform, uniformVote, sass.VOTEU)
+	set(Uniform, uniform, sass.CS2UR)
 	set(Branch, branch, sass.BRA, sass.BRX, sass.BRXU, sass.CALL, sass.RET, sass.EXIT, sass.BSSY, sass.BSYNC, sass.BREAK,
-		sass.WARPSYNC, sass.ENDCOLLECTIVE, sass.YIELD, sass.NANOSLEEP, sass.BPT, sass.NOP, sass.DEPBAR, sass.PREEXIT, sass.ACQBULK)
+		sass.WARPSYNC, sass.ENDCOLLECTIVE, sass.YIELD, sass.NANOSLEEP, sass.BPT, sass.NOP, sass.DEPBAR, sass.PREEXIT, sass.ACQBULK,
+		sass.JMP, sass.JMX, sass.KILL, sass.PMTRIG, sass.WARPGROUP, sass.USETSHMSZ)
 	set(ALU, alu64, sass.LEPC)
 	set(XU, queued, sass.MUFU, sass.F2F, sass.F2I, sass.I2F, sass.FRND, sass.FCHK, sass.POPC, sass.FLO, sass.BREV)
-	set(Shared, addressed, sass.LDS, sass.STS, sass.ATOMS, sass.LDSM, sass.STSM, sass.MOVM, sass.SHFL, sass.SYNCS, sass.ARRIVES)
+	set(Shared, addressed, sass.LDS, sass.STS, sass.ATOMS, sass.LDSM, sass.STSM, sass.MOVM, sass.SHFL, sass.ARRIVES, sass.STAS, sass.REDAS)
+	set(Shared, queued, sass.SYNCS)
 	set(Global, addressed, sass.LD, sass.ST, sass.LDG, sass.STG, sass.LDL, sass.STL, sass.ATOM, sass.ATOMG, sass.RED, sass.REDG,
-		sass.LDGSTS, sass.LDGDEPBAR, sass.CCTL, sass.QSPC, sass.MEMBAR, sass.FENCE, sass.ERRBAR, sass.CGAERRBAR, sass.UBLKCP)
+		sass.LDGSTS, sass.LDGDEPBAR, sass.CCTL, sass.QSPC, sass.MEMBAR, sass.FENCE, sass.ERRBAR, sass.CGAERRBAR, sass.CCTLL)
+	set(Global, queued, sass.UBLKCP, sass.UBLKPF, sass.UBLKRED, sass.UTMACCTL, sass.UTMACMDFLUSH, sass.UTMALDG, sass.UTMAPF, sass.UTMAREDG, sass.UTMASTG)
+	set(Texture, queued, sass.TEX, sass.TLD, sass.TLD4, sass.TMML, sass.TXD, sass.TXQ, sass.SUATOM, sass.SULD, sass.SUQUERY, sass.SURED, sass.SUST)
+	set(Tensor, warpGroup, sass.HGMMA, sass.IGMMA, sass.BGMMA, sass.QGMMA)
 	set(Constant, queued, sass.LDC)
 	set(UniformConstant, uniformLoad, sass.LDCU)
 	set(SpecialRegister, queued, sass.S2R, sass.S2UR)
-	set(Collective, queued, sass.REDUX, sass.MATCH, sass.R2UR)
-	set(Collective, addressed, sass.BAR, sass.B2R)
+	set(Collective, queued, sass.REDUX, sass.MATCH, sass.R2UR, sass.UCGABARARV, sass.UCGABARWAIT, sass.USETMAXREG)
+	set(Shared, addressed, sass.BAR, sass.B2R)
 	set(Convergence, branch, sass.BMOV)
 	return kinds
 }()
@@ -124,12 +161,16 @@ func kindOf(in *sass.Inst) (k kind, variable bool) {
 		if in.Has(sass.ModMMA) {
 			k.class = fp16MMA
 		}
-	case sass.HMMA, sass.IMMA, sass.BMMA, sass.QMMA:
-		// The time goes with the size of A.
-		switch in.Src()[0].Count {
-		case 1:
+	case sass.HMMA, sass.IMMA, sass.BMMA, sass.QMMA, sass.OMMA:
+		// The time goes with the size of A, and on sm_120 with the type.
+		switch size := in.Src()[0].Count; {
+		case arch > hw.SM90:
+			if in.Op == sass.IMMA {
+				k.class = mma1
+			}
+		case size == 1:
 			k.class = mma88
-		case 2:
+		case size == 2:
 			k.class = mma1
 		}
 	case sass.R2UR:
@@ -137,7 +178,7 @@ func kindOf(in *sass.Inst) (k kind, variable bool) {
 			k = kind{Uniform, toUniform}
 		}
 	case sass.DADD, sass.DMUL, sass.DFMA, sass.DSETP:
-		// Elsewhere one cubin serves chips with either kind of FP64 unit, and needs both covers.
+		// On sm_8x one cubin serves chips with either kind of FP64 unit, and needs both covers.
 		return k, arch != hw.SM90
 	}
 	return k, k.unit >= FP64

@@ -13,18 +13,21 @@ import (
 
 // Prove reports whether the code that is reachable from entry can be followed to
 // its end and has no hazard on any path. It reads the banks of m only for
-// jump tables and for calls through a constant.
-func Prove(m *flow.Memory, entry hw.VA) bool {
+// jump tables and for calls through a constant. It also returns the graph and
+// the instructions that it looked at.
+func Prove(m *flow.Memory, entry hw.VA) (proved bool, g *flow.Graph, list []Op) {
 	var ops Ops
-	g := flow.Build(m, []hw.VA{entry}, ops.Add)
+	g = flow.Build(m, []hw.VA{entry}, ops.Add)
+	return closed(g) && len(Check(g, ops.List)) == 0, g, ops.List
+}
+
+// closed reports whether g shows everywhere that control can go from its first entry.
+func closed(g *flow.Graph) bool {
 	if g.Entries[0] == flow.None || slices.ContainsFunc(g.Blocks, func(b flow.Block) bool { return b.Open }) {
 		return false
 	}
 	// A return that no call leads to is a jump through a register.
-	if slices.ContainsFunc(g.Blocks, func(b flow.Block) bool { return b.Transfer == flow.Return }) && len(g.Returns(g.Entries[0])) > 0 {
-		return false
-	}
-	return len(Check(g, ops.List)) == 0
+	return !slices.ContainsFunc(g.Blocks, func(b flow.Block) bool { return b.Transfer == flow.Return }) || len(g.Returns(g.Entries[0])) == 0
 }
 
 // Verify checks every function of m, following calls between them. Each fault

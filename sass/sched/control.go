@@ -19,15 +19,15 @@ const maxStall = 15
 
 // leastStalls are what these need whatever follows them: ptxas's for control flow, and NAK's for the others.
 var leastStalls = [sass.NumOps]uint8{
-	sass.BRA: 5, sass.BRX: 5, sass.BRXU: 5, sass.CALL: 5, sass.RET: 5, sass.EXIT: 5, sass.BSYNC: 5, sass.BPT: 5,
+	sass.BRA: 5, sass.BRX: 5, sass.BRXU: 5, sass.JMP: 5, sass.JMX: 5, sass.CALL: 5, sass.RET: 5, sass.EXIT: 5, sass.BSYNC: 5, sass.BPT: 5,
 	sass.WARPSYNC: 5, sass.ENDCOLLECTIVE: 5, sass.YIELD: 5, sass.NANOSLEEP: 5, sass.BMOV: 5, sass.ACQBULK: 5,
-	sass.DEPBAR: 4, sass.BAR: 6, sass.MEMBAR: 6, sass.CGAERRBAR: 6, sass.CCTL: 11,
+	sass.LDGDEPBAR: 2, sass.UTMACMDFLUSH: 2, sass.DEPBAR: 4, sass.BAR: 6, sass.MEMBAR: 6, sass.CGAERRBAR: 6, sass.CCTL: 11,
 }
 
 // drains reports whether everything in flight must finish before op: at the edge
 // of what this function knows, and where memory order depends on earlier loads.
 func drains(op sass.Op) bool {
-	return op == sass.CALL || op == sass.RET || op == sass.MEMBAR || op == sass.CCTL || op == sass.FENCE
+	return op == sass.CALL || op == sass.RET || op == sass.MEMBAR || op == sass.CCTL || op == sass.USETMAXREG || op == sass.FENCE
 }
 
 // A plan is a function's control words in the making. A stall may pass 15 until layOut pads it.
@@ -116,18 +116,16 @@ func (p *plan) build(nop sass.Inst) error {
 // start gives each instruction the control word that it needs on its own.
 func (p *plan) start() {
 	for i, op := range p.ops {
-		if op.Opcode == sass.LDGDEPBAR {
-			if op.Control.Write == sass.NoScoreboard && !p.keep[i] {
-				op.Control.Write = 0 // which DEPBAR.LE SB0 waits on
-			}
-			p.reserved |= 1 << op.Control.Write
+		c := sass.Control{Stall: max(leastStalls[op.Opcode], 1), Write: sass.NoScoreboard, Read: sass.NoScoreboard}
+		// A DEPBAR names the scoreboard that counts groups of copies, so that one stays: 0 unless given.
+		switch given := min(op.Control.Write, op.Control.Read) % sass.NoScoreboard; op.Opcode {
+		case sass.LDGDEPBAR:
+			c.Write, p.reserved = given, p.reserved|1<<given
+		case sass.UTMACMDFLUSH:
+			c.Read, p.reserved = given, p.reserved|1<<given
 		}
 		if p.keep[i] {
 			continue
-		}
-		c := sass.Control{Stall: max(leastStalls[op.Opcode], 1), Write: sass.NoScoreboard, Read: sass.NoScoreboard}
-		if op.Opcode == sass.LDGDEPBAR {
-			c.Write, c.Stall = op.Control.Write, 2
 		}
 		if p.policy == Conservative {
 			c.Stall = max(c.Stall, 2, uint8(min(op.Latency(), maxStall)))

@@ -86,9 +86,9 @@ func (j *job) layOut(controls []sass.Control, nop sass.Inst) (*layout, error) {
 	}
 	for i := range j.insts {
 		pc := int64(l.places[j.from[i]])
-		if o := relative(&j.insts[i]); o != nil {
+		if o := flow.Relative(&j.insts[i]); o != nil {
 			to := moved(l.labels, o.Address(int64(i*sass.WordSize)))
-			if err := l.patch(j, pc, func(in *sass.Inst) { relative(in).SetAddress(pc, to) }); err != nil {
+			if err := l.patch(j, pc, func(in *sass.Inst) { flow.Relative(in).SetAddress(pc, to) }); err != nil {
 				return nil, err
 			}
 		}
@@ -106,14 +106,6 @@ func (j *job) layOut(controls []sass.Control, nop sass.Inst) (*layout, error) {
 		}
 	}
 	return l, nil
-}
-
-// relative returns the operand of in that counts from the next instruction, or nil.
-func relative(in *sass.Inst) *sass.Operand {
-	if o := in.Target(); o != nil || !slices.Contains([]sass.Op{sass.BRX, sass.BRXU, sass.CALL, sass.RET}, in.Op) || in.Has("ABS") {
-		return o
-	}
-	return flow.Immediate(in)
 }
 
 func (l *layout) patch(j *job, pc int64, change func(*sass.Inst)) error {

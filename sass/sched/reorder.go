@@ -53,7 +53,7 @@ func memoryOf(in *sass.Inst, op *hazard.Op) (m memoryAccess, movable bool) {
 		return m, true
 	case sass.S2R, sass.S2UR, sass.CS2R: // clocks and the like must be read where they are
 		return m, !changes(sass.SpecialReg(in.Src()[0].Reg))
-	case sass.LEPC, sass.ELECT, sass.UBLKCP:
+	case sass.LEPC, sass.ULEPC, sass.RPCMOV, sass.ELECT, sass.CS2UR:
 		return m, false
 	default:
 		return m, slices.Contains([]hazard.Unit{hazard.ALU, hazard.FMA, hazard.FP16, hazard.Tensor, hazard.Uniform,

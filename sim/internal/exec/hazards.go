@@ -10,7 +10,8 @@ import (
 // prove reports whether no path through the program has a hazard, so that it can run untracked.
 func (p *program) prove(g *Grid) bool {
 	e := g.executor
-	return hazard.Prove(&flow.Memory{Arch: e.GPU.Arch, Fetch: e.Memory.Fetch, Banks: g.Banks}, g.Program)
+	proved, _, _ := hazard.Prove(&flow.Memory{Arch: e.GPU.Arch, Fetch: e.Memory.Fetch, Banks: g.Banks}, g.Program)
+	return proved
 }
 
 func (b *Block) resetTrackers() {

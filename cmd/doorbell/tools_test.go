@@ -1,0 +1,67 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestDisasmAsmVerifySched(t *testing.T) {
+	dir := t.TempDir()
+	source, built, fixed := filepath.Join(dir, "k.sass"), filepath.Join(dir, "k.cubin"), filepath.Join(dir, "fixed.cubin")
+	want := func(status int, args ...string) string {
+		t.Helper()
+		out, errOut, got := cli(t, args...)
+		if got != status {
+			t.Fatalf("%v: status %d, want %d\n%s%s", args, got, status, out, errOut)
+		}
+		return out + errOut
+	}
+	assemble := func(status int, text string) string {
+		t.Helper()
+		if err := os.WriteFile(source, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return want(status, "asm", source, "-o", built)
+	}
+
+	const fatbin = "../../sass/cubin/testdata/zstd.fatbin"
+	assemble(exitOK, want(exitOK, "disasm", fatbin))
+	lines := want(exitOK, "disasm", "--json", fatbin)
+	if again := want(exitOK, "disasm", built, "--json"); again != lines {
+		t.Errorf("the fatbin changed:\n%s", again)
+	}
+	for line := range strings.Lines(lines) {
+		var got struct {
+			Kernel, Text string
+			PC           int
+		}
+		if err := json.Unmarshal([]byte(line), &got); err != nil || got.Kernel != "count" || got.Text == "" {
+			t.Fatalf("%s: %v", line, err)
+		}
+	}
+	if out := want(exitOK, "verify", "--json", fatbin); out != `{"findings":[]}`+"\n" {
+		t.Errorf("got %s", out)
+	}
+
+	assemble(exitOK, strings.ReplaceAll(want(exitOK, "disasm", "--arch", "sm_86", fatbin), " wait=2", ""))
+	if out := want(exitFault, "verify", built, "--json"); !strings.Contains(out, `"kind":"hazard","kernel":"count"`) || !strings.Contains(out, "wait=2") {
+		t.Errorf("got %s", out)
+	}
+	for _, policy := range []string{"conservative", "tight", "reorder"} {
+		want(exitOK, "sched", built, "-o", fixed, "--policy", policy)
+		want(exitOK, "verify", fixed)
+	}
+
+	if out := assemble(exitBadInput, ".target sm_86\n.kernel k\n  FADD R0, R1, ?"); !strings.Contains(out, "k.sass:3:16: expected") {
+		t.Errorf("got %s", out)
+	}
+	want(exitFault, "verify", built) // the failed asm has left it alone
+	want(exitBadInput, "sched", built, "-o", fixed, "--policy", "best")
+	want(exitBadInput, "disasm", "--arch", "sm_120", fatbin)
+	if out := want(exitBadInput, "disasm", "../../sass/cubin/testdata/ptx.fatbin"); !strings.Contains(out, "nvcc -cubin") {
+		t.Errorf("got %s", out)
+	}
+}

@@ -1,0 +1,244 @@
+package hazard_test
+
+import (
+	"errors"
+	"fmt"
+	"log"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sass"
+	"github.com/doorbell/doorbell/sass/asm"
+	"github.com/doorbell/doorbell/sass/cubin"
+	"github.com/doorbell/doorbell/sass/flow"
+	"github.com/doorbell/doorbell/sass/hazard"
+	"github.com/doorbell/doorbell/sass/sasstest"
+)
+
+func ExampleVerify() {
+	m, err := asm.Assemble("late.sass", []byte(`.target sm_86
+.kernel late
+	LDS R0, [R1] {stall=2 wr=3}
+	FADD R2, R0, R0 {stall=1}
+	EXIT {stall=5}`))
+	if err != nil {
+		log.Fatal(err)
+	}
+	faults, err := hazard.Verify(m)
+	fmt.Println(faults[0].Detail, err)
+	// Output: read after write (RAW) of R0: `FADD R2, R0, R0` at 0x10 reads it while `LDS R0, [R1]` at 0x0 (late.sass:3), which writes it, may be in flight; wait on scoreboard 3 (wait=3) <nil>
+}
+
+func assemble(t testing.TB, code string) *cubin.Module {
+	t.Helper()
+	m, err := asm.Assemble("test.sass", []byte(".target sm_86\n.kernel k\n"+code+"\nEXIT {stall=5}"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return m
+}
+
+// Each case is correct with the first choice in <a|b>, and has the finding with the second.
+var rules = []struct{ name, code, finding string }{
+	{"fixed RAW", "FADD R0, R1, R2 {stall=<4|3>}; FMUL R3, R0, R0 {stall=1}", "needs 4; add 1"},
+	{"across pipes", "FADD R0, R1, R2 {stall=<5|4>}; IADD3 R3, R0, R0, RZ {stall=1}", "RAW) of R0"},
+	{"high half", "IMAD.WIDE R0, R4, R5, R6 {stall=3}; MOV R3, <R0|R1> {stall=1}", "RAW) of R1"},
+	{"guard", "ISETP.EQ.AND P0, PT, R0, RZ, PT {stall=<13|12> yield}; @P0 MOV R3, RZ {stall=1}", "RAW) of P0"},
+	{"long stall needs yield", "ISETP.EQ.AND P0, PT, R0, RZ, PT {stall=13 <yield|>}; @P0 MOV R3, RZ {stall=1}", "RAW) of P0"},
+	{"uniform", "UIADD3 UR4, UR5, 0x1, URZ {stall=<6|5>}; MOV R0, UR4 {stall=1}", "RAW) of UR4"},
+	{"matrix", "HMMA.16816.F32 R0, R4, R8, R0 {stall=15 yield}; NOP {stall=<9|8>}; FADD R12, R3, R3 {stall=1}", "RAW) of R3"},
+	{"quad", "LDS.128 R4, [R0] {stall=2 wr=0}; MOV R1, R7 {stall=1 <wait=0|>}", "wait=0"},
+	{"no barrier", "MUFU.RCP R4, R0 {stall=2 <wr=0|>}; MOV R1, R4 {stall=1 wait=0}", "write barrier"},
+	{"late rise", "LDS R4, [R0] {stall=<2|1> wr=0}; MOV R1, R4 {stall=1 wait=0}", "stall=2"},
+	{"WAW", "LDL R4, [R0] {stall=2 wr=1}; MOV R4, RZ {stall=1 <wait=1|>}", "WAW) of R4"},
+	{"WAR", "STS [R0], R4 {stall=2 rd=2}; MOV R4, RZ {stall=1 <wait=2|>}", "WAR) of R4"},
+	{"read barrier is no write barrier", "LDS R4, [R0] {stall=2 wr=0 rd=1}; MOV R5, R4 {stall=1 wait=<0|1>}", "RAW) of R4"},
+	{"write barrier frees sources", "LDL R4, [R0] {stall=2 wr=0}; MOV R0, RZ {stall=1 <wait=0|>}", "WAR) of R0"},
+	{"only shared loads return in order", "<LDS|LDL> R4, [R0] {stall=1}; <LDS|LDL> R5, [R0] {stall=2 wr=0}; MOV R1, R4 {stall=1 wait=0}", "RAW) of R4"},
+	{"order covers only earlier ones", "LDS R4, [R0] {stall=1 wr=0}; LDS R5, [R0] {stall=2}; MOV R1, <R4|R5> {stall=1 wait=0}", "RAW) of R5"},
+	{"DEPBAR", "LDS R4, [R0] {stall=1 wr=5}; LDS R5, [R0] {stall=2 wr=5}; DEPBAR.LE SB5, 0x1 {stall=4}; MOV R1, <R4|R5> {stall=1}", "RAW) of R5"},
+	{"opposite guards", "@!P1 LDS R5, [R0] {stall=1 wr=0}; <@P1|@P2> MOV R5, RZ {stall=1}", "WAW) of R5"},
+	{"guard rewritten", "@!P1 LDS R5, [R0] {stall=1 wr=0}; ISETP.EQ.AND <P2|P1>, PT, R0, RZ, PT {stall=13 yield}; @P1 MOV R5, RZ {stall=1}", "WAW) of R5"},
+	{"loop", "top: MOV R1, R4 {stall=1 <wait=0|>}; NOP {stall=4}; LDS R4, [R0] {stall=1 wr=0}; @P0 BRA top {stall=5}", "RAW) of R4"},
+	{"one arm", "LDS R4, [R0] {stall=2 wr=0}; @P0 BRA join {stall=5 <wait=0|>}; NOP {stall=1 wait=0}; join: MOV R1, R4 {stall=1}", "RAW) of R4"},
+	{"shortest path", "ISETP.EQ.AND P1, PT, R0, RZ, PT {stall=<8|7>}; @P0 BRA join {stall=5}; NOP {stall=9}; join: @P1 MOV R1, RZ {stall=1}", "RAW) of P1"},
+	{"out of a callee", "MOV R20, `(back) {stall=1}; CALL.REL.NOINC f {stall=5}; back: MOV R1, R4 {stall=1 <wait=0|>}; EXIT {stall=5}; f: LDS R4, [R0] {stall=1 wr=0}; RET.REL.NODEC R20 0x0 {stall=5}", "RAW) of R4"},
+	{"past a callee, to its own caller only", "CALL.REL.NOINC f {stall=5}; MOV R1, R4 {stall=2}; LDS R4, [R0] {stall=1 wr=0}; CALL.REL.NOINC f {stall=5}; MOV R1, R4 {stall=1 <wait=0|>}; EXIT {stall=5}; f: RET.REL.NODEC R20 0x0 {stall=5}", "RAW) of R4"},
+	{"jump table", "LDS R4, [R0] {stall=1 wr=0}; .targets arm; BRX R2 0x0 {stall=5}; EXIT {stall=5}; arm: MOV R1, R4 {stall=1 <wait=0|>}", "RAW) of R4"},
+	{"reuse", "FADD R0, R0<|.reuse>, R1 {stall=4}; FADD R3, R0, R1 {stall=1}", "stale reuse of R0"},
+}
+
+func choose(code string, which int) string {
+	for {
+		before, rest, ok := strings.Cut(code, "<")
+		if !ok {
+			return code
+		}
+		choices, after, _ := strings.Cut(rest, ">")
+		code = before + strings.Split(choices, "|")[which] + after
+	}
+}
+
+func TestRules(t *testing.T) {
+	for _, r := range rules {
+		if faults, err := hazard.Verify(assemble(t, choose(r.code, 0))); len(faults) > 0 || err != nil {
+			t.Errorf("%s: correct code gives %v, %v", r.name, faults, err)
+		}
+		if faults, err := hazard.Verify(assemble(t, choose(r.code, 1))); len(faults) != 1 || err != nil || !strings.Contains(faults[0].Detail, r.finding) {
+			t.Errorf("%s: got %v, %v; want one finding with %q", r.name, faults, err, r.finding)
+		}
+	}
+}
+
+func TestWhatCannotBeFollowedIsNotProved(t *testing.T) {
+	for _, code := range []string{"BRX R2 0x0 {stall=5}", ".word 0xdeadbeefdeadbeefdeadbeefdeadbfff"} {
+		m := assemble(t, code)
+		if _, err := hazard.Verify(m); !errors.Is(err, errors.ErrUnsupported) || proved(m, m.Functions[0]) {
+			t.Errorf("%s: %v", code, err)
+		}
+	}
+}
+
+func TestTrackerFollowsLanes(t *testing.T) {
+	code := assemble(t, "LDS R4, [R0] {stall=2 wr=0}; MOV R1, R4 {stall=1}; NOP {stall=1 wait=0}").Functions[0].Code()
+	var ops []*hazard.Op
+	for i, in := range flow.Decode(nil, hw.SM86, code) {
+		ops = append(ops, hazard.NewOp(hw.VA(16*i), sass.ReadWord(code[16*i:]), &in))
+	}
+	var warp hazard.Tracker
+	warp.Issue(ops[0], 0xff, 0x0f)
+	if f := warp.Issue(ops[1], 0xf0, 0xf0); f != nil {
+		t.Errorf("other lanes: %s", f.Describe(0))
+	}
+	if f := warp.Issue(ops[1], 0x01, 0x01); f == nil || f.First != ops[0] || f.Wait != 0 {
+		t.Errorf("the same lanes: %+v", f)
+	}
+	warp.Reset()
+	warp.Issue(ops[0], 0x0f, 0x0f)
+	warp.Issue(ops[2], 0xf0, 0xf0)
+	if f := warp.Issue(ops[1], 0x0f, 0x0f); f != nil {
+		t.Errorf("after another path's wait: %s", f.Describe(0))
+	}
+}
+
+// proved runs Prove on what a loader would make of m, with an EXIT for each extern.
+func proved(m *cubin.Module, f *cubin.Function) bool {
+	const shift = 24
+	exit, _ := sass.Parse(m.Arch, "EXIT")
+	word, _ := exit.Encode()
+	linked := map[*cubin.Section][]byte{}
+	address := func(s *cubin.Section) hw.VA { return hw.VA(slices.Index(m.Sections, s)+2) << shift }
+	link := func(s *cubin.Section) []byte {
+		if s != nil && linked[s] == nil {
+			linked[s], _ = s.Link(address, func(string) (hw.VA, bool) { return 1 << shift, true })
+		}
+		return linked[s]
+	}
+	memory := &flow.Memory{Arch: m.Arch, Fetch: func(pc hw.VA) []byte {
+		if pc == 1<<shift {
+			return word.Append(nil)
+		} else if i := int(pc>>shift) - 2; i >= 0 && i < len(m.Sections) {
+			return link(m.Sections[i])[min(uint64(pc%(1<<shift)), uint64(len(m.Sections[i].Data))):]
+		}
+		return nil
+	}}
+	for i, s := range m.Banks(f) {
+		memory.Banks[i] = link(s)
+	}
+	ok, _, _ := hazard.Prove(memory, address(f.Section))
+	return ok
+}
+
+func load(t testing.TB, path string, arch hw.Arch) *cubin.Module {
+	t.Helper()
+	data, err := cubin.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	modules, err := cubin.Load(data, arch)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return modules[0]
+}
+
+var archs = []hw.Arch{hw.SM80, hw.SM86, hw.SM89, hw.SM90, hw.SM120}
+
+func clean(t *testing.T, name string, m *cubin.Module) (kernels, unproved int) {
+	faults, err := hazard.Verify(m)
+	if len(faults) > 0 || err != nil {
+		t.Errorf("%s for %v: %d findings, such as %v; %v", name, m.Arch, len(faults), faults[:min(len(faults), 1)], err)
+	}
+	for _, f := range m.Kernels() {
+		if kernels++; !proved(m, f) {
+			t.Logf("%s for %v: %s is not proved from its bytes alone", name, m.Arch, f.Name)
+			unproved++
+		}
+	}
+	return kernels, unproved
+}
+
+func TestCompiledKernels(t *testing.T) {
+	paths, _ := filepath.Glob("../../conformance/kernels/cuda/*.fatbin")
+	if len(paths) == 0 {
+		t.Fatal("no test kernels")
+	}
+	for _, path := range paths {
+		for _, arch := range archs {
+			// A -G build keeps its function pointers in global memory.
+			if _, unproved := clean(t, path, load(t, path, arch)); unproved > 0 && !strings.Contains(path, "debug") {
+				t.Errorf("%s for %v: %d kernels would be tracked", path, arch, unproved)
+			}
+		}
+	}
+}
+
+func TestOracleCorpusHasNoFinding(t *testing.T) {
+	var all, tracked int
+	for _, c := range sasstest.Corpus(t, archs...) {
+		kernels, unproved := clean(t, c.Name, load(t, c.Path, c.Arch))
+		all, tracked = all+kernels, tracked+unproved
+	}
+	if t.Logf("%d of %d kernels are proved from their bytes alone", all-tracked, all); tracked*50 > all {
+		t.Error("too many would be tracked")
+	}
+}
+
+func benchmarkVerify(b *testing.B, modules ...*cubin.Module) {
+	instructions := 0
+	for b.Loop() {
+		for _, m := range modules {
+			if faults, _ := hazard.Verify(m); len(faults) > 0 {
+				b.Fatal(faults[0])
+			}
+			for _, f := range m.Functions {
+				instructions += len(f.Code()) / sass.WordSize
+			}
+		}
+	}
+	b.ReportMetric(float64(instructions)/b.Elapsed().Seconds(), "inst/s")
+}
+
+func BenchmarkVerify(b *testing.B) {
+	b.Run("corpus", func(b *testing.B) {
+		var modules []*cubin.Module
+		for _, c := range sasstest.Corpus(b, hw.SM86) {
+			modules = append(modules, load(b, c.Path, c.Arch))
+		}
+		benchmarkVerify(b, modules...)
+	})
+	// One kernel of many loops and calls: the rate must not fall as it grows.
+	for _, loops := range []int{100, 1000, 10000} {
+		b.Run(fmt.Sprint("loops=", loops), func(b *testing.B) {
+			var code strings.Builder
+			for i := range loops {
+				fmt.Fprintf(&code, `L%d: LDL R%d, [R1]; FADD R2, R2, R%d; @P1 BRA M%[1]d; STS [R1], R2; MOV R40, `+"`(M%[1]d)"+`; CALL.REL.NOINC f
+					M%[1]d: IADD3 R0, R0, -0x1, RZ; ISETP.GT.AND P0, PT, R0, RZ, PT; MUFU.RCP R3, R2; @P0 BRA L%[1]d;`, i, 8+i%16, 8+(i+5)%16)
+			}
+			benchmarkVerify(b, assemble(b, code.String()+"EXIT; f: FMUL R2, R2, R3; RET.REL.NODEC R40 0x0"))
+		})
+	}
+}
