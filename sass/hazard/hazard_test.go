@@ -48,6 +48,8 @@ var rules = []struct{ name, code, finding string }{
 	{"high half", "IMAD.WIDE R0, R4, R5, R6 {stall=3}; MOV R3, <R0|R1> {stall=1}", "RAW) of R1"},
 	{"guard", "ISETP.EQ.AND P0, PT, R0, RZ, PT {stall=<13|12> yield}; @P0 MOV R3, RZ {stall=1}", "RAW) of P0"},
 	{"long stall needs yield", "ISETP.EQ.AND P0, PT, R0, RZ, PT {stall=13 <yield|>}; @P0 MOV R3, RZ {stall=1}", "RAW) of P0"},
+	{"stall 0 with yield is a long hold", "HMMA.16816.F32 R0, R4, R8, R0 {stall=0 <yield|>}; MOV R12, R3 {stall=1}", "RAW) of R3"},
+	{"barrier passes the memory queue", "STS [R0], R4 {stall=1}; <BAR.SYNC 0x0|BAR.ARV 0x0, 0x20> {stall=6}; MOV R4, RZ {stall=1}", "WAR) of R4"},
 	{"uniform", "UIADD3 UR4, UR5, 0x1, URZ {stall=<6|5>}; MOV R0, UR4 {stall=1}", "RAW) of UR4"},
 	{"matrix", "HMMA.16816.F32 R0, R4, R8, R0 {stall=15 yield}; NOP {stall=<9|8>}; FADD R12, R3, R3 {stall=1}", "RAW) of R3"},
 	{"quad", "LDS.128 R4, [R0] {stall=2 wr=0}; MOV R1, R7 {stall=1 <wait=0|>}", "wait=0"},

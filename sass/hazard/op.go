@@ -208,11 +208,15 @@ func (op *Op) describe(pc hw.VA, w sass.Word, in *sass.Inst, arena []Access) []A
 	return arena
 }
 
-// gap is the least cycles from op's issue to the next.
+// gap is the least cycles from op's issue to the next. The two odd cases are as Huerta et al. measured them.
 func (op *Op) gap() int32 {
-	const longestWithoutYield = 11 // past it, a card stalls for only a cycle or two
-	if op.Control.Stall > longestWithoutYield && !op.Control.Yield {
+	const longestWithoutYield, hold = 11, 45
+	switch c := op.Control; {
+	case c.Stall == 0 && c.Yield: // -G builds put this after a matrix multiply
+		return hold
+	case c.Stall == 0 || c.Stall > longestWithoutYield && !c.Yield:
 		return 1
+	default:
+		return int32(c.Stall)
 	}
-	return int32(max(op.Control.Stall, 1))
 }
