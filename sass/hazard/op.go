@@ -94,6 +94,9 @@ type Op struct {
 	table      *table
 }
 
+// Guarded reports whether some threads may skip op.
+func (op *Op) Guarded() bool { return op.guard != 0 || op.never }
+
 // Defs lists the registers that op writes.
 func (op *Op) Defs() []Access { return op.accesses[:op.defs] }
 

@@ -1,17 +1,35 @@
 package exec
 
 import (
+	"bytes"
+
 	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sass"
 	"github.com/doorbell/doorbell/sass/flow"
 	"github.com/doorbell/doorbell/sass/hazard"
 	"github.com/doorbell/doorbell/sim/internal/vec"
 )
 
-// prove reports whether no path through the program has a hazard, so that it can run untracked.
-func (p *program) prove(g *Grid) bool {
-	e := g.executor
-	proved, _, _ := hazard.Prove(&flow.Memory{Arch: e.GPU.Arch, Fetch: e.Memory.Fetch, Banks: g.Banks}, g.Program)
-	return proved
+// prove has the program run untracked if no path through it has a hazard.
+func (p *program) prove(g *Grid) {
+	m := g.executor.Memory
+	proved, graph, ops := hazard.Prove(&flow.Memory{Arch: g.executor.GPU.Arch, Fetch: m.Fetch, Banks: g.Banks}, g.Program)
+	if p.tracked = !proved; p.tracked {
+		return
+	}
+	// The proof holds for these bytes only.
+	for _, b := range graph.Blocks {
+		code := m.Fetch(b.Address)[:(b.End-b.Start)*sass.WordSize]
+		if n := len(p.fetched) - 1; n >= 0 && p.fetched[n].addr+hw.VA(len(p.fetched[n].bytes)) == b.Address {
+			p.fetched[n].bytes = append(p.fetched[n].bytes, code...)
+		} else {
+			p.fetched = append(p.fetched, span{b.Address, bytes.Clone(code)})
+		}
+	}
+	p.proved = len(p.fetched)
+	if !p.stepped {
+		p.live = newLiveness(graph, ops)
+	}
 }
 
 func (b *Block) resetTrackers() {

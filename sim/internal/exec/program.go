@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"sort"
 	"sync/atomic"
 
 	"github.com/doorbell/doorbell/hw"
@@ -25,8 +26,10 @@ type program struct {
 	programKey
 	entry    *segment
 	segments map[hw.VA]*segment
-	// fetched are the bytes that the program was made from, as they were then.
+	// fetched are the bytes that the program was made from, as they were then. The first few, in order, are proved.
 	fetched []span
+	proved  int
+	live    *liveness // nil unless known
 	epoch   uint64
 	decoded int
 	// tracked code has no proof against hazards, so each warp is followed instead.
@@ -99,7 +102,7 @@ func (e *Executor) program(g *Grid) *program {
 	}
 	p := &program{programKey: key, epoch: e.epoch, segments: map[hw.VA]*segment{}, windows: map[hw.VA]uint16{}}
 	p.entry = p.at(key.entry)
-	p.tracked = !p.prove(g)
+	p.prove(g)
 	e.programs[key] = p
 	return p
 }
@@ -112,6 +115,15 @@ func (p *program) current(m Memory) bool {
 		}
 	}
 	return true
+}
+
+// fetch gives the code from addr on: that of the proof, if it covers addr, and else what memory holds.
+func (p *program) fetch(m Memory, addr hw.VA) (code []byte, cached bool) {
+	i := sort.Search(p.proved, func(i int) bool { return p.fetched[i].addr > addr }) - 1
+	if i >= 0 && addr-p.fetched[i].addr < hw.VA(len(p.fetched[i].bytes)) {
+		return p.fetched[i].bytes[addr-p.fetched[i].addr:], true
+	}
+	return m.Fetch(addr), false
 }
 
 // StaleCode reports whether the grid runs cached code that memory no longer holds.
@@ -156,9 +168,10 @@ func (w *worker) compile(s *segment, kind fullness, warps uint32) (*vec.Code, er
 	if code := slot.Load(); code != nil {
 		return code, nil
 	}
-	words, limit := s.words, s.length
+	words, limit, cached := s.words, s.length, true
 	if words == nil {
-		if words, limit = e.Memory.Fetch(s.addr), maxSegment; p.stepped || p.tracked {
+		words, cached = p.fetch(e.Memory, s.addr)
+		if limit = maxSegment; p.stepped || p.tracked {
 			limit = 1
 		}
 	}
@@ -183,7 +196,12 @@ func (w *worker) compile(s *segment, kind fullness, warps uint32) (*vec.Code, er
 			s.first = &Instruction{l.inst, s.addr, hazard.NewOp(s.addr, sass.ReadWord(s.words), &l.inst), p.decoded}
 			p.decoded++
 		}
-		p.fetched = append(p.fetched, span{s.addr, s.words})
+		if !cached {
+			p.fetched = append(p.fetched, span{s.addr, s.words})
+		}
+	}
+	if p.live != nil {
+		l.Discard(p.live.deadAfter(s.last()))
 	}
 	code := e.compiler.Compile(l.Finish(), kind == whole)
 	slot.Store(&code)
