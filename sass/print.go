@@ -165,7 +165,7 @@ func (p *printer) constant(b []byte, s *slot, o *Operand) []byte {
 	b = append(b, pick(s.swizzles != nil, "] [", "][")...)
 	start := len(b)
 	switch {
-	case s.showsUR(o):
+	case p.showsUR(s, o):
 		b = appendReg(b, UR, o.UReg)
 	case s.ureg.present() && offset == 0:
 		b = append(b, "URZ"...)
@@ -175,8 +175,8 @@ func (p *printer) constant(b []byte, s *slot, o *Operand) []byte {
 	return append(appendOffset(b, start, offset), ']')
 }
 
-func (s *slot) showsUR(o *Operand) bool {
-	return s.ureg.present() && (o.UReg != Zero || s.style&hideURZ == 0)
+func (p *printer) showsUR(s *slot, o *Operand) bool {
+	return s.ureg.present() && (o.UReg != Zero || s.style&hideURZ == 0 || p.exact && o.Kind == Mem)
 }
 
 // appendOffset ends the sum that began at start.
@@ -205,7 +205,7 @@ func (p *printer) memory(b []byte, s *slot, o *Operand) []byte {
 			b = strconv.AppendUint(append(b, ".X"...), uint64(o.Scale), 10)
 		}
 	}
-	if s.showsUR(o) {
+	if p.showsUR(s, o) {
 		b = appendReg(append(b, pick(len(b) > start, "+", "")...), UR, o.UReg)
 	}
 	return append(appendOffset(b, start, o.Imm), ']')
@@ -222,7 +222,7 @@ func (p *printer) showsBase(s *slot, o *Operand) bool {
 		return true
 	case p.exact && (wide || o.Scale > 1):
 		return true
-	case s.showsUR(o):
+	case p.showsUR(s, o):
 		return o.Scale > 1 || s.style&showRZ != 0
 	}
 	return wide || o.Imm == 0 || s.desc.present() || s.ureg.present()

@@ -29,7 +29,7 @@ func ldgsts(b *builder) {
 	shared := address(bits(44, 20)).styled(signedAlone)
 	shared.reg = bits(16, 8)
 	b.addressings(l, 0, func(addr slot, selector parts) {
-		b.form(7, selector, mods, src{shared, addr.styled(hideURZ), b.predIn().optional()})
+		b.form(7, selector, mods, src{shared, addr.styled(hideURZ | showRZ), b.predIn().optional()})
 	})
 	b.form(6, usesUR, set(l.wide, true), mods,
 		src{b.plusUR(shared, 64, 1), address(l.offset).count(2).styled(showWidth | signedAlone), b.predIn().optional()})

@@ -1,6 +1,11 @@
 package sass
 
-import "github.com/doorbell/doorbell/hw"
+import (
+	"slices"
+	"strings"
+
+	"github.com/doorbell/doorbell/hw"
+)
 
 // Conversions that touch a 64-bit value have opcodes of their own.
 var convertEntries = []entry{
@@ -167,62 +172,76 @@ func packRounding() modifier { return choice(bits(79, 2), "(RN) ? ? RZ") }
 type packing struct {
 	name       string
 	code       uint64 // in bits 78, 89 and 90
-	to, from   string
-	fromCode   uint64
+	to         []string
+	from       string
 	hasA, hasC bool
 }
 
 func (b *builder) packings() []packing {
 	if !b.since(hw.SM89) {
-		return []packing{{"PACK_AB", 0, "(F16) BF16", "(F32)", 0, true, false}, {"MERGE_C", 1, "(F16) BF16", "(F32)", 0, false, true}}
+		halves := []string{"(F16)", "BF16"}
+		return []packing{{"PACK_AB", 0, halves, "(F32)", true, false}, {"MERGE_C", 1, halves, "(F32)", false, true}}
 	}
-	const fp8 = "? ? ? ? E5M2 E4M3"
-	return []packing{
-		{"PACK_AB", 0, "F16 BF16", "F32", 0, true, false},
-		{"MERGE_C", 1, "F16 BF16", "F32", 0, false, true},
-		{"UNPACK_B", 2, "F16", "E5M2", 2, false, false},
-		{"UNPACK_B", 2, "F16", "E4M3", 3, false, false},
-		{"PACK_B", 3, "? ? ? TF32", "F32", 0, false, false},
-		{"UNPACK_B_MERGE_C", 4, fp8, "F16", 1, false, true},
-		{"PACK_AB_MERGE_C", 5, fp8, "F32", 0, true, true},
+	halves, bytes := []string{"F16", "BF16"}, []string{"E5M2", "E4M3"}
+	ps := []packing{
+		{"PACK_AB", 0, halves, "F32", true, false},
+		{"MERGE_C", 1, halves, "F32", false, true},
+		{"UNPACK_B", 2, halves[:1], "E5M2", false, false},
+		{"UNPACK_B", 2, halves[:1], "E4M3", false, false},
+		{"PACK_B", 3, []string{"TF32"}, "F32", false, false},
+		{"UNPACK_B_MERGE_C", 4, bytes, "F16", false, true},
+		{"PACK_AB_MERGE_C", 5, bytes, "F32", true, true},
 	}
+	return ps
+}
+
+// packedTypes gives the modifiers and bits that say what F2FP converts. The two datapaths number the types differently.
+func (b *builder) packedTypes(to, from string) parts {
+	code := func(names, name string) uint64 {
+		return uint64(slices.Index(strings.Fields(names), strings.Trim(name, "()")))
+	}
+	ps := parts{always(to), always(from)}
+	if b.uniform {
+		return append(ps, fixed{bits(75, 3), code("BF16 F16 ? TF32 E5M2 E4M3", to)}, fixed{bits(84, 2), code("E5M2 E4M3 F32 F16", from)})
+	}
+	return append(ps, fixed{bit(76).then(bits(86, 2)), code("F16 BF16 ? TF32 E5M2 E4M3", to)}, fixed{bits(73, 2), code("F32 F16 E5M2 E4M3", from)})
 }
 
 func f2fp(b *builder) {
 	for _, p := range b.packings() {
-		format := pick(p.fromCode == 0, float32Imm, halfPair)
-		ls := pick(p.hasC, anyBC, anyB)
-		if p.fromCode != 0 {
-			ls &^= rir | rri
+		fromSingle, unpacks := strings.Contains(p.from, "F32"), p.name == "UNPACK_B"
+		ls := pick(p.hasC, anyBC, anyB) &^ pick(fromSingle, 0, rir|rri)
+		clamps := when(!unpacks,
+			when(p.name != "PACK_B" || b.since(hw.SM120), flag(pick[uint8](b.uniform, 82, 77), "SATFINITE")),
+			flag(pick[uint8](b.uniform, 74, 75), "RELU"))
+		for _, to := range p.to {
+			b.alu(ls, float32Imm, func(y, z slot) parts {
+				if unpacks {
+					y = y.swizzle(bit(88), Whole, H1)
+				}
+				if p.hasC {
+					z = z.swizzle(bit(72), Whole, H1)
+				}
+				return parts{
+					clamps, b.packedTypes(to, p.from), always(p.name), fixed{bit(78).then(bits(89, 2)), p.code},
+					when(fromSingle && p.name != "PACK_AB_MERGE_C", packRounding()),
+					dst{b.d()}, src{b.a().pinUnless(p.hasA), y, z.pinUnless(p.hasC)},
+				}
+			})
 		}
-		b.alu(ls, format, func(y, z slot) parts {
-			if p.name == "UNPACK_B" {
-				y = y.swizzle(bit(88), Whole, H1)
-			}
-			if p.hasC {
-				z = z.swizzle(bit(72), Whole, H1)
-			}
-			return parts{
-				when(p.name != "UNPACK_B" && (p.name != "PACK_B" || b.since(hw.SM120)), flag(77, "SATFINITE")),
-				when(p.name != "UNPACK_B", flag(75, "RELU")), choice(bit(76).then(bits(86, 2)), p.to),
-				always(p.from), fixed{bits(73, 2), p.fromCode}, always(p.name), fixed{bit(78).then(bits(89, 2)), p.code},
-				when(p.fromCode == 0 && p.code != 5, packRounding()),
-				dst{b.d()}, src{b.a().pinUnless(p.hasA), y, z.pinUnless(p.hasC)},
-			}
-		})
 	}
 }
 
 func uf2fp(b *builder) {
-	mods := parts{fixed{bits(75, 2), 1}, always("(F16)"), always("(F32)")}
 	if b.since(hw.SM120) {
-		mods = parts{flag(82, "SATFINITE"), flag(74, "RELU"), choice(bits(75, 3), "BF16 F16"), always("F32")}
+		f2fp(b)
+		return
 	}
 	for _, merge := range both {
 		b.alu(pick(merge, anyBC, anyB), float32Imm, func(y, z slot) parts {
 			return parts{
-				mods, f32.asSource(), set(78, merge), always(pick(merge, "MERGE_C", "PACK_AB")), packRounding(),
-				dst{b.d()}, src{b.a().pinUnless(!merge), y, z.pinUnless(merge)},
+				always("(F16)"), f16.asResult(), always("(F32)"), f32.asSource(), set(78, merge), always(pick(merge, "MERGE_C", "PACK_AB")),
+				packRounding(), dst{b.d()}, src{b.a().pinUnless(!merge), y, z.pinUnless(merge)},
 			}
 		})
 	}

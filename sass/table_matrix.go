@@ -39,23 +39,22 @@ func (b *builder) operands(p product, sumWidth int, finish func(s slot) slot) pa
 	}
 	return parts{
 		dst{b.d().count(sums)},
-		src{finish(b.a()).count(fragment(p.m*p.k, p.width) / pick[uint8](p.sparse, 2, 1))},
+		src{finish(pick(b.since(hw.SM120), gpr(24), b.a())).count(fragment(p.m*p.k, p.width) / pick[uint8](p.sparse, 2, 1))},
 		src{finish(b.cached(32, PortB)).count(fragment(p.k*8, p.width))},
 		src{finish(gpr(64)).count(sums), enable},
 		when(p.sparse, src{metadata, unsigned(48, 2)}),
-		when(b.since(hw.SM120), uncached{}),
 	}
 }
 
 // signedFactors lets a and b be negated.
-func signedFactors(s slot) slot { return pick(s.blank.Port == NoPort, s, s.negated()) }
+func signedFactors(s slot) slot { return pick(s.reg.low.lo == 64, s, s.negated()) }
 
 // rowByColumn marks a and b with the only layout that they can have.
 func rowByColumn(s slot) slot {
-	switch s.blank.Port {
-	case PortA:
+	switch s.reg.low.lo {
+	case 24:
 		return s.swizzle(field{}, Row)
-	case PortB:
+	case 32:
 		return s.swizzle(bit(74), noSwizzle, Col)
 	}
 	return s
@@ -108,7 +107,7 @@ func dmma(b *builder) {
 			break
 		}
 		shape := pick(b.since(hw.SM90), always(fmt.Sprintf("%dx8x%d", p.m, p.k)), p.shape())
-		b.form(1, shape, fixed{bits(76, 2), uint64(code)}, rounding(), b.operands(p, 64, slot.float))
+		b.form(1, shape, fixed{bits(76, 2), uint64(code)}, rounding(), b.operands(p, 64, slot.float), b.fp64Ports())
 	}
 }
 
@@ -124,13 +123,13 @@ func qmma(b *builder) {
 	for _, p := range []product{{16, 16, 8, false}, {16, 32, 8, false}, {16, 32, 8, true}, {16, 64, 8, true}} {
 		for _, single := range both {
 			b.form(1, p.shape(), fixed{bits(75, 2), uint64(p.k / 32)}, set(80, p.sparse), set(77, single), always(pick(single, "F32", "F16")),
-				types, b.operands(p, pick(single, 32, 16), finish), uncached{})
+				types, b.operands(p, pick(single, 32, 16), finish))
 		}
 	}
 }
 
 func movm(b *builder) {
-	b.form(1, choice(bit(75), pick(b.since(hw.SM120), "16 U4TO8", "16")), choice(bits(78, 2), "MT88 M832 M864"), dst{b.d()}, src{gpr(24)})
+	b.form(1, choice(bit(75), pick(b.since(hw.SM120), "16 U4TO8", "16")), choice(bits(78, 2), "MT88 M832 M864"), dst{b.d().sized(pairIf("U4TO8"))}, src{gpr(24)})
 }
 
 func matrixMods() parts {

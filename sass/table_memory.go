@@ -278,9 +278,7 @@ func atoms(b *builder) {
 
 func atomsCAS(b *builder) {
 	sources := src{address(offsetBits).indexed(), data(32), data(64)}
-	// CAST gives only whether the swap took place.
-	result := gpr(16).sized(func(in *Inst) uint8 { return pick(in.Has(ModCAST), 1, dataRegs(in)) })
-	b.form(1, swapKind(), b.swapSize(), dst{result}, sources)
+	b.form(1, swapKind(), b.swapSize(), dst{data(16)}, sources)
 	if b.since(hw.SM120) {
 		b.form(2, choice(bits(87, 2), "? CAST ? CAST.SPIN"), b.swapSize(), dst{b.p()}, sources)
 	}
