@@ -3,18 +3,22 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sass/asm"
 	"github.com/doorbell/doorbell/sass/cubin"
+	"github.com/doorbell/doorbell/sass/sched"
 )
 
 // A Module is compiled GPU code, not yet on any device. Any number of plans and goroutines may share one.
 type Module struct {
 	name    string
 	data    []byte
-	built   *cubin.Module // in place of data
+	built   []*cubin.Module // in place of data
 	targets []cubin.Target
 
 	mu     sync.Mutex
@@ -33,6 +37,13 @@ func ReadModule(path string) (*Module, error) {
 // ParseModule reads a cubin, a fatbin, a host binary that embeds one or, when
 // name ends in ".sass", assembler source. It keeps data, which must not change.
 func ParseModule(name string, data []byte) (*Module, error) {
+	if strings.EqualFold(filepath.Ext(name), ".sass") {
+		built, err := asm.AssembleAll(name, data, sched.Tight)
+		if err != nil {
+			return nil, err
+		}
+		return NewModule(name, built[0], built[1:]...), nil
+	}
 	m := &Module{name: name, data: data, parsed: map[hw.Arch][]*cubin.Module{}}
 	images, err := cubin.Images(m.data)
 	if err != nil {
@@ -51,8 +62,12 @@ func ParseModule(name string, data []byte) (*Module, error) {
 }
 
 // NewModule wraps code that was built in memory.
-func NewModule(name string, built *cubin.Module) *Module {
-	return &Module{name: name, built: built, targets: []cubin.Target{built.Target}}
+func NewModule(name string, built *cubin.Module, more ...*cubin.Module) *Module {
+	m := &Module{name: name, built: append([]*cubin.Module{built}, more...)}
+	for _, c := range m.built {
+		m.targets = append(m.targets, c.Target)
+	}
+	return m
 }
 
 // Archs lists the architectures that the module was compiled for, oldest first.
@@ -72,10 +87,7 @@ func (m *Module) runsOn(arch hw.Arch) bool {
 // For returns the cubins that a device of the given architecture runs. They are shared, and read-only.
 func (m *Module) For(arch hw.Arch) ([]*cubin.Module, error) {
 	if m.built != nil {
-		if _, err := cubin.Choose([]cubin.Image{{Target: m.built.Target}}, arch); err != nil {
-			return nil, fmt.Errorf("%s: %w", m.name, err)
-		}
-		return []*cubin.Module{m.built}, nil
+		return m.builtFor(arch)
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -88,6 +100,23 @@ func (m *Module) For(arch hw.Arch) ([]*cubin.Module, error) {
 	}
 	return m.parsed[arch], nil
 }
+
+func (m *Module) builtFor(arch hw.Arch) (cubins []*cubin.Module, err error) {
+	images := make([]cubin.Image, len(m.built))
+	for i, c := range m.built {
+		images[i] = cubin.Image{Target: c.Target, Unit: i}
+	}
+	if images, err = cubin.Choose(images, arch); err != nil {
+		return nil, fmt.Errorf("%s: %w", m.name, err)
+	}
+	for _, image := range images {
+		cubins = append(cubins, m.built[image.Unit])
+	}
+	slices.SortStableFunc(cubins, nearestFirst)
+	return cubins, nil
+}
+
+func nearestFirst(a, b *cubin.Module) int { return cmp.Compare(b.Arch, a.Arch) }
 
 // A catalogue is a plan's modules as one architecture sees them.
 type catalogue struct {
@@ -109,7 +138,7 @@ func newCatalogue(modules []*Module, arch hw.Arch) (*catalogue, error) {
 		}
 		c.cubins = append(c.cubins, cubins...)
 	}
-	slices.SortStableFunc(c.cubins, func(a, b *cubin.Module) int { return cmp.Compare(b.Arch, a.Arch) })
+	slices.SortStableFunc(c.cubins, nearestFirst)
 	return c, nil
 }
 
