@@ -13,6 +13,9 @@ type Inspector interface {
 	ForgetBuffer(r Range)
 	// NameCode describes a function's code, until its mapping goes.
 	NameCode(c Code)
+	// CheckCode returns nil, or an error that matches [errors.ErrUnsupported]
+	// and lists every distinct instruction in code that the device cannot run.
+	CheckCode(code []byte) error
 	// HostWrote says that the host has written r through its view.
 	HostWrote(r Range)
 	// HostFinished says whether the host will write nothing more before the

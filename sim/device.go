@@ -193,8 +193,7 @@ func (d *Device) Close() error {
 		return nil
 	}
 	d.closed = true
-	d.gpu.Close()
-	var errs []error
+	errs := []error{d.gpu.Close()}
 	for r, m := range d.addresses.Mappings() {
 		d.gpu.Unmap(r)
 		errs = append(errs, m.object.Free())

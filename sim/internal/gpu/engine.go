@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sim/internal/exec"
 )
 
 // An Engine runs grids and keeps the clock. The front end calls it from one
@@ -24,7 +25,7 @@ type Engine interface {
 	Spend(bytes uint64)
 	// Now reads the clock.
 	Now() time.Duration
-	Close()
+	Close() error
 }
 
 // A Grid is a launch from its start to its end.
@@ -38,7 +39,7 @@ type Grid struct {
 	BlocksDone uint64
 	Done       bool
 
-	run           running
+	run           *exec.Grid
 	channel       *Channel
 	from          position
 	ordinal       uint64

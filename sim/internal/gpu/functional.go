@@ -1,26 +1,88 @@
 package gpu
 
 import (
-	"errors"
-	"fmt"
+	"math/rand/v2"
 	"time"
 
 	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sim/internal/exec"
 )
 
-type running struct{}
+// The functional engine's clock is plausible and repeatable, and predicts nothing.
+const (
+	powerOnTime  = time.Second
+	commandTime  = 32 * time.Nanosecond
+	launchTime   = time.Microsecond
+	bytesPerNano = 512
+)
 
-// functional is the engine that keeps only the clock of the front end.
-type functional struct{ now time.Duration }
-
-func newFunctional(*GPU) *functional { return &functional{now: time.Second} }
-
-func (e *functional) Start(*Grid) error {
-	return fmt.Errorf("%w: the SASS executor is not built", errors.ErrUnsupported)
+// functional is the engine of the fast and checked modes.
+type functional struct {
+	gpu      *GPU
+	executor *exec.Executor
+	random   *rand.Rand // nil for seed 0
+	now      time.Duration
 }
-func (e *functional) Run([]*Grid) (bool, error) { return false, nil }
-func (e *functional) Stuck(*Grid) *hw.Fault     { return nil }
-func (e *functional) InvalidateCode()           {}
-func (e *functional) Spend(bytes uint64)        { e.now += 32 + time.Duration(bytes>>9) }
-func (e *functional) Now() time.Duration        { return e.now }
-func (e *functional) Close()                    {}
+
+func newFunctional(g *GPU) *functional {
+	e := &functional{gpu: g, now: powerOnTime}
+	e.executor = exec.New(exec.Config{
+		GPU: g.desc, Memory: &g.space, Workers: g.config.Workers, Seed: g.config.Seed,
+		Clock: e.Now, ClockMHz: int(g.config.Model.ClockMHz),
+	})
+	if g.config.Seed != 0 {
+		e.random = rand.New(rand.NewPCG(g.config.Seed, 1))
+	}
+	return e
+}
+
+// execLaunch is the grid as the executor takes it.
+func (g *GPU) execLaunch(grid *Grid) exec.Launch {
+	q := &grid.QMD
+	return exec.Launch{
+		Program: q.Program, Grid: q.Grid, Block: q.Block, Registers: q.Registers, Barriers: q.Barriers,
+		SharedBytes: q.SharedBytes, LocalBytes: q.LocalBytes, Banks: grid.Banks,
+		SharedWindow: grid.SharedWindow, LocalWindow: grid.LocalWindow,
+		Resident: g.desc.SMs * g.desc.Occupancy(&q.Shape),
+	}
+}
+
+func (e *functional) Start(grid *Grid) (err error) {
+	launch := e.gpu.execLaunch(grid)
+	e.now += launchTime
+	grid.run, err = e.executor.Start(&launch)
+	return err
+}
+
+// Run gives each grid a slice. The newest goes first, which is the order that
+// a missing wait survives least; a seed starts anywhere.
+func (e *functional) Run(grids []*Grid) (progress bool, err error) {
+	n, first := len(grids), 0
+	if e.random != nil && n > 1 {
+		first = e.random.IntN(n)
+	}
+	for i := range n {
+		if i > 0 && !e.gpu.yield() {
+			return true, nil
+		}
+		grid := grids[n-1-(first+i)%n]
+		state, err := grid.run.Run()
+		grid.Stats.WarpInstructions, grid.BlocksDone = grid.run.WarpInstructions(), grid.run.BlocksDone()
+		if err != nil {
+			return false, err
+		}
+		e.now = max(e.now, grid.run.Now())
+		progress = progress || state != exec.Stuck
+		if state == exec.Done {
+			grid.run.Release()
+			grid.run, grid.Done = nil, true
+		}
+	}
+	return progress, nil
+}
+
+func (e *functional) Stuck(grid *Grid) *hw.Fault { return grid.run.Stuck() }
+func (e *functional) InvalidateCode()            { e.executor.InvalidateCode() }
+func (e *functional) Spend(bytes uint64)         { e.now += commandTime + time.Duration(bytes/bytesPerNano) }
+func (e *functional) Now() time.Duration         { return e.now }
+func (e *functional) Close() error               { return e.executor.Close() }

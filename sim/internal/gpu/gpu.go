@@ -55,9 +55,10 @@ type GPU struct {
 	started   uint64
 	finished  []finishedLaunch
 
-	host    hostSide
-	closing atomic.Bool
-	stopped chan struct{}
+	host     hostSide
+	closing  atomic.Bool
+	stopped  chan struct{}
+	closeErr error // set before stopped is closed
 
 	now                        atomic.Int64
 	blocksDone, blocksLaunched atomic.Uint64
@@ -135,10 +136,11 @@ func (g *GPU) Unmap(r hw.Range) {
 }
 
 // Close stops all work. No memory is touched once it returns.
-func (g *GPU) Close() {
+func (g *GPU) Close() error {
 	g.closing.Store(true)
 	g.host.stop(backend.ErrClosed)
 	<-g.stopped
+	return g.closeErr
 }
 
 // Mode says what the simulator does besides computing results.

@@ -2,9 +2,11 @@ package gpu
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
 	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sim/internal/exec"
 )
 
 // A host that never asks for a report must not grow without bound. One that
@@ -44,6 +46,11 @@ func (g *GPU) NameCode(c hw.Code) {
 	g.lock()
 	defer g.machine.Unlock()
 	g.space.NameCode(c)
+}
+
+// CheckCode implements [hw.Inspector].
+func (g *GPU) CheckCode(code []byte) error {
+	return errors.Join(exec.Unsupported(g.desc.Arch, code)...)
 }
 
 // HostWrote implements [hw.Inspector].

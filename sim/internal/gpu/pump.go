@@ -29,7 +29,7 @@ type hostView struct {
 // pump is the goroutine that runs the machine.
 func (g *GPU) pump() {
 	defer close(g.stopped)
-	defer g.engine.Close()
+	defer func() { g.closeErr = g.engine.Close() }()
 	g.machine.Lock()
 	err := g.work()
 	for _, grid := range g.grids {
