@@ -42,6 +42,8 @@ type Code struct {
 type Report struct {
 	Launches []LaunchStats // in the order they started
 	Findings []*Fault      // those that did not stop the device
+	// Kernels come from the cycle model alone.
+	Kernels []KernelProfile
 }
 
 // LaunchStats counts one launch's work.
@@ -50,6 +52,7 @@ type LaunchStats struct {
 	QMD              VA
 	WarpInstructions uint64
 	// Only the cycle model fills these in.
-	Cycles uint64
-	Time   time.Duration
+	Cycles  uint64
+	Time    time.Duration
+	Profile *LaunchProfile
 }

@@ -121,8 +121,8 @@ func (g *GPU) Occupancy(s *Shape) int {
 	return blocks
 }
 
-// carveOut is the smallest split of L1 that gives shared memory n bytes.
-func (g *GPU) carveOut(n uint32) uint32 {
+// CarveOut is the smallest split of L1 that gives shared memory n bytes.
+func (g *GPU) CarveOut(n uint32) uint32 {
 	for _, kib := range [...]uint32{32, 64, 100, 132, 164, 196} {
 		if n <= kib<<10 {
 			return min(kib<<10, g.SharedPerSM)

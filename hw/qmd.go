@@ -173,8 +173,8 @@ func (q *QMD) encodeShape(w *qmdWriter, l *qmdLayout, g *GPU) {
 	w.setWide(l.shared, uint64(q.SharedBytes))
 	w.setWide(l.localHigh, uint64(q.LocalBytes))
 	// The target leaves room for as many blocks as the other limits allow.
-	w.set(l.carveMin, g.carveOut(q.SharedBytes)/qmdCarveOutUnit+1)
-	w.set(l.carveTarget, g.carveOut(q.SharedBytes*uint32(g.Occupancy(&q.Shape)))/qmdCarveOutUnit+1)
+	w.set(l.carveMin, g.CarveOut(q.SharedBytes)/qmdCarveOutUnit+1)
+	w.set(l.carveTarget, g.CarveOut(q.SharedBytes*uint32(g.Occupancy(&q.Shape)))/qmdCarveOutUnit+1)
 	w.set(l.carveMax, g.SharedPerSM/qmdCarveOutUnit+1)
 }
 

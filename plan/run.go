@@ -28,6 +28,8 @@ type Result struct {
 	Launches []LaunchResult
 	// Findings are the simulator's findings and warnings, and last the fault that stopped the run.
 	Findings []*hw.Fault
+	// Kernels count cycles and stalls by instruction, in the simulator's timed mode.
+	Kernels []hw.KernelProfile
 }
 
 // A LaunchResult describes one launch of a run.
@@ -39,6 +41,8 @@ type LaunchResult struct {
 	Time time.Duration
 	// Start and End are readings of [hw.Device.Now]'s clock, taken by [Options.Profile].
 	Start, End time.Duration
+	// Profile says where the cycles went, in the simulator's timed mode.
+	Profile *hw.LaunchProfile
 }
 
 // Run runs the plan and waits for it. The error is the fault that stopped it,
@@ -138,13 +142,13 @@ func (p *Plan) gather(result *Result, err error) error {
 	}
 	if p.inspector != nil {
 		report := p.inspector.Report()
-		result.Findings = report.Findings
+		result.Findings, result.Kernels = report.Findings, report.Kernels
 		for _, stats := range report.Launches {
 			if i := uint64(stats.QMD-p.qmdTable.Base) / p.qmdStride(); i < uint64(len(p.issued)) {
 				l := &result.Launches[i]
 				l.WarpInstructions, l.Cycles, started[i] = stats.WarpInstructions, stats.Cycles, true
 				if stats.Time != 0 {
-					l.Time = stats.Time
+					l.Time, l.Profile = stats.Time, stats.Profile
 				}
 			}
 		}

@@ -23,6 +23,8 @@ type Options struct {
 	// Suppress hides the findings at some sites, each written as
 	// [KIND:]KERNEL, [KIND:]KERNEL+PC or [KIND:]FILE:LINE.
 	Suppress []string
+	// Rivals are other contexts, always busy, that take their time slices of the card. They need [Timed].
+	Rivals int
 }
 
 // Mode says what the simulator does besides computing results. The zero Mode is [DefaultMode].
@@ -55,6 +57,22 @@ func ParseMode(name string) (Mode, error) {
 
 // Model describes a card, as a model file does.
 type Model = model.Model
+
+// Timing is the cycle model's part of a [Model], and Parameter one of its numbers.
+type (
+	Timing    = model.Timing
+	Parameter = model.Parameter
+)
+
+// Where a [Parameter] comes from.
+const (
+	Measured  = model.Measured
+	Published = model.Published
+	Guessed   = model.Guessed
+)
+
+// ModelLike returns a model of the card that g describes, with the timing of the closest built-in one.
+func ModelLike(g hw.GPU) Model { return model.Like(g) }
 
 // Models lists the built-in models, oldest architecture first.
 func Models() []Model { return model.All() }

@@ -154,7 +154,7 @@ func step(g *Grid) error {
 		}
 		for _, b := range resident {
 			for w := range vec.EachLane(b.Steppable()) {
-				if err := b.Step(w); err != nil {
+				if err := b.Step(w, rounds > 2000); err != nil {
 					return err
 				}
 			}

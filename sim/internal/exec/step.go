@@ -1,6 +1,9 @@
 package exec
 
 import (
+	"hash/maphash"
+	"unsafe"
+
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/sass"
 	"github.com/doorbell/doorbell/sass/hazard"
@@ -52,7 +55,6 @@ func (b *Block) stepper() *worker {
 	w := b.grid.executor.worker(0)
 	if w.grid != b.grid {
 		w.attach(b.grid)
-		w.quantum = roundQuantum
 	}
 	if w.block != b {
 		w.enter(b)
@@ -72,11 +74,12 @@ func (b *Block) Next(w int) (*Instruction, error) {
 }
 
 // Step issues one instruction of a steppable warp. Its results are there at once.
-func (b *Block) Step(w int) error {
+// With giveWay, a path that goes round a loop lets the warp's other paths run.
+func (b *Block) Step(w int, giveWay bool) error {
 	g, worker := b.grid, b.stepper()
 	b.steppable &^= 1 << w
-	if worker.quantum < 0 && b.warps[w].at.exit.kind == branching {
-		defer func() { worker.quantum = roundQuantum }()
+	if worker.quantum = roundQuantum; giveWay {
+		worker.quantum = -1
 	}
 	err := worker.run(b.warps[w].at, 1<<w)
 	g.instructions++
@@ -100,5 +103,34 @@ func (e *Executor) Changed() bool {
 	return changed
 }
 
-// State sums up a stepped block, so that a repeat can be recognised.
-func (b *Block) State() uint64 { return b.hash() }
+// Alive gives the warps that have not exited.
+func (b *Block) Alive() uint32 { return b.alive }
+
+// SharedState sums up shared memory.
+func (b *Block) SharedState() uint64 { return maphash.Bytes(hashSeed, b.shared) }
+
+// WarpState sums up what decides a warp's next steps, other than memory that it shares.
+func (b *Block) WarpState(w int) uint64 {
+	frame := b.frames[w*b.shape.frameRows:][:b.shape.frameRows]
+	var h maphash.Hash
+	h.SetSeed(hashSeed)
+	_, _ = h.Write(unsafe.Slice((*byte)(unsafe.Pointer(&frame[0])), len(frame)*vec.RowBytes)) // it never fails
+	_, _ = h.Write(b.localOf(w))
+	maphash.WriteComparable(&h, b.warps[w].at)
+	for _, p := range b.warps[w].parked {
+		maphash.WriteComparable(&h, [2]uint64{uint64(p.at.addr), uint64(p.lanes)})
+		if p.uniforms != nil {
+			maphash.WriteComparable(&h, *p.uniforms)
+		}
+	}
+	return h.Sum64()
+}
+
+// Unblock frees the lanes that a warp's circling path holds up only for convergence's sake, and reports whether there were any.
+func (b *Block) Unblock(w int) bool { return b.stopWaitingFor(w, b.Lanes(w)) }
+
+// Stuck says where a stepped block whose warps all circle is spinning.
+func (b *Block) Stuck() *hw.Fault {
+	w := firstOf(b.steppable)
+	return b.spinning(w, b.warps[w].at)
+}

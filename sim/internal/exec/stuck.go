@@ -95,9 +95,6 @@ func (b *Block) hash() uint64 {
 	for _, g := range b.ready {
 		place(g.at, g.warps)
 	}
-	for w := range vec.EachLane(b.steppable) {
-		place(b.warps[w].at, uint32(w))
-	}
 	for i := range b.barriers {
 		for _, g := range b.barriers[i].waiting {
 			place(g.at, g.warps)
@@ -121,10 +118,13 @@ func (b *Block) hash() uint64 {
 func (g *Grid) Stuck() *hw.Fault {
 	b := g.waiting[0]
 	spinner := b.ready[len(b.ready)-1]
-	w := firstOf(spinner.warps)
-	detail := "a loop repeats with nothing left to change what it reads"
+	return b.spinning(firstOf(spinner.warps), spinner.at)
+}
+
+func (b *Block) spinning(w int, at *segment) *hw.Fault {
+	g, detail := b.grid, "a loop repeats with nothing left to change what it reads"
 	if waiting := g.blocks - g.started; waiting > 0 {
-		detail += fmt.Sprintf(", and %d blocks cannot start until one of the %d resident ones ends", waiting, len(g.waiting))
+		detail += fmt.Sprintf(", and %d blocks cannot start until one of the %d resident ones ends", waiting, g.started-g.finished)
 	}
-	return b.fault(hw.ErrDeadlock, detail, w, firstOf(b.Lanes(w)), spinner.at.addr)
+	return b.fault(hw.ErrDeadlock, detail, w, firstOf(b.Lanes(w)), at.addr)
 }

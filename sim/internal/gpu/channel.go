@@ -47,6 +47,7 @@ type Channel struct {
 	grids   int
 	inline  inlineJob
 	copy    copyJob
+	pace    pace
 }
 
 // NewChannel returns a channel with no objects bound. Faults call it by name.
@@ -142,6 +143,9 @@ func (c *Channel) makeRoom() {
 
 // admit moves rung entries into the ring. The pump calls it with both locks held.
 func (c *Channel) admit() {
+	if t := c.gpu.timed; t != nil {
+		t.ring(c)
+	}
 	if c.next >= len(c.ring)/2 {
 		c.ring, c.next = slices.Delete(c.ring, 0, c.next), 0
 	}
@@ -191,6 +195,10 @@ func (c *Channel) advance() (progress bool, err error) {
 				continue
 			}
 		}
+		if t := c.gpu.timed; t != nil && t.early(c) {
+			c.held = true
+			break
+		}
 		var done bool
 		if done, err = c.obey(c.call); err != nil {
 			break
@@ -210,6 +218,9 @@ func (c *Channel) advance() (progress bool, err error) {
 func (c *Channel) fetch() error {
 	entry := c.ring[c.next]
 	c.next++
+	if t := c.gpu.timed; t != nil {
+		t.charge(c, t.fetch)
+	}
 	if c.fetched.Add(1) == c.wakeAt.Load() {
 		c.makeRoom()
 	}

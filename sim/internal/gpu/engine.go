@@ -5,6 +5,7 @@ import (
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/sim/internal/exec"
+	"github.com/doorbell/doorbell/sim/internal/timing"
 )
 
 // An Engine runs grids and keeps the clock. The front end calls it from one
@@ -40,6 +41,7 @@ type Grid struct {
 	Done       bool
 
 	run           *exec.Grid
+	timed         *timing.Grid
 	channel       *Channel
 	from          position
 	ordinal       uint64

@@ -26,6 +26,7 @@ type Config struct {
 	Workers  int // 0 means one for each core
 	Seed     uint64
 	Suppress []string
+	Rivals   int // busy contexts that share the card, in timed mode
 
 	// Polled says that the host watches memory itself and never calls Wait.
 	// Work then starts at once, and HostFinished alone makes a deadlock.
@@ -42,6 +43,7 @@ type GPU struct {
 	config Config
 	desc   hw.GPU
 	engine Engine
+	timed  *timed // the engine, in timed mode
 
 	// machine guards what follows. The pump holds it while it works, and lets
 	// go between slices when a host goroutine is knocking.
@@ -169,7 +171,14 @@ func (m Mode) String() string {
 	return fmt.Sprintf("mode %d", uint8(m))
 }
 
-func (g *GPU) newEngine() (Engine, error) {
+func (g *GPU) newEngine() (engine Engine, err error) {
+	if g.config.Mode == Timed {
+		g.timed, err = newTimed(g)
+		return g.timed, err
+	}
+	if g.config.Rivals != 0 {
+		return nil, fmt.Errorf("rival contexts need timed mode, not %v", g.config.Mode)
+	}
 	if g.config.Mode != Fast {
 		return nil, fmt.Errorf("%w: %v mode is not built", errors.ErrUnsupported, g.config.Mode)
 	}

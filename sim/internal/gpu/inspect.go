@@ -77,6 +77,9 @@ func (g *GPU) Report() hw.Report {
 		report.Launches = append(report.Launches, f.stats)
 	}
 	g.finished = g.finished[:0]
+	if g.timed != nil {
+		report.Kernels = g.timed.Kernels()
+	}
 	return report
 }
 

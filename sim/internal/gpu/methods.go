@@ -29,7 +29,9 @@ func (c *Channel) obey(call hw.Call) (done bool, err error) {
 }
 
 // waitIdle reports whether all the channel's earlier work is complete.
-func (c *Channel) waitIdle() bool { return c.grids == 0 && !c.copy.active }
+func (c *Channel) waitIdle() bool {
+	return c.grids == 0 && !c.copy.active && (c.gpu.timed == nil || c.gpu.timed.flushed(c))
+}
 
 func unsupported(call hw.Call) error {
 	return fmt.Errorf("%w: %s = %#x on subchannel %d", errors.ErrUnsupported, call.Name(), call.Data, call.Subchannel)

@@ -153,7 +153,8 @@ func (g *GPU) round() (progress bool, err error) {
 		}
 		progress = progress || fetched
 	}
-	if len(g.grids) > 0 {
+	// Virtual time passes only once every channel has done what it can at this instant.
+	if g.timed == nil && len(g.grids) > 0 || g.timed != nil && !progress {
 		ran, err := g.engine.Run(g.grids)
 		if err == nil {
 			err = g.retire()

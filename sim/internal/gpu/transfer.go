@@ -107,6 +107,7 @@ type copyJob struct {
 	release  hw.Semaphore
 	releases bool
 	from     position
+	pace     copyPace
 }
 
 func (c *Channel) obeyCopy(call hw.Call) (bool, error) {
@@ -165,6 +166,9 @@ func (c *Channel) startCopy(call hw.Call) error {
 // stepCopy moves one slice, and releases the job's semaphore after the last.
 func (c *Channel) stepCopy() error {
 	job, g := &c.copy, c.gpu
+	if g.timed != nil && !g.timed.copied(job) {
+		return nil
+	}
 	t := &job.transfer
 	for budget := int64(copySlice); !job.dst.done(t.Dst); {
 		if budget <= 0 {

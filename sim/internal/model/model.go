@@ -37,23 +37,41 @@ type Model struct {
 	TPCsPerGPC int     `json:"tpcs_per_gpc"` // of the whole chip
 	SMs        int     `json:"sms"`          // enabled
 	ClockMHz   uint32  `json:"clock_mhz"`
+	// Base is the built-in model that gives the timing parameters which the file
+	// leaves out. By default it is the usual one for the architecture.
+	Base   string `json:"base,omitempty"`
+	Timing Timing `json:"timing"`
 }
 
 //go:embed data/*.json
 var files embed.FS
 
-var builtIn = sync.OnceValue(func() []Model {
-	var models []Model
-	names, _ := fs.Glob(files, "data/*.json")
-	for _, name := range names {
-		text, _ := files.ReadFile(name)
-		m, err := Parse(text)
+// builtInNames go by architecture, the usual card of each first.
+var builtInNames = []string{"a100", "rtx3090", "a6000", "a40", "rtx4090", "l40", "h100", "h100pcie", "h200", "gh200", "rtx5090"}
+
+var builtIn = sync.OnceValue(func() (models []Model) {
+	read := map[string]Model{}
+	var load func(name string) Model
+	load = func(name string) Model {
+		if m, ok := read[name]; ok {
+			return m
+		}
+		text, _ := files.ReadFile("data/" + name + ".json")
+		m, err := parse(text, func(base string, _ hw.Arch) (t Timing, _ error) {
+			if base != "" {
+				t = load(base).Timing
+			}
+			return t, nil
+		})
 		if err != nil {
 			panic(fmt.Sprintf("embedded model %s: %v", name, err))
 		}
-		models = append(models, m)
+		read[name] = m
+		return m
 	}
-	slices.SortFunc(models, func(a, b Model) int { return cmp.Or(cmp.Compare(a.Arch, b.Arch), cmp.Compare(a.SMs, b.SMs)) })
+	for _, name := range builtInNames {
+		models = append(models, load(name))
+	}
 	return models
 })
 
@@ -75,7 +93,7 @@ func For(arch hw.Arch) (Model, error) {
 func Like(g hw.GPU) Model {
 	m := builtIn()[0]
 	for _, other := range builtIn() {
-		if other.Arch <= g.Arch && (other.Arch > m.Arch || other.SMs == g.SMs) {
+		if other.Arch <= g.Arch && (other.Arch > m.Arch || other.SMs == g.SMs && (m.SMs != g.SMs || other.Card == g.Name)) {
 			m = other
 		}
 	}
@@ -119,7 +137,29 @@ func Load(nameOrPath string) (Model, error) {
 }
 
 // Parse reads and checks a model file.
-func Parse(text []byte) (Model, error) {
+func Parse(text []byte) (Model, error) { return parse(text, inherited) }
+
+func inherited(base string, arch hw.Arch) (Timing, error) {
+	if base == "" {
+		return Like(hw.GPU{Arch: arch}).Timing, nil
+	}
+	for _, m := range builtIn() {
+		if strings.EqualFold(m.Name, base) {
+			return m.Timing, nil
+		}
+	}
+	return Timing{}, fmt.Errorf(`"base" is %q, and the models are %s`, base, names())
+}
+
+// Completed gives a model that was made in Go without timing parameters the usual ones for its architecture.
+func (m Model) Completed() Model {
+	if m.Timing == (Timing{}) {
+		m.Timing = Like(hw.GPU{Arch: m.Arch}).Timing
+	}
+	return m
+}
+
+func parse(text []byte, inherit func(base string, arch hw.Arch) (Timing, error)) (Model, error) {
 	if len(text) > maxFileBytes {
 		return Model{}, fmt.Errorf("larger than %d bytes", maxFileBytes)
 	}
@@ -128,7 +168,11 @@ func Parse(text []byte) (Model, error) {
 		return Model{}, err
 	}
 	// The version comes first, since a later file may have keys unknown here.
-	var head struct{ Version int }
+	var head struct {
+		Version int
+		Base    string
+		Arch    hw.Arch
+	}
 	if err := json.Unmarshal(text, &head); err != nil {
 		return Model{}, err
 	}
@@ -136,13 +180,18 @@ func Parse(text []byte) (Model, error) {
 		return Model{}, fmt.Errorf(`"version" must be 1 to %d, not %d`, Version, head.Version)
 	}
 	var m Model
+	if m.Timing, err = inherit(head.Base, head.Arch); err != nil {
+		return Model{}, err
+	}
 	dec := json.NewDecoder(bytes.NewReader(text))
 	dec.DisallowUnknownFields()
 	if err := dec.Decode(&m); err != nil {
 		return Model{}, err
 	}
-	_, err = m.GPU()
-	return m, err
+	if _, err = m.GPU(); err != nil {
+		return Model{}, err
+	}
+	return m, m.Timing.Check()
 }
 
 // GPU is the model's description as a Device gives it.

@@ -1,0 +1,119 @@
+package hw
+
+// A Stall is what a warp does with a cycle. Every cycle of a resident warp has exactly one.
+type Stall uint8
+
+// The reasons. A wait is laid at the instruction that waits, not at the one that it waits for.
+const (
+	StallIssue       Stall = iota // none: the warp issues
+	StallFixed                    // the stall count of the instruction before
+	StallNotSelected              // ready, while another warp issues
+	StallPipe                     // its arithmetic unit is busy
+	StallMemoryQueue              // the queue to L1 and shared memory is full
+	StallGlobal                   // a scoreboard of a global or local access, or a fence
+	StallShared                   // a scoreboard of shared memory or a shuffle
+	StallUnit                     // a scoreboard of anything else: MUFU, FP64, LDC, S2R
+	StallBarrier
+	StallBranch
+	StallSleep
+	NumStalls
+)
+
+var stallNames = [NumStalls]string{
+	"issue", "fixed_latency", "not_selected", "pipe_busy", "memory_queue", "global_memory", "shared_memory",
+	"variable_latency", "barrier", "branch", "sleep",
+}
+
+func (s Stall) String() string { return stallNames[s] }
+
+// Stalls counts warp cycles by reason.
+type Stalls [NumStalls]uint64
+
+// Total is all the warp cycles.
+func (s *Stalls) Total() (cycles uint64) {
+	for _, n := range s {
+		cycles += n
+	}
+	return cycles
+}
+
+// A Resource is something whose throughput can bound a launch.
+type Resource uint8
+
+// The resources. Those before ResourceL2 belong to an SM.
+const (
+	ResourceIssue Resource = iota
+	ResourceALU
+	ResourceFP32
+	ResourceIMAD
+	ResourceFP16
+	ResourceFP64
+	ResourceTensor
+	ResourceXU
+	ResourceShared
+	ResourceL1
+	ResourceL2
+	ResourceAtomics
+	ResourceDRAM
+	ResourcePCIe
+	NumResources
+)
+
+var resourceNames = [NumResources]string{
+	"issue", "alu", "fp32", "imad", "fp16", "fp64", "tensor", "xu", "shared", "l1", "l2", "atomics", "dram", "pcie",
+}
+
+func (r Resource) String() string { return resourceNames[r] }
+
+// SectorBytes is the unit in which caches hold and move data.
+const SectorBytes = 32
+
+// Counters count a launch's events.
+type Counters struct {
+	ThreadInstructions uint64 // the lanes on each instruction's path, whatever its guard
+	GlobalRequests     uint64 // warp accesses to global memory
+	Sectors            uint64 // that those touch
+	L1Sectors, L1Hits  uint64 // of loads that L1 may serve
+	L2Sectors, L2Hits  uint64
+	DRAMReadSectors    uint64
+	DRAMWriteSectors   uint64
+	SharedRequests     uint64
+	BankConflicts      uint64 // passes through shared memory beyond the least that each access needs
+	RegisterConflicts  uint64 // issue cycles lost to register banks
+}
+
+// A LaunchProfile is the cycle model's account of one launch.
+type LaunchProfile struct {
+	Counters
+	Stalls Stalls
+	// Busy is the share of the launch's running time for which each resource worked, on the SMs that it used.
+	Busy [NumResources]float64
+	// LaunchCycles pass before the first instruction.
+	LaunchCycles uint64
+	// Occupancy is the share of an SM's warp slots that the shape allows.
+	// AchievedOccupancy is the share that was filled, on the SMs that were used.
+	Occupancy, AchievedOccupancy float64
+	SMs                          int
+	// Blocks is the size of the grid. SimulatedBlocks is less in an estimate from a sample.
+	Blocks, SimulatedBlocks uint64
+	// Doubt says why an estimate cannot be trusted, and is otherwise empty.
+	Doubt string
+}
+
+// A KernelProfile adds up the launches of one kernel, instruction by instruction.
+type KernelProfile struct {
+	Kernel       string
+	Instructions []InstructionProfile // those that were issued, by address
+}
+
+// An InstructionProfile counts what happened at one instruction. Stalls[StallIssue] is how often it was issued.
+type InstructionProfile struct {
+	Function string // the kernel, or code that it calls
+	Addr     VA
+	PC       uint32 // bytes from the start of Function
+	Text     string
+	Source   string // "file.cu:line", or empty
+	Stalls   Stalls
+	// As in [Counters].
+	Sectors, BankConflicts uint64
+}

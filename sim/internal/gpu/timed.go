@@ -1,0 +1,148 @@
+package gpu
+
+import (
+	"slices"
+	"time"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sim/internal/model"
+	"github.com/doorbell/doorbell/sim/internal/timing"
+)
+
+// timed is the engine of the cycle model. It also paces the front end: each
+// channel and copy has a time at which it is next due, and the machine runs up to the earliest.
+type timed struct {
+	*timing.Machine
+	gpu *GPU
+
+	doorbell, fetch, method, semaphore, waitIdle, copyStart timing.Cycle
+}
+
+// pace is a channel's place in time.
+type pace struct {
+	due timing.Cycle
+	// launched says that waiting for idle has a grid's writes to flush.
+	launched bool
+}
+
+// copyPace is a copy's: it has booked so many bytes, which take until due.
+type copyPace struct {
+	due    timing.Cycle
+	booked uint64
+}
+
+func newTimed(g *GPU) (*timed, error) {
+	m := g.config.Model.Completed()
+	machine, err := timing.New(timing.Config{Model: m, GPU: g.desc, Memory: &g.space, Rivals: g.config.Rivals, Yield: g.yield})
+	ns, t := func(p model.Parameter) timing.Cycle { return timing.Nanoseconds(&m, p) }, &m.Timing
+	return &timed{machine, g, ns(t.DoorbellNS), ns(t.FetchNS), ns(t.MethodNS), ns(t.SemaphoreNS), ns(t.WaitIdleNS), ns(t.CopyNS)}, err
+}
+
+func (e *timed) Start(grid *Grid) (err error) {
+	launch := e.gpu.execLaunch(grid)
+	grid.channel.pace.launched = true
+	grid.timed, err = e.Machine.Start(&launch, &grid.QMD.Shape)
+	return err
+}
+
+func (e *timed) Run(grids []*Grid) (bool, error) {
+	limit := e.nextDue()
+	if len(grids) == 0 && limit == timing.Never {
+		return false, nil
+	}
+	progress, err := e.Machine.Run(limit)
+	for _, grid := range grids {
+		grid.BlocksDone, grid.Done, grid.Stats.WarpInstructions = grid.timed.BlocksDone, grid.timed.Done, grid.timed.WarpInstructions()
+		if grid.Done {
+			grid.timed.Describe(&grid.Stats)
+		}
+	}
+	return progress, err
+}
+
+func (e *timed) nextDue() timing.Cycle {
+	next, now := timing.Never, e.Machine.Now()
+	for _, c := range e.gpu.channels {
+		if c.held && c.pace.due > now {
+			next = min(next, c.pace.due)
+		}
+		if c.copy.active {
+			next = min(next, c.copy.pace.due)
+		}
+	}
+	return next
+}
+
+func (e *timed) Stuck(grid *Grid) *hw.Fault { return e.Machine.Stuck(grid.timed) }
+func (e *timed) Spend(uint64)               {} // commands are paid for before they happen
+func (e *timed) Now() time.Duration         { return e.Time() }
+
+func (e *timed) charge(c *Channel, cycles timing.Cycle) {
+	c.pace.due = max(c.pace.due, e.Machine.Now()) + cycles
+}
+
+func (c *Channel) drained() bool { return !c.held && c.next == len(c.ring) }
+
+// ring is told of a doorbell. A channel that is still fetching finds the new entries by itself.
+func (e *timed) ring(c *Channel) {
+	if len(e.gpu.grids) == 0 && !slices.ContainsFunc(e.gpu.channels, func(c *Channel) bool { return !c.drained() || c.copy.active }) {
+		e.Rejoin()
+	}
+	if c.drained() {
+		e.charge(c, e.doorbell)
+	}
+}
+
+// early charges for a new call, and reports whether it has to wait for its time.
+// Calls that only set a register run ahead, since nobody can tell.
+func (e *timed) early(c *Channel) bool {
+	call, cost := c.call, e.method
+	switch host := call.Method.IsHost(); {
+	case host && call.Method == hw.HostSemExecute:
+		cost += e.semaphore
+	case !host && call.Subchannel == hw.CopySubchannel && call.Method == hw.CopyLaunch:
+	case !host && call.Method == hw.ComputeReportSemaphore:
+		cost += e.semaphore
+	case !host && (call.Method == hw.ComputeSignalPCAS || call.Method == hw.ComputeSignalPCAS2):
+	default:
+		if !c.held {
+			e.charge(c, cost)
+		}
+		return false
+	}
+	if !c.held {
+		e.charge(c, cost)
+	}
+	return c.pace.due > e.Machine.Now()
+}
+
+// flushed reports whether a channel whose work has ended counts as idle yet.
+func (e *timed) flushed(c *Channel) bool {
+	if c.pace.launched {
+		c.pace.launched = false
+		e.charge(c, e.waitIdle)
+	}
+	return c.pace.due <= e.Machine.Now()
+}
+
+// copied reports whether a copy's time has passed. It books a piece at a time, so that kernels get their share of DRAM.
+func (e *timed) copied(job *copyJob) bool {
+	const piece = 256 << 10
+	p, now, dst := &job.pace, e.Machine.Now(), job.transfer.Dst
+	if p.due == 0 {
+		p.due = now + e.copyStart
+	}
+	total := dst.Length * uint64(dst.Count)
+	if p.due > now || p.booked >= total {
+		return p.due <= now
+	}
+	c := timing.Copy{Dst: hw.Range{Base: dst.Line(uint32(p.booked/dst.Length)).Base + hw.VA(p.booked%dst.Length), Size: min(piece, total-p.booked)}}
+	if e.gpu.space.Fetch(c.Dst.Base) == nil {
+		return true // and so it faults
+	}
+	if src := job.transfer.Src; src.Length != 0 {
+		c.Src = hw.Range{Base: src.Base, Size: c.Dst.Size}
+	}
+	p.due, p.booked = e.Copy(c), p.booked+c.Dst.Size
+	return false
+}

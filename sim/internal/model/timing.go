@@ -1,0 +1,141 @@
+package model
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"reflect"
+)
+
+// Origin says where a parameter's value comes from.
+type Origin string
+
+// The origins.
+const (
+	Measured  Origin = "measured"
+	Published Origin = "published"
+	Guessed   Origin = "guessed"
+)
+
+// A Parameter is one number of the cycle model. In a file, a bare number is a guess.
+type Parameter struct {
+	Value  float64 `json:"value"`
+	Origin Origin  `json:"origin"`
+	Source string  `json:"source,omitempty"`
+}
+
+// UnmarshalJSON replaces all of p, so that a new value never keeps an inherited source.
+func (p *Parameter) UnmarshalJSON(text []byte) error {
+	var given struct {
+		Value  *float64
+		Origin Origin
+		Source string
+	}
+	dec := json.NewDecoder(bytes.NewReader(text))
+	dec.DisallowUnknownFields()
+	given.Origin = Guessed
+	var err error
+	if bytes.HasPrefix(text, []byte("{")) {
+		err = dec.Decode(&given)
+	} else {
+		err = dec.Decode(&given.Value)
+	}
+	if err != nil || given.Value == nil {
+		return errors.Join(fmt.Errorf(`a timing parameter is a number, or has "value", "origin" and "source": not %.60s`, text), err)
+	}
+	*p = Parameter{*given.Value, given.Origin, given.Source}
+	return nil
+}
+
+// Timing holds the parameters of the cycle model; docs/timing.md explains each.
+// Latencies are in SM cycles, and lanes are results a cycle from one SM.
+type Timing struct {
+	FP32Lanes     Parameter `json:"fp32_lanes" range:"4 128"`
+	IMADLanes     Parameter `json:"imad_lanes" range:"4 128"`
+	ALULanes      Parameter `json:"alu_lanes" range:"4 128"`
+	FP16Lanes     Parameter `json:"fp16_lanes" range:"4 128"`
+	FP64Lanes     Parameter `json:"fp64_lanes" range:"1 128"`
+	XULanes       Parameter `json:"xu_lanes" range:"1 128"`
+	TensorFMAs    Parameter `json:"tensor_fmas" range:"16 16384"`
+	TensorFMAsF32 Parameter `json:"tensor_fmas_f32" range:"16 16384"`
+	TensorFMAsF64 Parameter `json:"tensor_fmas_f64" range:"1 16384"`
+
+	YoungestFirst     Parameter `json:"youngest_first" range:"0 1"`
+	RegisterReadSlack Parameter `json:"register_read_cycles" range:"1 1000"`
+	FP64Latency       Parameter `json:"fp64_latency" range:"1 10000"`
+	XULatency         Parameter `json:"xu_latency" range:"1 10000"`
+	ConstantLatency   Parameter `json:"constant_latency" range:"1 10000"`
+	SpecialLatency    Parameter `json:"special_latency" range:"1 10000"`
+	CollectiveLatency Parameter `json:"collective_latency" range:"1 10000"`
+	BranchCycles      Parameter `json:"branch_cycles" range:"0 10000"`
+	BarrierCycles     Parameter `json:"barrier_cycles" range:"0 10000"`
+	BlockCycles       Parameter `json:"block_cycles" range:"0 100000"`
+
+	MemoryQueue       Parameter `json:"memory_queue" range:"1 64"`
+	AddressCycles     Parameter `json:"address_cycles" range:"1 1000"`
+	LSUCycles         Parameter `json:"lsu_cycles" range:"1 1000"`
+	SharedReadLatency Parameter `json:"shared_read_latency" range:"1 10000"`
+	GlobalReadLatency Parameter `json:"global_read_latency" range:"1 10000"`
+	SharedLatency     Parameter `json:"shared_latency" range:"1 10000"`
+	L1Latency         Parameter `json:"l1_latency" range:"3 10000"`
+	L1KiB             Parameter `json:"l1_kib" range:"1 4096"`
+	L1BytesPerCycle   Parameter `json:"l1_bytes_per_cycle" range:"4 128"`
+	L1Misses          Parameter `json:"l1_misses" range:"1 4096"`
+	LinkBytesPerCycle Parameter `json:"link_bytes_per_cycle" range:"1 1024"`
+
+	L2KiB           Parameter `json:"l2_kib" range:"16 1048576"`
+	L2Latency       Parameter `json:"l2_latency" range:"3 100000"`
+	L2FarCycles     Parameter `json:"l2_far_cycles" range:"0 100000"`
+	L2BytesPerCycle Parameter `json:"l2_bytes_per_cycle" range:"1 100000"`
+	AtomicCycles    Parameter `json:"atomic_cycles" range:"0.1 1000"`
+	DRAMLatency     Parameter `json:"dram_latency" range:"3 100000"`
+	DRAMGBps        Parameter `json:"dram_gbps" range:"1 100000"`
+
+	DoorbellNS    Parameter `json:"doorbell_ns" range:"0 1e6"`
+	FetchNS       Parameter `json:"fetch_ns" range:"0 1e6"`
+	MethodNS      Parameter `json:"method_ns" range:"0 1e6"`
+	SemaphoreNS   Parameter `json:"semaphore_ns" range:"0 1e6"`
+	WaitIdleNS    Parameter `json:"wait_idle_ns" range:"0 1e6"`
+	LaunchNS      Parameter `json:"launch_ns" range:"0 1e6"`
+	CopyNS        Parameter `json:"copy_ns" range:"0 1e6"`
+	PCIeGBps      Parameter `json:"pcie_gbps" range:"0.1 10000"`
+	PCIeLatencyNS Parameter `json:"pcie_latency_ns" range:"0 1e6"`
+	SliceNS       Parameter `json:"slice_ns" range:"1e4 1e9"`
+	SwitchNS      Parameter `json:"switch_ns" range:"0 1e8"`
+}
+
+// All yields each parameter under its name in the file.
+func (t *Timing) All() iter.Seq2[string, *Parameter] {
+	return func(yield func(string, *Parameter) bool) {
+		for field, value := range reflect.ValueOf(t).Elem().Fields() {
+			if !yield(field.Tag.Get("json"), value.Addr().Interface().(*Parameter)) {
+				return
+			}
+		}
+	}
+}
+
+// Check refuses parameters that are out of range or do not say where they come from.
+func (t *Timing) Check() error {
+	for field, value := range reflect.ValueOf(t).Elem().Fields() {
+		var least, most float64
+		if _, err := fmt.Sscan(field.Tag.Get("range"), &least, &most); err != nil {
+			return err
+		}
+		switch name, p := field.Tag.Get("json"), value.Interface().(Parameter); {
+		case !(p.Value >= least && p.Value <= most):
+			return fmt.Errorf("%q must be %g to %g, not %g", name, least, most, p.Value)
+		case p.Origin != Measured && p.Origin != Published && p.Origin != Guessed:
+			return fmt.Errorf("%q: the origin must be measured, published or guessed, not %q", name, p.Origin)
+		case p.Origin == Published && p.Source == "":
+			return fmt.Errorf("%q is published, and so needs a source", name)
+		}
+	}
+	if t.L1Latency.Value > t.L2Latency.Value || t.L2Latency.Value+t.L2FarCycles.Value/2 > t.DRAMLatency.Value {
+		return errors.New(`"l1_latency", "l2_latency" and "dram_latency" count from the load, so each must be at least the one before, ` +
+			`and the last must leave room for half of "l2_far_cycles"`)
+	}
+	return nil
+}

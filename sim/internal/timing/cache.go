@@ -1,0 +1,73 @@
+package timing
+
+import "math/bits"
+
+const ways = 8
+
+// sectorSet has a bit for each sector of a line.
+type sectorSet uint8
+
+func (s sectorSet) count() uint64 { return uint64(bits.OnesCount8(uint8(s))) }
+
+// A line is the tags of 128 bytes. The data itself is the executor's.
+type line struct {
+	// ready is when the sectors last asked for arrive.
+	ready Cycle
+	// tag is odd, so that no line matches an empty way.
+	tag          uint32
+	valid, dirty sectorSet
+	// user is the SM that touched it last.
+	user uint16
+}
+
+// A cache is set-associative, and replaces the least recently used line.
+type cache struct {
+	sets  [][ways]line
+	count uint64
+	used  bool
+}
+
+// resize empties the cache and sets its capacity. Its memory is taken at the first use.
+func (c *cache) resize(bytes uint64) {
+	c.invalidate()
+	c.count = max(bytes/(lineBytes*ways), 1)
+}
+
+func (c *cache) invalidate() {
+	if c.used {
+		clear(c.sets[:c.count])
+		c.used = false
+	}
+}
+
+// locate keeps consecutive lines in consecutive sets, so that an array as large
+// as the cache fits, and scatters strides, as the cards' address hashes do.
+func (c *cache) locate(number uint64) (set *[ways]line, tag uint32) {
+	if uint64(len(c.sets)) < c.count {
+		c.sets = make([][ways]line, c.count)
+	}
+	turn, i := number/c.count, number%c.count
+	skew, _ := bits.Mul64(turn*0x9e3779b97f4a7c15, c.count)
+	if i += skew; i >= c.count {
+		i -= c.count
+	}
+	return &c.sets[i], uint32(turn^turn>>31)<<1 | 1
+}
+
+// touch finds a line or makes room for it, and returns the dirty sectors that this pushes out.
+func (c *cache) touch(number uint64) (l *line, evicted sectorSet) {
+	set, tag := c.locate(number)
+	if set[0].tag == tag {
+		return &set[0], 0
+	}
+	c.used = true
+	moving := set[0]
+	for i := 1; i < ways; i++ {
+		if set[i], moving = moving, set[i]; moving.tag == tag {
+			set[0] = moving
+			return &set[0], 0
+		}
+	}
+	set[0] = line{tag: tag}
+	return &set[0], moving.dirty
+}

@@ -1,0 +1,74 @@
+package timing
+
+import (
+	"math"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sim/internal/model"
+)
+
+// A Cycle is a time, or a duration, on the SMs' clock. It stands still while a rival context runs.
+type Cycle = uint64
+
+// Never is later than any event.
+const Never Cycle = math.MaxUint64
+
+// A tick is a fraction of a cycle, for resources that serve several requests in one.
+type tick = uint64
+
+const ticksPerCycle tick = 1 << 16
+
+// What all these chips are built of.
+const (
+	subCores       = 4
+	warpsPerCore   = 16
+	lineBytes      = 128
+	sectorsPerLine = lineBytes / hw.SectorBytes
+	sharedBanks    = 32
+	// tagsPerCycle lines can be looked up in L1 at once.
+	tagsPerCycle = 4
+	// wordCycles move a word of each lane between a sub-core and memory, over 512 wires.
+	wordCycles = 2
+)
+
+// costs are the parameters that the hot paths need, as whole cycles.
+type costs struct {
+	youngestFirst                  bool
+	registerReads, branch, barrier Cycle
+	block, lsu                     Cycle
+	l1Bytes                        uint64
+	// The latencies beyond that of an L1 hit.
+	l2, far, dram, pcie Cycle
+	// What a sector takes on an SM's link to L2, and one lane's atomic.
+	link, atomic tick
+}
+
+func newCosts(m *model.Model) costs {
+	t := &m.Timing
+	l1, l2, far := cycles(t.L1Latency), cycles(t.L2Latency), cycles(t.L2FarCycles)
+	return costs{
+		youngestFirst: t.YoungestFirst.Value != 0,
+		registerReads: cycles(t.RegisterReadSlack), branch: cycles(t.BranchCycles), barrier: cycles(t.BarrierCycles),
+		block: cycles(t.BlockCycles), lsu: cycles(t.LSUCycles), l1Bytes: cycles(t.L1BytesPerCycle),
+		l2: l2 - l1, far: far, pcie: Nanoseconds(m, t.PCIeLatencyNS),
+		// The parameter is the mean over both halves of L2.
+		dram: max(cycles(t.DRAMLatency), l2+far/2) - l2 - far/2,
+		link: sectorTicks(t.LinkBytesPerCycle.Value), atomic: tick(t.AtomicCycles.Value * float64(ticksPerCycle)),
+	}
+}
+
+func cycles(p model.Parameter) Cycle { return Cycle(math.Round(p.Value)) }
+
+// Nanoseconds converts a parameter to cycles.
+func Nanoseconds(m *model.Model, p model.Parameter) Cycle {
+	return Cycle(math.Round(p.Value * float64(m.ClockMHz) / 1000))
+}
+
+func sectorTicks(bytesPerCycle float64) tick {
+	return max(tick(math.Round(hw.SectorBytes*float64(ticksPerCycle)/bytesPerCycle)), 1)
+}
+
+// interval is how long a unit that does so much a cycle takes over some work.
+func interval(work int, rate float64) Cycle { return max(Cycle(math.Round(float64(work)/rate)), 1) }
+
+func ceilDiv(n, d uint64) uint64 { return (n + d - 1) / d }

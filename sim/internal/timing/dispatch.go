@@ -1,0 +1,168 @@
+package timing
+
+import (
+	"slices"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sim/internal/exec"
+)
+
+// A footprint is what blocks take of an SM.
+type footprint struct{ warps, registers, shared int }
+
+func footprintOf(s *hw.Shape) footprint {
+	const registerUnit = 256 // for a warp
+	return footprint{s.Warps(), s.Warps() * int(hw.RoundUp(s.Registers*hw.WarpSize, registerUnit)), int(s.SharedBytes)}
+}
+
+func (f footprint) plus(g footprint, times int) footprint {
+	return footprint{f.warps + times*g.warps, f.registers + times*g.registers, f.shared + times*g.shared}
+}
+
+type block struct {
+	*exec.Block
+	grid      *Grid
+	steppable uint32
+	warps     []warpState
+	// arrivals are when the bulk copies to each mbarrier are complete.
+	arrivals map[uint64]Cycle
+}
+
+func (b *block) expect(barrier uint64, t Cycle) {
+	if b.arrivals == nil {
+		b.arrivals = map[uint64]Cycle{}
+	}
+	b.arrivals[barrier] = max(b.arrivals[barrier], t)
+}
+
+// wanting returns the oldest grid that has a block for the SM at t, or nil.
+func (s *sm) wanting(t Cycle) *Grid {
+	gpu := &s.machine.GPU
+	for _, g := range s.machine.grids {
+		after := s.held.plus(g.footprint, 1)
+		if g.started < g.blocks && g.start <= t && int(g.resident[s.id]) < g.occupancy && len(s.blocks) < gpu.BlocksPerSM &&
+			after.warps <= gpu.WarpsPerSM && after.registers <= hw.RegistersPerSM && after.shared <= int(gpu.SharedPerSM) {
+			return g
+		}
+	}
+	return nil
+}
+
+// dispatch deals blocks out to the SMs in turn, until none has room.
+func (m *Machine) dispatch() error {
+	for m.vacancy {
+		m.vacancy = false
+		for i := range m.sms {
+			s := &m.sms[i]
+			if g := s.wanting(m.now); g != nil {
+				m.vacancy = true
+				if !slices.Contains(m.active, s) {
+					m.active = append(m.active, s)
+				}
+				if err := s.place(g, m.now); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// place starts a grid's next block, at t or as soon after as the SM can.
+func (s *sm) place(g *Grid, t Cycle) error {
+	m := s.machine
+	t = max(t, s.nextStart)
+	s.nextStart = t + m.block
+	if !g.visited[s.id] {
+		g.visited[s.id] = true
+		s.prepare(g)
+	}
+	var b *block
+	if n := len(m.spareBlocks); n > 0 {
+		b, m.spareBlocks = m.spareBlocks[n-1], m.spareBlocks[:n-1]
+	} else {
+		b = new(block)
+	}
+	b.Block, b.grid = g.run.StartBlock(g.started, s.id), g
+	b.steppable, b.warps = b.Steppable(), slices.Grow(b.warps[:0], g.footprint.warps)[:g.footprint.warps]
+	clear(b.arrivals)
+	g.started++
+	g.resident[s.id]++
+	s.blocks, s.held = append(s.blocks, b), s.held.plus(g.footprint, 1)
+	m.warps += len(b.warps)
+	if g.kernel == nil {
+		entry, err := b.Next(0)
+		if err != nil {
+			return err
+		}
+		g.kernel = m.kernelAt(entry)
+	}
+	for i := range b.warps {
+		c := &s.cores[0]
+		for j := range s.cores {
+			if s.cores[j].reserved < c.reserved {
+				c = &s.cores[j]
+			}
+		}
+		c.reserved++
+		m.placed++
+		b.warps[i] = warpState{block: b, core: c, index: i, age: m.placed, since: t, fixed: t}
+	}
+	s.at = min(s.at, t)
+	return s.wake(b, b.steppable, t, hw.StallFixed)
+}
+
+// prepare empties L1 for a new launch, and gives it what shared memory leaves.
+func (s *sm) prepare(g *Grid) {
+	if s.misses.times == nil {
+		t := &s.machine.Model.Timing
+		s.misses.times = make([]Cycle, cycles(t.L1Misses))
+		for i := range s.cores {
+			s.cores[i].queue.times = make([]Cycle, cycles(t.MemoryQueue))
+		}
+	}
+	if len(s.blocks) == 0 {
+		s.l1.resize(g.l1Bytes)
+	}
+	s.l1.invalidate()
+}
+
+// vacate frees what a block holds.
+func (s *sm) vacate(b *block) {
+	m, g := s.machine, b.grid
+	for i := range b.warps {
+		b.warps[i].core.reserved--
+	}
+	i := slices.Index(s.blocks, b)
+	s.blocks, s.held = slices.Delete(s.blocks, i, i+1), s.held.plus(g.footprint, -1)
+	g.resident[s.id]--
+	m.warps -= len(b.warps)
+	b.Block, b.grid = nil, nil
+	m.spareBlocks = append(m.spareBlocks, b)
+}
+
+// retire ends a block at t, and takes the next.
+func (s *sm) retire(b *block, t Cycle) error {
+	m, g := s.machine, b.grid
+	s.vacate(b)
+	g.BlocksDone++
+	g.end = max(g.end, t)
+	m.watch.stirred = true
+	for {
+		next := s.wanting(t)
+		if next == nil {
+			return nil
+		}
+		// An SM that is simulated first must not take the whole of a last wave.
+		if next.blocks-next.started < uint64(next.occupancy*len(m.sms)) {
+			if s.toppedUp == m.quanta {
+				m.vacancy = true
+				return nil
+			}
+			s.toppedUp = m.quanta
+		}
+		if err := s.place(next, t+m.block); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,199 @@
+package timing
+
+import (
+	"math/bits"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sim/internal/exec"
+	"github.com/doorbell/doorbell/sim/internal/vec"
+	"github.com/doorbell/doorbell/sim/internal/warp"
+)
+
+// A ring holds the times at which the entries of a queue become free, oldest first.
+type ring struct {
+	times []Cycle
+	next  int
+}
+
+// free is when there is room for one more.
+func (r *ring) free() Cycle { return r.times[r.next] }
+
+func (r *ring) push(t Cycle) {
+	r.times[r.next] = t
+	if r.next++; r.next == len(r.times) {
+		r.next = 0
+	}
+}
+
+// A transaction is the memory instruction that is being issued. It is the
+// [exec.Observer] of every grid, which is how it learns the addresses.
+type transaction struct {
+	sm   *sm
+	warp *warpState
+	op   *op
+	// start is when it has its turn in the SM's pipe, and answered when L2 has replied.
+	start, answered Cycle
+	// The cycles for which it keeps shared memory and L1.
+	shared, l1 Cycle
+	// barrier is the address of the mbarrier that it uses, plus one.
+	barrier uint64
+	lines   [vec.Lanes]request
+}
+
+// beginAccess gives a memory instruction its place in the queue, before it runs.
+func (s *sm) beginAccess(w *warpState, o *op, t Cycle) {
+	x := &s.machine.transaction
+	x.sm, x.warp, x.op = s, w, o
+	x.start, x.answered, x.shared, x.l1, x.barrier = max(t, s.pipeFree), 0, 0, 0, 0
+}
+
+// endAccess returns when the instruction's sources are free and when its result is there.
+func (s *sm) endAccess(c *subCore, t Cycle) (read, done Cycle) {
+	m := s.machine
+	x := &m.transaction
+	w, o := x.warp, x.op
+	hold := max(x.shared, x.l1, o.hold)
+	s.pipeFree = x.start + hold
+	w.block.grid.busy[o.resource] += hold * subCores
+
+	addressed := max(t, c.addressFree)
+	c.addressFree = addressed + o.interval
+	start := max(x.start, addressed)
+	c.queue.push(start)
+	c.unitFree[memoryUnit] = c.queue.free()
+
+	// The latencies were measured with the pipe held for as short as it can be.
+	done = max(start+hold-min(hold, m.lsu), x.answered) + o.latency
+	switch o.effect {
+	case stores:
+		w.stored = max(w.stored, done)
+		w.block.grid.end = max(w.block.grid.end, done)
+	case copiesAsync:
+		w.copied = max(w.copied, done)
+		if x.barrier != 0 {
+			w.block.expect(x.barrier, done)
+		}
+	case commitsAsync:
+		done = max(done, w.copied)
+	case testsBarrier:
+		done = max(done, w.block.arrivals[x.barrier])
+	case fences:
+		done = max(done, w.stored)
+	case fencesDevice:
+		done = max(done, w.stored) + m.l2
+	}
+	return start + o.readLatency, done
+}
+
+// Access implements [exec.Observer].
+func (x *transaction) Access(a *exec.Access) {
+	if a.Space == warp.Global {
+		x.global(a)
+		return
+	}
+	g := x.warp.block.grid
+	made, least := passes(a, a.Kind < warp.Atomic || x.op.counts)
+	g.counters.SharedRequests++
+	g.counters.BankConflicts += made - least
+	x.op.conflicts += made - least
+	if a.Kind >= warp.Atomic {
+		made *= 2 // a read and a write
+	}
+	x.shared += made
+}
+
+func (x *transaction) global(a *exec.Access) {
+	m := x.sm.machine
+	lines, lanes := coalesce(a, x.lines[:0]), uint64(bits.OnesCount32(a.Lanes))
+	banks, _ := passes(a, true)
+	x.l1 += max(banks, ceilDiv(lanes*uint64(a.Size), m.l1Bytes), ceilDiv(uint64(len(lines)), tagsPerCycle))
+
+	var turns uint64
+	if a.Kind >= warp.Atomic {
+		// Lanes that meet in one bank of one line take turns, so one line at least waits that long.
+		if turns = 1; len(lines) < int(lanes) {
+			made, _ := passes(a, false)
+			turns = ceilDiv(made, uint64(len(lines)))
+		}
+	}
+	cached := a.Kind == warp.Load && a.Scope <= warp.BlockScope && !x.op.bypass
+	x.transfer(lines, a.Kind != warp.Store, a.Kind != warp.Load, cached, turns)
+}
+
+// transfer sends what L1 lacks on to L2. L1 writes through, and keeps what is stored.
+func (x *transaction) transfer(lines []request, reads, writes, cached bool, turns uint64) {
+	s, g := x.sm, x.warp.block.grid
+	m, host := s.machine, x.onHost(lines[0].number*lineBytes)
+	g.counters.GlobalRequests++
+	for i := range lines {
+		r := &lines[i]
+		n := r.sectors.count()
+		g.counters.Sectors += n
+		x.op.sectors += n
+		var kept *line
+		if cached || !reads {
+			kept, _ = s.l1.touch(r.number)
+			missing := r.sectors &^ kept.valid
+			if kept.valid |= r.sectors; cached {
+				g.counters.L1Sectors += n
+				g.counters.L1Hits += n - missing.count()
+				if x.answered = max(x.answered, kept.ready); missing == 0 {
+					continue
+				}
+				r.sectors = missing
+			}
+		}
+		r.reads, r.writes, r.turns, r.host = reads, writes, turns, host
+
+		// With too many misses in flight the whole pipe waits.
+		x.start = max(x.start, s.misses.free())
+		link := &s.links[b2i(reads)]
+		sent := max(x.start*ticksPerCycle, *link)
+		*link = sent + r.sectors.count()*m.link
+		answered := m.fabric.serve(g, s.id, r, sent/ticksPerCycle)
+		s.misses.push(answered)
+		if x.answered = max(x.answered, answered); cached {
+			kept.ready = max(kept.ready, answered)
+		}
+	}
+}
+
+// onHost reports whether addr lies across PCIe. Most instructions keep to one page of video memory for long.
+func (x *transaction) onHost(addr uint64) bool {
+	page := addr / hw.DeviceMemory.PageSize()
+	if page == x.op.videoPage {
+		return false
+	}
+	if x.sm.machine.Memory.HostVisible(hw.VA(addr)) {
+		return true
+	}
+	x.op.videoPage = page
+	return false
+}
+
+// Bulk implements [exec.Observer].
+func (x *transaction) Bulk(_ exec.Where, space warp.Space, addr uint64, size uint32, use vec.Use) {
+	switch {
+	case use == vec.Synchronising:
+		x.barrier = addr + 1
+	case space == warp.Shared:
+		x.shared += ceilDiv(uint64(size), lineBytes)
+	case size > 0:
+		x.transfer(appendSpan(x.lines[:0], addr, uint64(size)), use == vec.Reading, use != vec.Reading, false, 0)
+	}
+}
+
+// Signal implements [exec.Observer].
+func (x *transaction) Signal(_ exec.Where, s warp.Signal) {
+	if s.Kind == warp.Invalidate {
+		x.sm.l1.invalidate()
+	}
+}
+
+// The scheduler sees the rest for itself.
+
+func (*transaction) BlockStart(*exec.Block)               {}
+func (*transaction) BlockEnd(*exec.Block)                 {}
+func (*transaction) Converge(exec.Where)                  {}
+func (*transaction) Arrive(exec.Where, int, uint32, bool) {}
+func (*transaction) BarrierDone(*exec.Block, int)         {}

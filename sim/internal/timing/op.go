@@ -1,0 +1,246 @@
+package timing
+
+import (
+	"slices"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sass"
+	"github.com/doorbell/doorbell/sass/hazard"
+	"github.com/doorbell/doorbell/sim/internal/exec"
+	"github.com/doorbell/doorbell/sim/internal/model"
+)
+
+// A unit is an input latch of a sub-core.
+type unit uint8
+
+const (
+	noUnit unit = iota
+	aluUnit
+	fp32Unit
+	imadUnit
+	fp16Unit
+	fp64Unit
+	tensorUnit
+	xuUnit
+	uniformUnit
+	memoryUnit
+	// unitRoom is a power of two, which spares the scheduler's scan a bounds check.
+	unitRoom = 16
+)
+
+// An effect is what an instruction does to time, besides holding a unit and raising scoreboards.
+type effect uint8
+
+const (
+	noEffect effect = iota
+	stores
+	copiesAsync
+	commitsAsync
+	testsBarrier
+	fences
+	fencesDevice
+	sharesFP64
+	readsClock
+	sleeps
+	synchronises
+)
+
+// An op is an instruction's costs, worked out once, and its counts.
+type op struct {
+	in       *exec.Instruction
+	addr     hw.VA
+	unit     unit
+	resource hw.Resource
+	effect   effect
+	// reason is what to call a wait for its scoreboards.
+	reason      hw.Stall
+	wait        uint8
+	write, read sass.Scoreboard
+	// DEPBAR waits for countBoard to fall to count.
+	countBoard sass.Scoreboard
+	count      uint8
+	// bypass keeps a load out of L1, and counts marks an atomic that merges equal addresses.
+	bypass, counts bool
+	operands       operands
+
+	// gap is the least time to the warp's next issue, and interval to the unit's.
+	gap, interval        Cycle
+	latency, readLatency Cycle
+	// hold is the least time for which it keeps the SM's memory pipe.
+	hold      Cycle
+	videoPage uint64
+
+	stalls             hw.Stalls
+	sectors, conflicts uint64
+}
+
+// operands describes an instruction's reads of the two register banks. The
+// reuse cache has an entry for each port and bank, which is a byte of these words.
+type operands struct {
+	// wanted holds each register plus one, touched is all ones where there is one, and kept is what stays.
+	wanted, touched, kept uint64
+	reads                 [2]uint8
+}
+
+func newOp(m *model.Model, in *exec.Instruction) *op {
+	c := in.Control
+	o := &op{in: in, addr: in.Addr, wait: c.Wait, write: c.Write, read: c.Read, countBoard: sass.NoScoreboard,
+		reason: hw.StallUnit, gap: gapOf(c), latency: 1, readLatency: 1, videoPage: Never}
+	t := &m.Timing
+	pipe := func(u unit, r hw.Resource, work int, rate model.Parameter) {
+		o.unit, o.resource, o.interval = u, r, interval(work*subCores, rate.Value)
+	}
+	variable := func(latency model.Parameter) {
+		o.latency, o.readLatency = cycles(latency), min(cycles(latency), cycles(t.SharedReadLatency))
+	}
+	switch unitOf(t, in) {
+	case hazard.ALU:
+		pipe(aluUnit, hw.ResourceALU, hw.WarpSize, t.ALULanes)
+		o.operands = operandsOf(in)
+	case hazard.FMA:
+		o.operands = operandsOf(in)
+		if in.Op != sass.IMAD && in.Op != sass.IDP && in.Op != sass.VIADD {
+			pipe(fp32Unit, hw.ResourceFP32, hw.WarpSize, t.FP32Lanes)
+			break
+		}
+		pipe(imadUnit, hw.ResourceIMAD, hw.WarpSize*max(int(in.Dst()[0].Count), 1), t.IMADLanes)
+		if t.FP32Lanes.Value <= t.IMADLanes.Value { // a second FP32 pipe is what frees the first for integers
+			o.unit, o.resource = fp32Unit, hw.ResourceFP32
+		}
+	case hazard.FP16:
+		pipe(fp16Unit, hw.ResourceFP16, hw.WarpSize, t.FP16Lanes)
+		o.operands = operandsOf(in)
+	case hazard.Tensor:
+		// Whatever the type, a register of A takes as long as 512 multiply-adds of halves.
+		rate := t.TensorFMAs
+		if in.Op != sass.IMMA && in.Op != sass.BMMA && in.Has(sass.ModF32) {
+			rate = t.TensorFMAsF32
+		}
+		pipe(tensorUnit, hw.ResourceTensor, 512*int(in.Src()[0].Count), rate)
+	case hazard.FP64:
+		if pipe(fp64Unit, hw.ResourceFP64, hw.WarpSize, t.FP64Lanes); in.Op == sass.DMMA {
+			pipe(fp64Unit, hw.ResourceFP64, 128*int(in.Src()[0].Count), t.TensorFMAsF64)
+		}
+		if variable(t.FP64Latency); t.FP64Lanes.Value < subCores {
+			o.effect = sharesFP64
+		}
+	case hazard.XU:
+		pipe(xuUnit, hw.ResourceXU, hw.WarpSize, t.XULanes)
+		variable(t.XULatency)
+	case hazard.Uniform:
+		o.unit, o.interval = uniformUnit, 1
+	case hazard.Shared, hazard.Global:
+		o.describeAccess(t)
+	case hazard.Constant, hazard.UniformConstant:
+		variable(t.ConstantLatency)
+	case hazard.SpecialRegister:
+		variable(t.SpecialLatency)
+	case hazard.Collective, hazard.Convergence:
+		variable(t.CollectiveLatency)
+	}
+	o.describeControl()
+	return o
+}
+
+func unitOf(t *model.Timing, in *exec.Instruction) hazard.Unit {
+	u := in.Hazard.Unit
+	if in.Op == sass.VIADD {
+		return hazard.FMA
+	}
+	wide := func(a sass.Operand) bool { return a.Count == 2 }
+	if u == hazard.XU && t.FP64Lanes.Value < t.XULanes.Value && (slices.ContainsFunc(in.Dst(), wide) || slices.ContainsFunc(in.Src(), wide)) {
+		return hazard.FP64 // 64-bit conversions are as slow as doubles
+	}
+	return u
+}
+
+// gapOf has the quirks that Huerta et al. found.
+func gapOf(c sass.Control) Cycle {
+	const longestWithoutYield, zeroWithYield = 11, 45
+	switch {
+	case c.Yield && c.Stall == 0:
+		return zeroWithYield
+	case c.Yield:
+		return Cycle(max(c.Stall, 2))
+	case c.Stall > longestWithoutYield:
+		return 2
+	}
+	return Cycle(max(c.Stall, 1))
+}
+
+func operandsOf(in *exec.Instruction) (o operands) {
+	var seen []uint8
+	for _, r := range in.Uses() {
+		if r.Kind != sass.GPR || slices.Contains(seen, r.N) {
+			continue
+		}
+		seen = append(seen, r.N)
+		o.reads[r.N%2]++
+		if r.Port == sass.NoPort {
+			continue
+		}
+		shift := 8 * (2*uint(r.Port) + uint(r.N%2))
+		o.wanted |= uint64(r.N+1) << shift
+		o.touched |= 0xff << shift
+		if in.Control.Reuse&r.Port.Mask() != 0 && !in.Control.Yield {
+			o.kept |= uint64(r.N+1) << shift
+		}
+	}
+	return o
+}
+
+// describeAccess follows Huerta et al.'s table, in which wider accesses take a few cycles more.
+func (o *op) describeAccess(t *model.Timing) {
+	in := o.in
+	words := Cycle(max(in.AccessSize()/4, 1))
+	o.unit, o.hold, o.interval = memoryUnit, cycles(t.LSUCycles), max(cycles(t.AddressCycles), words*wordCycles)
+	if in.Hazard.Unit == hazard.Shared {
+		o.resource, o.reason = hw.ResourceShared, hw.StallShared
+		o.latency, o.readLatency = cycles(t.SharedLatency)+words/4*wordCycles, cycles(t.SharedReadLatency)
+	} else {
+		o.resource, o.reason = hw.ResourceL1, hw.StallGlobal
+		// The parameter is for a chase of pointers, which are two words.
+		o.latency, o.readLatency = cycles(t.L1Latency)+words*wordCycles-2*wordCycles, cycles(t.GlobalReadLatency)
+	}
+	switch in.Op {
+	case sass.STG, sass.ST, sass.RED, sass.REDG:
+		o.effect = stores
+		fallthrough
+	case sass.STS, sass.STL, sass.ATOM, sass.ATOMG, sass.ATOMS:
+		o.readLatency += 1 + words*wordCycles
+		o.counts = in.Has(sass.ModPOPC)
+	case sass.LDGSTS, sass.UBLKCP:
+		o.effect, o.bypass = copiesAsync, in.Has("BYPASS")
+	case sass.LDGDEPBAR:
+		o.effect = commitsAsync
+	case sass.SYNCS:
+		if in.Has("PHASECHK") {
+			o.effect = testsBarrier
+		}
+	case sass.MEMBAR:
+		if o.effect = fencesDevice; in.Has("CTA") {
+			o.effect = fences
+		}
+	}
+	if in.Op == sass.LDL || in.Op == sass.STL {
+		o.hold = max(o.hold, interval(int(words)*lineBytes, t.L1BytesPerCycle.Value))
+	}
+}
+
+func (o *op) describeControl() {
+	switch in, src := o.in, o.in.Src(); in.Op {
+	case sass.DEPBAR:
+		if o.wait |= uint8(src[2].Imm); src[0].Kind == sass.Counter && src[0].Reg < sass.NumScoreboards {
+			o.countBoard, o.count = sass.Scoreboard(src[0].Reg), uint8(src[1].Imm)
+		}
+	case sass.BAR:
+		if !in.Has(sass.ModARV) {
+			o.effect = synchronises
+		}
+	case sass.NANOSLEEP:
+		o.effect = sleeps
+	case sass.CS2R, sass.S2R, sass.S2UR:
+		o.effect = readsClock
+	}
+	o.wait &= 1<<sass.NumScoreboards - 1
+}

@@ -1,0 +1,126 @@
+package timing
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sim/internal/exec"
+)
+
+// tally is what a grid has done.
+type tally struct {
+	counters hw.Counters
+	stalls   hw.Stalls
+	// busy is in cycles of a sub-core.
+	busy        [hw.NumResources]Cycle
+	atomicTurns [atomicUnits]uint64
+	// hostSectors were written to and read from the host.
+	hostSectors [2]uint64
+}
+
+// WarpInstructions counts what has been issued.
+func (g *Grid) WarpInstructions() uint64 { return g.stalls[hw.StallIssue] }
+
+// Describe fills in the figures of a grid that is done.
+func (g *Grid) Describe(stats *hw.LaunchStats) {
+	m := g.machine
+	stats.Cycles = m.clock.wall(g.end) - g.launchedWall
+	stats.Time, stats.WarpInstructions, stats.Profile = m.clock.duration(stats.Cycles), g.WarpInstructions(), g.profile()
+}
+
+func (g *Grid) profile() *hw.LaunchProfile {
+	m := g.machine
+	p := &hw.LaunchProfile{
+		Counters: g.counters, Stalls: g.stalls, LaunchCycles: g.start - g.launched, Blocks: g.blocks, SimulatedBlocks: g.started,
+		Occupancy: float64(g.occupancy*g.footprint.warps) / float64(m.GPU.WarpsPerSM),
+	}
+	for _, visited := range g.visited {
+		p.SMs += b2i(visited)
+	}
+	running := float64(g.end - g.start)
+	p.AchievedOccupancy = float64(g.stalls.Total()) / (running * float64(p.SMs*m.GPU.WarpsPerSM))
+	busy := g.busy
+	busy[hw.ResourceIssue] = g.WarpInstructions() + g.counters.RegisterConflicts
+	for r := range hw.ResourceL2 {
+		p.Busy[r] = min(float64(busy[r])/(running*float64(p.SMs*subCores)), 1)
+	}
+	share := func(c *calendar, sectors uint64) float64 {
+		return min(float64(sectors)*float64(c.sector)/float64(ticksPerCycle)/running, 1)
+	}
+	f := &m.fabric
+	p.Busy[hw.ResourceL2] = share(&f.l2Port, p.L2Sectors)
+	p.Busy[hw.ResourceAtomics] = share(&f.atomics[0], slices.Max(g.atomicTurns[:]))
+	p.Busy[hw.ResourceDRAM] = share(&f.dramPort, p.DRAMReadSectors+p.DRAMWriteSectors)
+	p.Busy[hw.ResourcePCIe] = share(&f.toHost, slices.Max(g.hostSectors[:]))
+	return p
+}
+
+// A kernel is the ops of one program, by their number.
+type kernel struct {
+	name  string
+	ops   []*op
+	sites []hw.InstructionProfile
+	// listed says that it is among those launched since the last report.
+	listed bool
+}
+
+type kernels struct {
+	byEntry  map[*exec.Instruction]*kernel
+	launched []*kernel
+}
+
+func (m *Machine) kernelAt(entry *exec.Instruction) *kernel {
+	// A host that loads code without end must not grow the machine without end.
+	const most = 4096
+	all := m.kernels
+	k := all.byEntry[entry]
+	if k == nil {
+		if len(all.byEntry) == most {
+			clear(all.byEntry)
+		}
+		code, _ := m.Memory.Code(entry.Addr)
+		k = &kernel{name: code.Name}
+		all.byEntry[entry] = k
+	}
+	if !k.listed && len(all.launched) < most {
+		k.listed, all.launched = true, append(all.launched, k)
+	}
+	return k
+}
+
+func (k *kernel) add(m *Machine, in *exec.Instruction) *op {
+	for len(k.ops) <= in.Number {
+		k.ops, k.sites = append(k.ops, nil), append(k.sites, hw.InstructionProfile{})
+	}
+	site := hw.InstructionProfile{Addr: in.Addr}
+	if code, ok := m.Memory.Code(in.Addr); ok {
+		if site.Function, site.PC = code.Name, uint32(in.Addr-code.Base); code.Source != nil {
+			site.Source = code.Source(site.PC)
+		}
+	}
+	site.Text = in.Text(int64(site.PC))
+	k.ops[in.Number], k.sites[in.Number] = newOp(&m.Model, in), site
+	return k.ops[in.Number]
+}
+
+// Kernels returns and clears the counts of each instruction.
+func (m *Machine) Kernels() (profiles []hw.KernelProfile) {
+	all := m.kernels
+	all.launched = slices.DeleteFunc(all.launched, func(k *kernel) bool {
+		p := hw.KernelProfile{Kernel: k.name}
+		for i, o := range k.ops {
+			if o != nil && o.stalls[hw.StallIssue] > 0 {
+				site := k.sites[i]
+				site.Stalls, site.Sectors, site.BankConflicts = o.stalls, o.sectors, o.conflicts
+				o.stalls, o.sectors, o.conflicts = hw.Stalls{}, 0, 0
+				p.Instructions = append(p.Instructions, site)
+			}
+		}
+		slices.SortFunc(p.Instructions, func(a, b hw.InstructionProfile) int { return cmp.Compare(a.Addr, b.Addr) })
+		profiles = append(profiles, p)
+		k.listed = slices.ContainsFunc(m.grids, func(g *Grid) bool { return g.kernel == k })
+		return !k.listed
+	})
+	return profiles
+}

@@ -1,0 +1,326 @@
+package timing
+
+import (
+	"math/bits"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sass"
+	"github.com/doorbell/doorbell/sim/internal/vec"
+)
+
+type sm struct {
+	cores   [subCores]subCore
+	machine *Machine
+	id      int
+	// at is the time of the next issue.
+	at Cycle
+
+	// What the sub-cores share.
+	pipeFree, fp64Free Cycle
+	// links are when the ways to and from L2 are free.
+	links  [2]tick
+	misses ring
+	l1     cache
+
+	blocks    []*block
+	held      footprint
+	nextStart Cycle
+	// toppedUp is the last quantum in which it took a block of a last wave.
+	toppedUp uint64
+}
+
+// A subCore issues at most one instruction a cycle. Every result's time is
+// known when its instruction issues, so each warp knows when it will be ready,
+// and no cycle is visited in which nothing issues.
+type subCore struct {
+	// The warp chosen is the next to issue, at this time.
+	at     Cycle
+	chosen *warpState
+	// free is the earliest that it can issue.
+	free Cycle
+
+	// The warps that are not at a barrier.
+	count   int
+	entries [warpsPerCore]entry
+	// reserved counts the warps of resident blocks.
+	reserved int
+
+	unitFree [unitRoom]Cycle
+	bankFree [2]Cycle
+	// reuse holds operands of the warp that issued last.
+	reuse uint64
+	last  *warpState
+
+	addressFree Cycle
+	queue       ring
+}
+
+type entry struct {
+	ready Cycle
+	// Of warps that are ready together, the lowest rank goes first.
+	rank uint32
+	unit unit
+	warp *warpState
+}
+
+// scoreboardHistory is how many increments DEPBAR can look back.
+const scoreboardHistory = 8
+
+type warpState struct {
+	block *block
+	core  *subCore
+	next  *op
+	index int // in its block
+	slot  int // in its sub-core's entries
+	age   uint32
+	// run counts its instructions since its paths last took turns.
+	run uint32
+
+	// The warp's cycles before since are accounted for. Until fixed it sits out a stall count, and from then it waits for reason.
+	since, fixed Cycle
+	reason       hw.Stall
+
+	// Each scoreboard falls to zero at a time, for a reason.
+	reasons [sass.NumScoreboards]hw.Stall
+	boards  [sass.NumScoreboards]Cycle
+	// When its stores and its asynchronous copies are complete.
+	stored, copied Cycle
+
+	raised  [sass.NumScoreboards]uint8
+	history [sass.NumScoreboards][scoreboardHistory]Cycle
+	circuit circuit
+}
+
+// pathQuantum is how many instructions one path of a diverged warp may loop for while others wait.
+const pathQuantum = 1 << 11
+
+// run issues all that falls before until.
+func (s *sm) run(until Cycle) error {
+	for {
+		c := &s.cores[0]
+		for i := 1; i < subCores; i++ {
+			if s.cores[i].at < c.at {
+				c = &s.cores[i]
+			}
+		}
+		if s.at = c.at; c.at >= until {
+			return nil
+		}
+		if err := s.issue(c); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *sm) issue(c *subCore) error {
+	m, t, w := s.machine, c.at, c.chosen
+	o, b := w.next, w.block
+	g := b.grid
+	c.account(w, t)
+	g.counters.ThreadInstructions += uint64(bits.OnesCount32(b.Lanes(w.index)))
+
+	if c.last != w {
+		c.last, c.reuse = w, 0
+	}
+	c.free = t + 1
+	if o.operands.reads != [2]uint8{} {
+		lost := c.readOperands(&o.operands, t, m.registerReads)
+		c.free += lost
+		g.counters.RegisterConflicts += lost
+	}
+	if o.unit == memoryUnit {
+		s.beginAccess(w, o, t)
+	} else if o.effect >= readsClock {
+		b.Cycles = m.clock.wall(t)
+	}
+
+	w.run++
+	if err := b.Step(w.index, w.run > pathQuantum); err != nil {
+		return err
+	}
+
+	read, done := t+o.readLatency, t+o.latency
+	w.fixed = t + o.gap
+	w.reason = hw.StallFixed
+	resume := w.fixed
+	switch {
+	case o.unit == memoryUnit:
+		read, done = s.endAccess(c, t)
+	case o.effect == sharesFP64:
+		start := max(t, s.fp64Free)
+		s.fp64Free, c.unitFree[fp64Unit] = start+o.interval/subCores, start+1
+		read, done = start+o.readLatency, start+o.latency
+		g.busy[o.resource] += o.interval
+	case o.effect == sleeps:
+		resume, w.reason = resume+b.Cycles-m.clock.wall(t), hw.StallSleep
+	case o.effect == synchronises:
+		resume, w.reason = max(resume, t+m.barrier), hw.StallBarrier
+	default:
+		c.unitFree[o.unit%unitRoom] = t + o.interval
+		g.busy[o.resource] += o.interval
+	}
+	if o.read < sass.NumScoreboards {
+		w.raise(o.read, read, o.reason)
+	}
+	if o.write < sass.NumScoreboards {
+		w.raise(o.write, done, o.reason)
+	}
+
+	steppable := b.Steppable()
+	if steppable != b.steppable {
+		if steppable>>w.index&1 == 0 {
+			c.remove(w)
+		}
+		if err := s.wake(b, steppable&^b.steppable, t+max(m.barrier, 1), hw.StallBarrier); err != nil {
+			return err
+		}
+		if b.steppable = steppable; steppable>>w.index&1 == 0 {
+			c.pick()
+			if steppable == 0 {
+				return s.retire(b, t+1)
+			}
+			return nil
+		}
+	}
+
+	if err := w.fetch(); err != nil {
+		return err
+	}
+	if w.next.addr != o.addr+sass.WordSize {
+		if w.reason == hw.StallFixed {
+			resume, w.reason = resume+m.branch, hw.StallBranch
+		}
+		if w.next.addr <= o.addr {
+			m.loops(w)
+		}
+	}
+	e := &c.entries[w.slot%warpsPerCore]
+	if e.ready, e.unit = w.ready(resume), w.next.unit; !m.youngestFirst {
+		e.rank = uint32(t - g.start)
+	}
+	// The scheduler stays with a warp for as long as it can issue.
+	if max(e.ready, c.unitFree[e.unit%unitRoom]) <= c.free {
+		c.at = c.free
+	} else {
+		c.pick()
+	}
+	return nil
+}
+
+// account lays the cycles that w has waited at the instruction that it issues at t.
+func (c *subCore) account(w *warpState, t Cycle) {
+	o, total := w.next, &w.block.grid.stalls
+	add := func(reason hw.Stall, n Cycle) {
+		o.stalls[reason] += n
+		total[reason] += n
+	}
+	add(hw.StallIssue, 1)
+	if t > w.since {
+		ready := c.entries[w.slot%warpsPerCore].ready
+		free := max(ready, c.unitFree[o.unit%unitRoom])
+		add(hw.StallFixed, w.fixed-w.since)
+		add(w.reason, ready-w.fixed)
+		add(hw.StallPipe+hw.Stall(b2i(o.unit == memoryUnit)), free-ready)
+		add(hw.StallNotSelected, t-free)
+	}
+	w.since = t + 1
+}
+
+// readOperands books the register banks, and returns the cycles by which that holds up the next issue.
+func (c *subCore) readOperands(o *operands, t, slack Cycle) Cycle {
+	even, odd := Cycle(o.reads[0]), Cycle(o.reads[1])
+	if c.reuse&o.touched != 0 {
+		// The top bit of each byte in which the cache holds what is wanted.
+		const low7, evenTops = 0x7f7f7f7f7f7f7f7f, 0x0080008000800080
+		x := c.reuse ^ o.wanted
+		hits := ^(x&low7 + low7 | x | low7) & o.touched
+		even -= Cycle(bits.OnesCount64(hits & evenTops))
+		odd -= Cycle(bits.OnesCount64(hits &^ evenTops))
+	}
+	c.reuse = c.reuse&^o.touched | o.kept
+	c.bankFree[0], c.bankFree[1] = max(c.bankFree[0], t)+even, max(c.bankFree[1], t)+odd
+	return max(c.bankFree[0], c.bankFree[1], t+slack) - (t + slack)
+}
+
+// pick chooses the warp that can issue soonest.
+func (c *subCore) pick() {
+	if c.count == 0 {
+		c.at, c.chosen = Never, nil
+		return
+	}
+	// One comparison orders by wait, then by rank, and remembers the slot.
+	const slotBits, rankBits, longestWait = 4, 28, 1<<32 - 1
+	best, free := Never, c.free
+	for i := range c.entries[:c.count] {
+		e := &c.entries[i]
+		wait := min(max(e.ready, c.unitFree[e.unit%unitRoom], free)-free, longestWait)
+		best = min(best, wait<<(rankBits+slotBits)|uint64(e.rank<<slotBits)|uint64(i))
+	}
+	e := &c.entries[best%warpsPerCore]
+	c.at, c.chosen = max(e.ready, c.unitFree[e.unit%unitRoom], free), e.warp
+}
+
+func (c *subCore) remove(w *warpState) {
+	c.count--
+	moved := c.entries[c.count]
+	c.entries[w.slot], moved.warp.slot = moved, w.slot
+}
+
+// wake lets warps issue from t on.
+func (s *sm) wake(b *block, warps uint32, t Cycle, reason hw.Stall) error {
+	for i := range vec.EachLane(warps) {
+		w := &b.warps[i]
+		if err := w.fetch(); err != nil {
+			return err
+		}
+		c, rank := w.core, ^w.age
+		if !s.machine.youngestFirst {
+			rank = uint32(w.since - b.grid.start)
+		}
+		w.reason, w.slot = reason, c.count
+		c.entries[c.count] = entry{w.ready(max(t, w.fixed)), rank, w.next.unit, w}
+		c.count++
+		if t <= c.at {
+			c.pick()
+		}
+	}
+	return nil
+}
+
+func (w *warpState) fetch() error {
+	b := w.block
+	in, err := b.Next(w.index)
+	if err != nil {
+		return err
+	}
+	if ops := b.grid.kernel.ops; in.Number < len(ops) && ops[in.Number] != nil {
+		w.next = ops[in.Number]
+	} else {
+		w.next = b.grid.kernel.add(b.grid.machine, in)
+	}
+	return nil
+}
+
+func (w *warpState) raise(board sass.Scoreboard, until Cycle, reason hw.Stall) {
+	if until >= w.boards[board] {
+		w.boards[board], w.reasons[board] = until, reason
+	}
+	w.history[board][w.raised[board]%scoreboardHistory] = w.boards[board]
+	w.raised[board]++
+}
+
+// ready is when the scoreboards let the next instruction issue, from t on.
+func (w *warpState) ready(t Cycle) Cycle {
+	o := w.next
+	for board := range vec.EachLane(uint32(o.wait)) {
+		if w.boards[board] > t {
+			t, w.reason = w.boards[board], w.reasons[board]
+		}
+	}
+	if board := o.countBoard; board < sass.NumScoreboards && o.count < scoreboardHistory {
+		if fallen := w.history[board][(w.raised[board]-1-o.count)%scoreboardHistory]; fallen > t {
+			t, w.reason = fallen, w.reasons[board]
+		}
+	}
+	return t
+}
