@@ -141,11 +141,14 @@ var meanings = withUniformTwins([sass.NumOps]func(*lowering){
 	sass.UBLKCP: copyBulk, sass.UBLKRED: reduceBulk, sass.UBLKPF: prefetchBulk, sass.UTMACMDFLUSH: commitAsync,
 
 	sass.S2R: readSpecial, sass.S2UR: readSpecial, sass.CS2R: readSpecial, sass.CS2UR: readSpecial, sass.R2UR: makeUniform, sass.ELECT: elect,
-	sass.SHFL: shuffle, sass.VOTE: vote, sass.VOTEU: vote, sass.MATCH: match, sass.REDUX: reduce, sass.NOP: converge,
+	sass.RPCMOV: moveReturnPC,
+	sass.SHFL:   shuffle, sass.VOTE: vote, sass.VOTEU: vote, sass.MATCH: match, sass.REDUX: reduce, sass.NOP: converge,
 
 	// Faults surface at once, and a dependent launch starts only when its predecessor has ended.
 	sass.ERRBAR: nothing, sass.CGAERRBAR: nothing, sass.ACQBULK: nothing, sass.PREEXIT: nothing,
-	sass.PMTRIG: nothing, // it only signals a profiler
+	sass.PMTRIG: signalProfiler,
 })
 
 func nothing(*lowering) {}
+
+func signalProfiler(l *lowering) { l.predicate(0) }

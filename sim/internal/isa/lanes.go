@@ -44,6 +44,17 @@ func readSpecial(l *lowering) {
 	}
 }
 
+// moveReturnPC reaches the halves of a thread's return address, which ptxas uses as two spare registers.
+func moveReturnPC(l *lowering) {
+	l.ignore(sass.Mod32)
+	half := func(o *sass.Operand) vec.Slot { return warp.ReturnSlots + vec.Slot(o.Imm)*vec.RowBytes }
+	if o := &l.dst[0]; o.Kind == sass.Keyword {
+		l.SetRow(half(o), l.Select(l.Guard, l.word(0), l.Row(half(o))))
+	} else {
+		l.result(l.Row(half(&l.src[0])))
+	}
+}
+
 // makeUniform is R2UR. Its predicate marks the lanes whose value was not the one taken.
 func makeUniform(l *lowering) {
 	l.ignore("FILL", "BROADCAST") // they say how the value is known to be uniform

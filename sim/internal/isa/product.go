@@ -1,0 +1,230 @@
+package isa
+
+import (
+	"sync"
+
+	"github.com/doorbell/doorbell/sass"
+	"github.com/doorbell/doorbell/sim/internal/fp"
+	"github.com/doorbell/doorbell/sim/internal/vec"
+)
+
+// A product is D = A×B + C, with A of m rows and k columns, and B of 8 columns.
+type product struct {
+	m, k int
+	// bits and accBits are the widths of the elements of A and B, and of C and D.
+	bits, accBits int
+	// A sparse A leaves out half its columns, and k counts the others. Metadata
+	// says which they are; the selector picks the lanes of each quad that hold it.
+	sparse   bool
+	selector int
+}
+
+var productShapes = map[sass.Mod]product{
+	sass.Mod884: {m: 8, k: 4}, "8x8x4": {m: 8, k: 4}, sass.Mod8816: {m: 8, k: 16}, sass.Mod8832: {m: 8, k: 32}, "88128": {m: 8, k: 128},
+	sass.Mod1684: {m: 16, k: 4}, "16x8x4": {m: 16, k: 4}, sass.Mod1688: {m: 16, k: 8}, "16x8x8": {m: 16, k: 8},
+	sass.Mod16816: {m: 16, k: 16}, "16x8x16": {m: 16, k: 16}, sass.Mod16832: {m: 16, k: 32}, sass.Mod16864: {m: 16, k: 64},
+	"168128": {m: 16, k: 128}, "168256": {m: 16, k: 256},
+}
+
+func (l *lowering) product(bits, accBits uint) product {
+	p := choose(l, productShapes, product{})
+	p.bits, p.accBits = int(bits), int(accBits)
+	if p.sparse = l.has(sass.ModSP); p.sparse {
+		l.decorated(4) // its swizzle is a reuse flag
+		if p.k, p.selector = p.k/2, int(l.src[5].Imm); (p.selector+1)*p.metadataLanes() > 4 {
+			l.refuse("sparsity selector %d", p.selector)
+		}
+	}
+	if rowBits := p.k * p.bits; rowBits == 0 || rowBits%128 != 0 || rowBits > 256 && bits < 64 {
+		l.refuse("this shape and type")
+	}
+	return p
+}
+
+// words counts the registers of A, of B, and of C or D.
+func (p product) words() (a, b, c int) {
+	const warpBits = 32 * vec.Lanes
+	a, b, c = p.m*p.k*p.bits/warpBits, 8*p.k*p.bits/warpBits, p.m*8*p.accBits/warpBits
+	if p.sparse {
+		b *= 2
+	}
+	return a, b, c
+}
+
+// slot numbers the two bits of a row's metadata that place its kth element. They serve a pair of nibbles, or half a TF32.
+func (p product) slot(k int) int { return k * p.bits / min(max(p.bits, 8), 16) }
+
+func (p product) metadataLanes() int { return p.slot(p.k) / 8 }
+
+// outputs is how many elements of D each lane has. Element i lies in row quad+i/2*8, and column lane%4*2+i%2.
+func (p product) outputs() int { return p.m / 4 }
+
+// fragments is a product's registers, of one word each or for doubles of two.
+type fragments struct {
+	product
+	l       *lowering
+	a, b, c []vec.V // the metadata follows c
+}
+
+func (l *lowering) fragments(p product, in []vec.V) fragments {
+	a, b, _ := p.words()
+	return fragments{p, l, in[:a], in[a : a+b], in[a+b:]}
+}
+
+// An unpacker gives what is needed of the element at some position in a register's words.
+type unpacker func(words []vec.V, position int) vec.V
+
+// locate finds element k of a row of A, or of a column of B: its register among those of the row, its lane in the quad, and its position.
+func (f fragments) locate(k int) (register int, lane uint32, position int) {
+	perLane := max(32/f.bits, 1)
+	return k / (4 * perLane), uint32(k / perLane % 4), k % perLane
+}
+
+// left is the kth element of the row of A that output i needs.
+func (f fragments) left(i, k int, unpack unpacker) vec.V {
+	register, holder, position := f.locate(k)
+	words := f.a[(register*f.m/8+i/2)*max(f.bits/32, 1):]
+	return f.l.Shuffle(unpack(words, position), f.l.perLane(func(lane uint32) uint32 { return lane&^3 + holder }))
+}
+
+// right is the kth element of the column of B that output i needs.
+func (f fragments) right(i, k int, unpack unpacker) vec.V {
+	if !f.sparse {
+		return f.column(i, k, unpack)
+	}
+	l, slot := f.l, f.slot(k)
+	holder, shift := slot/8, slot%8*2+i/2*16
+	if f.bits <= 8 {
+		holder, shift = slot/16*2+i/2, slot%16*2
+	}
+	holder += f.selector * f.metadataLanes()
+	index := l.Shuffle(f.c[len(f.c)-1], l.perLane(func(lane uint32) uint32 { return lane&^3 + uint32(holder) }))
+	candidate := func(n int) vec.V { // one of the four slots of its group
+		return f.column(i, (slot/2*4+n)*min(max(f.bits, 8), 16)/f.bits+k%max(8/f.bits, 1), unpack)
+	}
+	odd, far := l.NonZero(l.mask(index, 1<<shift)), l.NonZero(l.mask(index, 2<<shift))
+	return l.Select(far, l.Select(odd, candidate(3), candidate(2)), l.Select(odd, candidate(1), candidate(0)))
+}
+
+func (f fragments) column(i, k int, unpack unpacker) vec.V {
+	register, holder, position := f.locate(k)
+	words := f.b[register*max(f.bits/32, 1):]
+	return f.l.Shuffle(unpack(words, position), f.l.perLane(func(lane uint32) uint32 { return (lane%4*2+uint32(i%2))*4 + holder }))
+}
+
+// products holds the call for each kind of product, by a key that says all that its code depends on.
+var products sync.Map
+
+// multiply runs a product. build makes its call the first time that the key is seen.
+func multiply[K comparable](l *lowering, p product, key K, build func(inputs int) vec.Func) {
+	type fullKey struct {
+		product
+		key K
+	}
+	if len(l.src) > 3 && l.src[3].Kind == sass.UPred && !l.decorated(3).IsTrue() && !l.src[3].IsFalse() {
+		l.refuse("a uniform predicate")
+	}
+	a, b, c := p.words()
+	var in []vec.V
+	for i, count := range [...]int{a, b, c} {
+		if o := l.decorated(i); p.bits < 64 && (o.Neg || o.Abs) {
+			l.refuse("a sign on source %d", i+1)
+		}
+		for n := range count {
+			in = append(in, l.wholeWord(i, n))
+		}
+	}
+	if p.sparse {
+		in = append(in, l.wholeWord(4, 0))
+	}
+	if l.refused != "" || len(l.mods) > 0 {
+		return
+	}
+	call, known := products.Load(fullKey{p, key})
+	if !known {
+		call, _ = products.LoadOrStore(fullKey{p, key}, build(len(in)))
+	}
+	f, _ := call.(vec.Func)
+	l.result(l.Call(l.Guard, f, c, in...)...)
+}
+
+// accumulate is multiply for a product in which each output is a function of its own.
+func accumulate[K comparable](l *lowering, p product, key K, output func(f fragments, i int) []vec.V) {
+	multiply(l, p, key, func(inputs int) vec.Func {
+		return newRoutine(inputs, func(l *lowering, in []vec.V) (d []vec.V) {
+			for i := range p.outputs() {
+				d = append(d, output(l.fragments(p, in), i)...)
+			}
+			return d
+		}).run
+	})
+}
+
+// doubleProduct is a chain of fused multiply-adds in the order of k.
+func doubleProduct(l *lowering) {
+	type sign struct{ abs, neg bool }
+	key := struct {
+		fp.Round
+		signs [3]sign
+	}{Round: l.rounding()}
+	for i := range key.signs {
+		key.signs[i] = sign{l.src[i].Abs, l.src[i].Neg}
+	}
+	accumulate(l, l.product(64, 64), key, func(f fragments, i int) []vec.V {
+		l := f.l
+		lo, hi := func(w []vec.V, _ int) vec.V { return w[0] }, func(w []vec.V, _ int) vec.V { return w[1] }
+		value := func(source int, lo, hi vec.V) vec.D {
+			return l.DSign(l.Join(lo, hi), key.signs[source].abs, key.signs[source].neg)
+		}
+		sum := value(2, f.c[2*i], f.c[2*i+1])
+		for k := range f.k {
+			sum = l.DFma(value(0, f.left(i, k, lo), f.left(i, k, hi)), value(1, f.right(i, k, lo), f.right(i, k, hi)), sum, key.Round)
+		}
+		return []vec.V{l.Lo(sum), l.Hi(sum)}
+	})
+}
+
+// integerProduct wraps, or under .SAT clamps after each 128 bits of a row.
+func integerProduct(l *lowering) {
+	key := struct {
+		a, b     intType
+		saturate bool
+	}{l.intType(), l.intType(), l.has(sass.ModSAT)}
+	if key.a.Bits != key.b.Bits {
+		l.refuse("types of two widths")
+	}
+	accumulate(l, l.product(key.a.Bits, 32), key, func(f fragments, i int) []vec.V {
+		l := f.l
+		as := func(t intType) unpacker {
+			return func(w []vec.V, position int) vec.V { return l.field(w[0], t, uint32(position)) }
+		}
+		total, part := f.c[i], l.Const(0)
+		for k := range f.k {
+			part = l.Add(part, l.Mul(f.left(i, k, as(key.a)), f.right(i, k, as(key.b))))
+			if (k+1)*f.bits%128 != 0 {
+				continue
+			}
+			before := total
+			if total = l.Add(before, part); key.saturate {
+				total = l.saturatingSum(total, before, part)
+			}
+			part = l.Const(0)
+		}
+		return []vec.V{total}
+	})
+}
+
+func bitProduct(l *lowering) {
+	l.ignore(sass.ModPOPC)
+	op := l.which(sass.ModAND, sass.ModXOR)
+	accumulate(l, l.product(1, 32), op, func(f fragments, i int) []vec.V {
+		total, join, whole := f.c[i], f.l.And, func(w []vec.V, _ int) vec.V { return w[0] }
+		if op == sass.ModXOR {
+			join = f.l.Xor
+		}
+		for k := 0; k < f.k; k += 32 {
+			total = f.l.Add(total, f.l.OnesCount(join(f.left(i, k, whole), f.right(i, k, whole))))
+		}
+		return []vec.V{total}
+	})
+}
