@@ -101,9 +101,17 @@ func (p baseline) measure(ctx context.Context, b benchmark, opts Options) (Resul
 	if err := p.task(b, &task); err != nil {
 		return Result{}, err
 	}
-	times, err := p.program.Time(ctx, task, opts.Samples, opts.SampleTime)
-	if err != nil {
-		return Result{}, err
+	processes, samples := 1, opts.Samples
+	if b.cuda == "open" { // which a process does only once
+		processes, samples = 1+opts.Samples, 0
+	}
+	var times []float64
+	for range processes {
+		more, err := p.program.Time(ctx, task, samples, opts.SampleTime)
+		if err != nil {
+			return Result{}, err
+		}
+		times = append(times, more...)
 	}
 	return b.result(times), nil
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"regexp"
 	"slices"
 	"sync"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/doorbell/doorbell/conformance/kernels"
 	"github.com/doorbell/doorbell/plan"
+	"github.com/doorbell/doorbell/plan/stream"
 )
 
 // A benchmark is one line of the report.
@@ -56,9 +58,11 @@ func overheads() []benchmark {
 	opening.start = startOpening
 	launch := of("launch", kernels.Empty, many, "run")
 	launch.launches = many
+	submit := of("submit", kernels.Empty, many, "submit")
+	submit.launches, submit.start = many, startSubmitting
 	chain := of("chain", kernels.Increment, many, "graph")
 	chain.launches, chain.options.Chain = many, true
-	return []benchmark{opening, launch, of("roundtrip", kernels.Increment, 1, "run"), chain}
+	return []benchmark{opening, launch, submit, of("semaphore", kernels.Empty, 0, ""), of("roundtrip", kernels.Increment, 1, "run"), chain}
 }
 
 func copies() (all []benchmark) {
@@ -168,6 +172,41 @@ func startOpening(ctx context.Context, b benchmark, on *backend) (*trial, error)
 		}
 		return plan.Result{Elapsed: time.Since(start)}, errors.Join(err, l.Close())
 	}}, on.Device.Close()
+}
+
+// startSubmitting times the calls that put launches on a stream, and not the wait for them.
+func startSubmitting(ctx context.Context, b benchmark, on *backend) (*trial, error) {
+	launches := b.job().Launches
+	code, err := kernels.Module(b.job().Module)
+	if err != nil {
+		return nil, err
+	}
+	c, err := stream.New(on.Device, io.Discard)
+	if err != nil {
+		return nil, err
+	}
+	m, err := c.LoadModule(ctx, code)
+	if err != nil {
+		return nil, err
+	}
+	k, err := m.Kernel(launches[0].Kernel)
+	if err != nil {
+		return nil, err
+	}
+	return &trial{
+		run: func() (plan.Result, error) {
+			start := time.Now()
+			for _, l := range launches {
+				if err := c.Launch(ctx, k, l.Shape); err != nil {
+					return plan.Result{}, err
+				}
+			}
+			elapsed := time.Since(start)
+			return plan.Result{Elapsed: elapsed}, c.Synchronize(ctx)
+		},
+		check: func() error { return nil },
+		close: func() error { return errors.Join(c.Close(), on.Device.Close()) },
+	}, nil
 }
 
 func startCopy(ctx context.Context, b benchmark, on *backend) (*trial, error) {

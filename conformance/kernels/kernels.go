@@ -62,8 +62,13 @@ func (w Workload) Job(n int) *Job {
 }
 
 // Run runs the workload once at size n, and returns an error unless the results are right.
-func (w Workload) Run(ctx context.Context, dev hw.Device, n int, opts plan.Options) (res plan.Result, err error) {
-	l, err := w.Job(n).Load(ctx, dev, opts)
+func (w Workload) Run(ctx context.Context, dev hw.Device, n int, opts plan.Options) (plan.Result, error) {
+	return w.Job(n).Run(ctx, dev, opts)
+}
+
+// Run runs the job once, and returns an error unless the results are right.
+func (j *Job) Run(ctx context.Context, dev hw.Device, opts plan.Options) (res plan.Result, err error) {
+	l, err := j.Load(ctx, dev, opts)
 	if err != nil {
 		return res, err
 	}

@@ -9,13 +9,14 @@ static void saxpy(int n, void **b) {
   for (int i = 0; i < n; i++) y[i] = 2.5f * x[i] + y[i];
 }
 
+// Rows run innermost: walking down a column of 256 floats would thrash the cache, and flatter the simulator.
 static void sgemm(int n, void **b) {
   float *x = b[0], *y = b[1], *c = b[2];
+  memset(c, 0, n * n * sizeof *c);
   for (int i = 0; i < n; i++)
-    for (int j = 0; j < n; j++) {
-      float sum = 0;
-      for (int k = 0; k < n; k++) sum += x[i * n + k] * y[k * n + j];
-      c[i * n + j] = sum;
+    for (int k = 0; k < n; k++) {
+      float factor = x[i * n + k];
+      for (int j = 0; j < n; j++) c[i * n + j] += factor * y[k * n + j];
     }
 }
 
