@@ -53,42 +53,46 @@ func Relative(in *sass.Inst) *sass.Operand {
 
 // References finds the return addresses, jump tables and function pointers
 // that ptxas has written for f, whose instructions are insts. complete is false
-// if the table of some indirect branch could not be found.
+// if some return address or jump table could not be found.
 func References(m *cubin.Module, f *cubin.Function, insts []sass.Inst) (refs []Reference, complete bool) {
 	// moved records the nearest MOV of target in insts[from:to], searching down.
-	moved := func(from, to int, target uint32) {
-		for j := to - 1; j >= max(from, to-lookBack); j-- {
+	moved := func(from, to int, target uint32) bool {
+		for j := to - 1; j >= from; j-- {
 			if o := movedNumber(&insts[j]); o != nil && uint32(o.Imm) == target {
 				refs = append(refs, Reference{f.Section, uint32(j * sass.WordSize), f, target})
-				return
+				return true
 			}
 		}
+		return false
 	}
 	indirectJumps, indirectCalls := 0, false
-	afterCall, lepc := 0, None
+	afterCall, lepc, complete := 0, None, true
 	for i := range insts {
 		switch in := &insts[i]; in.Op {
 		case sass.LEPC:
-			if in.Target() == nil {
-				lepc = i
-			}
+			lepc = i
 		case sass.BRX, sass.BRXU:
 			indirectJumps++
 		case sass.CALL:
-			_, register := Destination(in, 0)
+			target, register := Destination(in, hw.VA(i*sass.WordSize))
+			if !in.Guard.IsTrue() && register == nil && !slices.ContainsFunc(f.Subroutines, func(s *cubin.Symbol) bool { return s.Offset == uint64(target) }) {
+				continue // a jump, which ptxas spells this way out of some long loops
+			}
 			indirectCalls = indirectCalls || register != nil
-			if lepc != None { // sm_8x adds the difference of two offsets to what LEPC read
+			if lepc != None && insts[lepc].Target() == nil { // sm_8x adds the difference of two offsets to what LEPC read
 				moved(lepc, i, uint32(lepc*sass.WordSize))
 			}
-			moved(afterCall, i, uint32((i+1)*sass.WordSize))
+			if !moved(afterCall, i, uint32((i+1)*sass.WordSize)) && lepc == None && len(f.Section.Relocs) == 0 {
+				complete = false
+			}
 			afterCall, lepc = i+1, None
 		}
 	}
 	if indirectJumps == 0 && !indirectCalls {
-		return refs, true
+		return refs, complete
 	}
 	tables, found := tableReferences(m, f, f.Jumps, indirectCalls)
-	return append(refs, tables...), found >= indirectJumps
+	return append(refs, tables...), complete && found >= indirectJumps
 }
 
 // tableReferences searches the banks that only f sees, and counts the jump tables that it finds.

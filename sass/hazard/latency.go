@@ -57,7 +57,7 @@ type matrix [numFiles][numClasses][numClasses]uint8
 
 // A table holds one architecture's fixed latencies.
 type table struct {
-	raw, waw, war matrix
+	gaps [WriteAfterRead + 1]matrix
 	// For how many cycles a write or a read can hold up anything.
 	writeWindow, readWindow [numFiles][numClasses]uint8
 }
@@ -86,7 +86,9 @@ func newTable(arch hw.Arch) *table {
 				generalLatencies(arch, first, second), predicateLatencies(arch, first, second),
 				uniformLatencies(arch, first, second), uniformPredicateLatencies(first, second),
 			} {
-				t.raw[f][first][second], t.waw[f][first][second], t.war[f][first][second] = l.raw, l.waw, l.war
+				for d, gap := range [...]uint8{ReadAfterWrite: l.raw, WriteAfterWrite: l.waw, WriteAfterRead: l.war} {
+					t.gaps[d][f][first][second] = gap
+				}
 				t.writeWindow[f][first] = max(t.writeWindow[f][first], l.raw, l.waw)
 				t.readWindow[f][first] = max(t.readWindow[f][first], l.war)
 			}

@@ -106,26 +106,30 @@ func (op *Op) Uses() []Access { return op.accesses[op.defs:] }
 // Latency is the cycles until a fixed-latency result can be used by an instruction of the same kind.
 func (op *Op) Latency() (cycles int) {
 	for _, d := range op.Defs() {
-		cycles = max(cycles, int(op.table.raw[d.file][d.class][d.class]))
+		cycles = max(cycles, op.Gap(ReadAfterWrite, d, d))
 	}
 	return cycles
 }
 
-// Distance is the least cycles that stalls must put between first and a later
-// second, and reports whether second depends on first at all.
+// Gap is the least cycles that stalls must put between an access of op and a later access to the same register.
+func (op *Op) Gap(d Dependence, first, second Access) int {
+	return int(op.table.gaps[d][first.file][first.class][second.class])
+}
+
+// Distance is the largest [Op.Gap] between first and a later second, and reports whether second depends on first at all.
 func Distance(first, second *Op) (cycles int, dependent bool) {
-	pairs := func(m *matrix, earlier, later []Access) {
+	pairs := func(d Dependence, earlier, later []Access) {
 		for _, a := range earlier {
 			for _, b := range later {
 				if a.Slot == b.Slot {
-					cycles, dependent = max(cycles, int(m[a.file][a.class][b.class])), true
+					cycles, dependent = max(cycles, first.Gap(d, a, b)), true
 				}
 			}
 		}
 	}
-	pairs(&first.table.raw, first.Defs(), second.Uses())
-	pairs(&first.table.waw, first.Defs(), second.Defs())
-	pairs(&first.table.war, first.Uses(), second.Defs())
+	pairs(ReadAfterWrite, first.Defs(), second.Uses())
+	pairs(WriteAfterWrite, first.Defs(), second.Defs())
+	pairs(WriteAfterRead, first.Uses(), second.Defs())
 	return cycles, dependent
 }
 

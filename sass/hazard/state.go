@@ -235,7 +235,7 @@ func (s *state) checkRecent(op *Op, a Access, write bool, lanes uint32, guard co
 			continue
 		}
 		d := dependence(r.write, write)
-		need := int32([...]*matrix{&op.table.raw, &op.table.waw, &op.table.war}[d][a.file][r.class][a.class])
+		need := int32(op.table.gaps[d][a.file][r.class][a.class])
 		if have := s.now - r.issued; have < need {
 			s.report(Finding{Dependence: d, Reg: a.Slot.Reg(), First: r.op, Second: op, Need: int(need), Have: int(have), Wait: sass.NoScoreboard})
 			s.now += need - have

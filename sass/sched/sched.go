@@ -80,7 +80,7 @@ func Fill(m *cubin.Module, policy Policy, written map[*cubin.Function][]bool, re
 			relocated: relocated[f.Section]}
 		l, err := j.run()
 		if err == nil && l.grew() && !complete && written[f] == nil {
-			err = fmt.Errorf("its code must grow, and the table of an indirect branch cannot be found: %w", errors.ErrUnsupported)
+			err = fmt.Errorf("its code must grow, and a return address or a jump table cannot be found: %w", errors.ErrUnsupported)
 		}
 		if err != nil {
 			return fmt.Errorf("cannot schedule %s: %w", f.Name, err)
