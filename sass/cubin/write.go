@@ -3,9 +3,9 @@ package cubin
 import (
 	"debug/elf"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/doorbell/doorbell/hw"
 )
@@ -45,10 +45,10 @@ type writer struct {
 	symbolIndex    map[*Symbol]uint32
 }
 
-// MarshalBinary encodes the module as an ABI 8 cubin.
+// MarshalBinary encodes the module as an ABI 8 cubin, ready to load and not for nvlink.
 func (m *Module) MarshalBinary() ([]byte, error) {
-	if m.Unlinked && slices.ContainsFunc(m.Externs(), func(name string) bool { return strings.HasPrefix(name, "$") }) {
-		return nil, fmt.Errorf("cannot write an unlinked object that has shared variables; link it with nvlink first")
+	if m.Unlinked && slices.ContainsFunc(m.Externs(), func(name string) bool { return name != "vprintf" && name != "__assertfail" }) {
+		return nil, fmt.Errorf("cannot write an object that has yet to be linked; run nvcc -dlink -cubin on it first: %w", errors.ErrUnsupported)
 	}
 	w := &writer{Module: m, sections: []*outSection{{}}, names: []byte{0}, strings: []byte{0}, table: []elf.Sym64{{}},
 		sectionIndex: map[*Section]uint32{}, symbolIndex: map[*Symbol]uint32{}}

@@ -111,7 +111,7 @@ type checker struct {
 
 // Check returns the dependences that are not covered on some path from an entry
 // of g, in the order of their addresses. ops describes g's instructions. A call
-// that g cannot follow is taken to wait for everything, as the ABI has callers do.
+// that g cannot follow is taken to return with nothing in flight, as the ABI has it.
 func Check(g *flow.Graph, ops []Op) []Finding {
 	c := &checker{Graph: g, ops: ops, tops: make([]snapshot, len(g.Blocks)), dirty: make([]uint64, len(g.Blocks)/64+1),
 		findings: make([][]Finding, len(g.Blocks))}

@@ -55,6 +55,9 @@ func (f *Finding) describe(show func(*Op) string) string {
 	case WriteAfterRead:
 		firstDoes, barrier = "reads", "read barrier (rd=)"
 	}
+	if f.Second.leaves && f.Need == 0 {
+		secondDoes = "goes to unknown code that may use"
+	}
 	var fix string
 	switch {
 	case f.Need > 0:

@@ -62,6 +62,7 @@ var rules = []struct{ name, code, finding string }{
 	{"only shared loads return in order", "<LDS|LDL> R4, [R0] {stall=1}; <LDS|LDL> R5, [R0] {stall=2 wr=0}; MOV R1, R4 {stall=1 wait=0}", "RAW) of R4"},
 	{"order covers only earlier ones", "LDS R4, [R0] {stall=1 wr=0}; LDS R5, [R0] {stall=2}; MOV R1, <R4|R5> {stall=1 wait=0}", "RAW) of R5"},
 	{"DEPBAR", "LDS R4, [R0] {stall=1 wr=5}; LDS R5, [R0] {stall=2 wr=5}; DEPBAR.LE SB5, 0x1 {stall=4}; MOV R1, <R4|R5> {stall=1}", "RAW) of R5"},
+	{"DEPBAR's own stall", "LDS R4, [R0] {stall=2 wr=5}; DEPBAR.LE SB5, 0x0 {stall=<4|3>}; MOV R1, R4 {stall=1}", "RAW) of R4"},
 	{"opposite guards", "@!P1 LDS R5, [R0] {stall=1 wr=0}; <@P1|@P2> MOV R5, RZ {stall=1}", "WAW) of R5"},
 	{"guard rewritten", "@!P1 LDS R5, [R0] {stall=1 wr=0}; ISETP.EQ.AND <P2|P1>, PT, R0, RZ, PT {stall=13 yield}; @P1 MOV R5, RZ {stall=1}", "WAW) of R5"},
 	{"loop", "top: MOV R1, R4 {stall=1 <wait=0|>}; NOP {stall=4}; LDS R4, [R0] {stall=1 wr=0}; @P0 BRA top {stall=5}", "RAW) of R4"},
@@ -69,6 +70,7 @@ var rules = []struct{ name, code, finding string }{
 	{"shortest path", "ISETP.EQ.AND P1, PT, R0, RZ, PT {stall=<8|7>}; @P0 BRA join {stall=5}; NOP {stall=9}; join: @P1 MOV R1, RZ {stall=1}", "RAW) of P1"},
 	{"out of a callee", "MOV R20, `(back) {stall=1}; CALL.REL.NOINC f {stall=5}; back: MOV R1, R4 {stall=1 <wait=0|>}; EXIT {stall=5}; f: LDS R4, [R0] {stall=1 wr=0}; RET.REL.NODEC R20 0x0 {stall=5}", "RAW) of R4"},
 	{"past a callee, to its own caller only", "CALL.REL.NOINC f {stall=5}; MOV R1, R4 {stall=2}; LDS R4, [R0] {stall=1 wr=0}; CALL.REL.NOINC f {stall=5}; MOV R1, R4 {stall=1 <wait=0|>}; EXIT {stall=5}; f: RET.REL.NODEC R20 0x0 {stall=5}", "RAW) of R4"},
+	{"into unknown code", "LDS R4, [R0] {stall=2 wr=0}; CALL.ABS.NOINC R2 {stall=5 <wait=0|>}", "unknown code"},
 	{"jump table", "LDS R4, [R0] {stall=1 wr=0}; .targets arm; BRX R2 0x0 {stall=5}; EXIT {stall=5}; arm: MOV R1, R4 {stall=1 <wait=0|>}", "RAW) of R4"},
 	{"reuse", "FADD R0, R0<|.reuse>, R1 {stall=4}; FADD R3, R0, R1 {stall=1}", "stale reuse of R0"},
 }

@@ -82,6 +82,7 @@ type Op struct {
 
 	guard      condition
 	never      bool // guarded by !PT
+	leaves     bool // goes to code that is not known, so the ABI has it wait for everything
 	blocks     bool // holds the warp until it has passed the memory queue
 	defs       uint8
 	arch       hw.Arch

@@ -94,7 +94,7 @@ func (s *state) step(op *Op, active, lanes uint32, guard condition) {
 			}
 		}
 	}
-	if op.Drains {
+	if op.Drains || op.leaves {
 		s.drain(op)
 	}
 	if len(s.cached) > 0 || op.Control.Reuse != 0 {
@@ -139,7 +139,8 @@ func (s *state) wait(op *Op) {
 			s.pending[i].fresh = 0
 		}
 	}
-	if op.Opcode == sass.DEPBAR && !op.never && op.guard == 0 {
+	const depbarStall = 4 // with less, the next instruction issues before a DEPBAR takes hold
+	if op.Opcode == sass.DEPBAR && !op.never && op.guard == 0 && op.gap() >= depbarStall {
 		s.pending = slices.DeleteFunc(s.pending, func(p pending) bool { return uint8(p.counts>>(8*op.countBoard)) > op.count })
 		s.retire(op.alsoWait)
 	}
@@ -205,7 +206,7 @@ func (s *state) drain(op *Op) {
 		s.missWait(s.pending[0], op, true)
 	}
 	for _, r := range s.recent {
-		if short := r.expires - s.now - op.gap(); short > 0 && r.lanes != 0 {
+		if short := r.expires - s.now - op.gap(); short > 0 && r.lanes != 0 && op.Drains {
 			have := int(s.now - r.issued)
 			s.report(Finding{Dependence: dependence(r.write, true), Reg: r.slot.Reg(), First: r.op, Second: op,
 				Need: have + int(short), Have: have, Wait: sass.NoScoreboard})
@@ -290,7 +291,7 @@ func (p *pending) raise(b sass.Scoreboard, late bool) {
 func (s *state) addPending(op *Op, lanes uint32, guard condition) {
 	wr, rd := op.Control.Write, op.Control.Read
 	// A scoreboard rises a cycle after issue, too late for a wait that follows at once.
-	late := op.Control.Stall == 1 && !op.Control.Yield
+	late := op.gap() == 1 && !op.Control.Yield
 	if wr != sass.NoScoreboard || rd != sass.NoScoreboard {
 		s.fresh = late
 		s.boards |= 1<<wr | 1<<rd

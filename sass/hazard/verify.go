@@ -40,9 +40,11 @@ func Verify(m *cubin.Module) ([]*hw.Fault, error) {
 	// Functions that call each other are checked together, and others alone, so that memory stays small.
 	var linked []hw.VA
 	var ops Ops
-	check := func(entries ...hw.VA) {
-		ops.List = ops.List[:0]
+	linkedBytes := 0
+	check := func(bytes int, entries ...hw.VA) {
+		ops.List = slices.Grow(ops.List[:0], bytes/sass.WordSize)
 		g := flow.Build(&image.Memory, entries, ops.Add)
+		markExits(g, ops.List)
 		for _, f := range Check(g, ops.List) {
 			faults = append(faults, fault(image, &f))
 		}
@@ -50,17 +52,39 @@ func Verify(m *cubin.Module) ([]*hw.Fault, error) {
 	}
 	for i, f := range m.Functions {
 		if f.Kernel && len(f.Section.Relocs) == 0 {
-			check(image.Entry(i))
+			check(len(f.Code()), image.Entry(i))
 		} else {
-			linked = append(linked, image.Entry(i))
+			linked, linkedBytes = append(linked, image.Entry(i)), linkedBytes+len(f.Code())
 		}
 	}
-	check(linked...)
+	check(linkedBytes, linked...)
 	const shown = 10
 	if len(gaps) > shown {
 		gaps = append(gaps[:shown], fmt.Errorf("and %d more", len(gaps)-shown))
 	}
 	return faults, errors.Join(gaps...)
+}
+
+// markExits finds where control passes to code that g does not show: calls that
+// it cannot follow, and returns from functions that nothing in it calls.
+func markExits(g *flow.Graph, ops []Op) {
+	called := map[int]bool{flow.None: true}
+	returns := false
+	for _, b := range g.Blocks {
+		if returns = returns || b.Transfer == flow.Return; b.Transfer == flow.Call {
+			ops[b.End-1].leaves = len(b.Targets) == 0
+			for _, target := range b.Targets {
+				called[target] = true
+			}
+		}
+	}
+	for _, entry := range g.Entries {
+		if returns && !called[entry] {
+			for _, r := range g.Returns(entry) {
+				ops[g.Blocks[r].End-1].leaves = true
+			}
+		}
+	}
 }
 
 func fault(image *flow.Image, f *Finding) *hw.Fault {

@@ -212,7 +212,7 @@ func (w *lateWarp) wait(in *exec.Instruction, c sass.Control) {
 			w.finish(f)
 		}
 	}
-	if src := in.Src(); in.Op == sass.DEPBAR {
+	if src := in.Src(); in.Op == sass.DEPBAR && c.Stall >= 4 {
 		if c.Wait |= uint8(src[2].Imm); src[0].Kind == sass.Counter {
 			w.waitFor(sass.Scoreboard(src[0].Reg), int(src[1].Imm))
 		}
