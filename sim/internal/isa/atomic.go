@@ -190,13 +190,26 @@ var quadLock sync.Mutex
 
 // swapQuad is a 16-byte exchange or compare-and-swap.
 func (l *lowering) swapQuad(r warp.Ref, op sass.Mod, operands []vec.V) []vec.V {
-	if r.Space == warp.Generic || op != sass.ModEXCH && op != sass.ModCAS {
+	if op != sass.ModEXCH && op != sass.ModCAS {
 		l.refuse("modifier .128")
 	}
-	l.Polls = true
+	if l.Polls = true; r.Space != warp.Generic {
+		return l.swapQuadIn(r.Space, l.Guard, l.effective(r), op, operands)
+	}
+	addr := l.effective(r)
+	shared := l.inWindow(addr, warp.SharedBaseLoWord)
+	old := l.swapQuadIn(warp.Global, l.MaskAndNot(l.Guard, shared), addr, op, operands)
+	offset := []vec.V{l.Sub(addr[0], l.MachineWord(warp.SharedBaseLoWord)), l.Const(0)}
+	for i, v := range l.swapQuadIn(warp.Shared, l.MaskAnd(l.Guard, shared), offset, op, operands) {
+		old[i] = l.Select(shared, v, old[i])
+	}
+	return old
+}
+
+func (l *lowering) swapQuadIn(space warp.Space, when vec.M, addr []vec.V, op sass.Mod, operands []vec.V) []vec.V {
 	replacement := 2 + len(operands) - 4
-	return l.Call(l.Guard, eachLane(func(c *vec.Call, lane int) error {
-		data, err := bytesAt(c, lane, r.Space, pairAt(c, 0, lane), 16, 16, vec.Synchronising)
+	return l.Call(when, eachLane(func(c *vec.Call, lane int) error {
+		data, err := bytesAt(c, lane, space, pairAt(c, 0, lane), 16, 16, vec.Synchronising)
 		if err != nil {
 			return err
 		}
@@ -211,7 +224,7 @@ func (l *lowering) swapQuad(r warp.Ref, op sass.Mod, operands []vec.V) []vec.V {
 			binary.LittleEndian.PutUint32(data[4*i:], c.In(replacement + i)[lane])
 		}
 		return nil
-	}), 4, append(l.effective(r), operands...)...)
+	}), 4, append(addr[:2:2], operands...)...)
 }
 
 // updateInPlace is an atomic on 4 or 8 aligned bytes that other workers may be updating too.

@@ -22,8 +22,8 @@ func (l *lowering) halves() halves {
 	return halves{l, format, l.has(sass.ModFTZ)}
 }
 
-// unsigned is what source i feeds to half n of the result, before |x| and -x.
-func (h halves) unsigned(i, n int) vec.V {
+// stored has in its low bits what source i feeds to half n of the result, before |x| and -x.
+func (h halves) stored(i, n int) vec.V {
 	x, swizzle := h.word(i), h.decorated(i).Swizzle
 	switch {
 	case swizzle == sass.F32:
@@ -33,10 +33,12 @@ func (h halves) unsigned(i, n int) vec.V {
 	case swizzle == sass.H1H1, swizzle == sass.Whole && n == 1:
 		x = h.ShrBy(x, 16)
 	}
-	return h.widen(h.flushed(x, h.format, h.ftz), h.format)
+	return x
 }
 
-func (h halves) value(i, n int) vec.V { return h.floatSign(i, h.unsigned(i, n)) }
+func (h halves) value(i, n int) vec.V {
+	return h.floatSign(i, h.widen(h.flushed(h.stored(i, n), h.format, h.ftz), h.format))
+}
 
 // each rounds and packs what f gives for the low and the high half.
 func (h halves) each(f func(n int) vec.V) {
@@ -84,10 +86,10 @@ func fuseHalves(l *lowering) {
 func minMaxHalves(l *lowering) {
 	h, extreme := l.halves(), l.floatExtreme()
 	h.each(func(n int) vec.V {
-		d, signs := h.value(0, n), h.unsigned(0, n)
+		d, signs := h.value(0, n), h.stored(0, n)
 		for i := 1; i < len(l.src)-1; i++ {
-			signs = l.Xor(signs, h.unsigned(i, n))
-			d = extreme(d, h.value(i, n), signs)
+			signs = l.Xor(signs, h.stored(i, n))
+			d = extreme(d, h.value(i, n), l.ShlBy(signs, 16))
 		}
 		return d
 	})

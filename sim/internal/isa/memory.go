@@ -144,21 +144,23 @@ func (l *lowering) requireAligned(when vec.M, r warp.Ref, size uint32) {
 func querySpace(l *lowering) {
 	l.ignore(sass.ModE)
 	addr := l.effective(l.address(0, warp.Generic, 1))
-	inside := func(baseWord int) vec.M {
-		return l.MaskAnd(l.Compare(vec.Eq, addr[1], l.MachineWord(baseWord+1)),
-			l.Compare(vec.LtU, l.Sub(addr[0], l.MachineWord(baseWord)), l.Const(warp.WindowBytes)))
-	}
-	holds := inside(warp.SharedBaseLoWord)
+	holds := l.inWindow(addr, warp.SharedBaseLoWord)
 	switch l.which(sass.ModG, sass.ModL, sass.ModS, "D") {
 	case sass.ModG:
-		holds = l.MaskNot(l.MaskOr(holds, inside(warp.LocalBaseLoWord)))
+		holds = l.MaskNot(l.MaskOr(holds, l.inWindow(addr, warp.LocalBaseLoWord)))
 	case sass.ModL:
-		holds = inside(warp.LocalBaseLoWord)
+		holds = l.inWindow(addr, warp.LocalBaseLoWord)
 	}
 	if !l.dst[1].IsZero() {
 		l.refuse("a register result")
 	}
 	l.flag(0, holds)
+}
+
+// inWindow holds where a generic address lies in the window whose base starts at that word of the machine.
+func (l *lowering) inWindow(addr []vec.V, baseWord int) vec.M {
+	return l.MaskAnd(l.Compare(vec.Eq, addr[1], l.MachineWord(baseWord+1)),
+		l.Compare(vec.LtU, l.Sub(addr[0], l.MachineWord(baseWord)), l.Const(warp.WindowBytes)))
 }
 
 // effective gives the low and high word of r's address, offset included.

@@ -28,7 +28,7 @@ func (l *lowering) clamp(x vec.V, t intType) vec.V {
 	return l.MinS(l.MaxS(x, l.Const(uint32(low))), l.Const(uint32(high)))
 }
 
-// overflowed holds where total, the wrapped sum of a and b, is not their signed sum. Only b's sign counts.
+// overflowed holds where total, the wrapped sum of a and b, is not their signed sum. Only their signs count.
 func (l *lowering) overflowed(total, a, b vec.V) vec.M {
 	return l.negative(l.AndNot(l.Xor(total, a), l.Xor(a, b)))
 }
@@ -46,8 +46,10 @@ func addPacked(l *lowering) {
 			return total
 		case t.Bits < 32:
 			return l.clamp(total, t)
-		case !t.Signed || l.src[0].Neg:
-			l.refuse("saturation of an unsigned or negated word")
+		case !t.Signed:
+			l.refuse("saturation of an unsigned word")
+		case l.src[0].Neg:
+			x[0] = l.Not(l.word(0))
 		case l.src[1].Neg:
 			x[1] = l.Not(l.word(1))
 		}

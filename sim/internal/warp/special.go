@@ -1,8 +1,14 @@
 package warp
 
 import (
+	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/sass"
 	"github.com/doorbell/doorbell/sim/internal/vec"
+)
+
+const (
+	virtualConfig sass.SpecialReg = 2  // SR_VIRTCFG
+	stackLimit    sass.SpecialReg = 55 // SR_LMEMHIOFF: -G code traps if the stack pointer goes below it
 )
 
 // Special is a special register.
@@ -25,6 +31,13 @@ func (b *Builder) Special(r sass.SpecialReg) vec.V {
 		return b.MachineWord(SMWord)
 	case sass.SRVirtID: // ptxas takes %warpid from bits 8 up, and %smid from bits 20 up
 		return b.Or(b.Lane(), b.Or(b.ShlBy(b.Word(IndexSlot), 8), b.ShlBy(b.MachineWord(SMWord), 20)))
+	case virtualConfig: // ptxas takes %nwarpid from bits 8 to 15
+		if b.Arch == hw.SM80 || b.Arch == hw.SM90 {
+			return b.Const(64 << 8)
+		}
+		return b.Const(48 << 8)
+	case stackLimit:
+		return b.MachineWord(LocalFloorWord)
 	case sass.SRSWinLo:
 		return b.MachineWord(SharedBaseLoWord)
 	case sass.SRSWinHi:
