@@ -2,6 +2,7 @@ package doorbell
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -31,6 +32,8 @@ type Config struct {
 	Seed uint64
 	// Suppress hides the findings at some sites: [KIND:]KERNEL, [KIND:]KERNEL+PC or [KIND:]FILE:LINE.
 	Suppress []string
+	// Rivals are busy contexts that share the simulated card. They need the timed mode.
+	Rivals int
 	// Fit lists the architectures of the code to run, and so picks the model for a plain "sim".
 	Fit []hw.Arch
 }
@@ -61,6 +64,9 @@ func (b *Backend) Open(output io.Writer) (*Device, error) {
 func OpenBackend(name string, config Config) (*Backend, error) {
 	kind, detail, hasDetail := strings.Cut(name, ":")
 	kind = strings.ToLower(kind)
+	if kind == "nv" && config.Rivals != 0 {
+		return nil, errors.New("rivals are simulated, and cannot be added to a card")
+	}
 	if hasDetail && detail == "" {
 		return nil, fmt.Errorf("device %q names nothing after the colon", name)
 	}
@@ -84,7 +90,7 @@ func (c Config) simulator(model string) (options sim.Options, err error) {
 	if c.Workers < 0 {
 		return options, fmt.Errorf("the number of workers cannot be %d", c.Workers)
 	}
-	options = sim.Options{Workers: c.Workers, Seed: c.Seed, Suppress: c.Suppress}
+	options = sim.Options{Workers: c.Workers, Seed: c.Seed, Suppress: c.Suppress, Rivals: c.Rivals}
 	if options.Mode, err = sim.ParseMode(cmp.Or(c.Mode, os.Getenv(ModeEnv))); err != nil {
 		return options, err
 	}

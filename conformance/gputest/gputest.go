@@ -45,7 +45,6 @@ func Open(t testing.TB, code ...[]byte) *doorbell.Device {
 // OpenWith is [Open] with settings, such as a seed or findings to suppress. What kernels print goes to the test's log.
 func OpenWith(t testing.TB, config doorbell.Config) *doorbell.Device {
 	t.Helper()
-	config.Mode = cmp.Or(config.Mode, os.Getenv(doorbell.ModeEnv), "checked")
 	if config.Output == nil {
 		config.Output = t.Output()
 	}

@@ -54,6 +54,7 @@ type lane struct {
 	stager    *timeline.Stager
 	workspace hw.VA
 	launches  uint64
+	qmd       [2 * hw.QMDAlign]byte // the encoder reads back what it writes, which is very slow in BAR memory
 	events    [eventSlots]*Event
 	nextEvent int
 }
@@ -205,13 +206,11 @@ func (l *lane) launch(ctx context.Context, launch *lower.Launch, args []plan.Arg
 	if err := launch.EncodeBank(bank.View, &c.gpu, lower.Site{Bank: bank.Base, Workspace: l.workspace, GridID: l.launches}, args, placedOnly{}); err != nil {
 		return err
 	}
-	// The encoder reads back what it writes, which is very slow in BAR memory.
-	var record [2 * hw.QMDAlign]byte
 	qmd := launch.QMD(&c.gpu, bank.Base)
-	if err := qmd.Encode(record[:stride], &c.gpu); err != nil {
+	if err := qmd.Encode(l.qmd[:stride], &c.gpu); err != nil {
 		return err
 	}
-	copy(payload.View, record[:stride])
+	copy(payload.View, l.qmd[:stride])
 	lower.Start(push, payload.Base)
 	if l.launches%collectEvery == 0 {
 		c.collect()

@@ -1,12 +1,11 @@
 package loader
 
 import (
+	"errors"
 	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/doorbell/doorbell/hw"
-	"github.com/doorbell/doorbell/sass"
 	"github.com/doorbell/doorbell/sass/cubin"
 )
 
@@ -43,7 +42,7 @@ func (im *Image) Kernel(m *cubin.Module, f *cubin.Function) (*Kernel, error) {
 			k.banks[i] = hw.Range{Base: hw.VA(im.offsets[s]), Size: s.Size}
 		}
 	}
-	for _, check := range []func() error{k.checkParams, k.linkExterns} {
+	for _, check := range []func() error{k.checkParams, k.linkExterns, k.checkCode} {
 		if err := check(); err != nil {
 			return nil, fmt.Errorf("kernel %s: %w", k.Name, err)
 		}
@@ -74,7 +73,7 @@ func (k *Kernel) linkExterns() error {
 	s := k.survey()
 	for _, name := range externs {
 		if f := k.image.consoleFunction(name); f != nil {
-			if _, called := s.externs[name]; called || s.incomplete {
+			if s.callsOut {
 				k.Logs = true
 				k.Registers = max(k.Registers, f.Registers)
 				k.StackBytes = max(k.StackBytes, k.Function.StackBytes+f.StackBytes)
@@ -87,6 +86,22 @@ func (k *Kernel) linkExterns() error {
 		}
 	}
 	return nil
+}
+
+// checkCode has the simulator list all the instructions that it lacks. A card runs anything.
+func (k *Kernel) checkCode() error {
+	if k.image.inspector == nil {
+		return nil
+	}
+	var errs []error
+	for _, code := range k.reachable() {
+		err := k.image.inspector.CheckCode(code.Data)
+		if err != nil && code.Owner != k.Function {
+			err = fmt.Errorf("in %s: %w", code.Owner.PlainName(), err)
+		}
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
 }
 
 // Program is the address of the kernel's first instruction, once its image is loaded.
@@ -110,74 +125,4 @@ func (k *Kernel) Banks() (banks [cubin.Banks]hw.Range) {
 func (k *Kernel) SyncsGrid() bool {
 	s := k.survey()
 	return s.readsWorkspace && s.traps
-}
-
-// A survey is what a kernel's instructions, and its callees', show.
-type survey struct {
-	externs               map[string]cubin.Reloc
-	readsWorkspace, traps bool
-	incomplete            bool // a word is unknown, or a pointer may lead to more code
-}
-
-// reachable lists the kernel's code and that of the functions which it names.
-func (k *Kernel) reachable() []*cubin.Section {
-	code := []*cubin.Section{k.Function.Section}
-	seen := map[*cubin.Section]bool{k.Function.Section: true}
-	for i := 0; i < len(code); i++ {
-		for _, r := range code[i].Relocs {
-			if callee := r.Symbol.Section; callee != nil && callee.Kind == cubin.Code && !seen[callee] {
-				code, seen[callee] = append(code, callee), true
-			}
-		}
-	}
-	return code
-}
-
-func (k *Kernel) readCode() survey {
-	type constant struct {
-		bank   uint8
-		offset int64
-	}
-	isExtern := func(r cubin.Reloc) bool { return r.Symbol.Section == nil && !r.Symbol.Weak && r.Type.Bytes() > 0 }
-	externAt := map[constant]cubin.Reloc{}
-	for bank, section := range k.module.Banks(k.Function) {
-		if section == nil {
-			continue
-		}
-		for _, r := range section.Relocs {
-			if isExtern(r) {
-				externAt[constant{uint8(bank), int64(r.Offset)}] = r
-			}
-		}
-	}
-	workspace := constant{0, int64(k.module.Arch.Bank0().EnvRegs) + 4} // %envreg1
-
-	s := survey{externs: map[string]cubin.Reloc{}}
-	s.incomplete = slices.ContainsFunc(k.module.Functions, func(f *cubin.Function) bool { return !f.Kernel })
-	for _, code := range k.reachable() {
-		for _, r := range code.Relocs {
-			if isExtern(r) {
-				s.externs[r.Symbol.Name] = r
-			}
-		}
-		for word := range slices.Chunk(code.Data, sass.WordSize) {
-			in, err := sass.Decode(k.module.Arch, sass.ReadWord(word))
-			if err != nil {
-				s.incomplete = true
-				continue
-			}
-			s.traps = s.traps || in.Op == sass.BPT
-			for _, o := range in.Src() {
-				for i := range max(o.Count, 1) {
-					if at := (constant{o.Bank, o.Imm + 4*int64(i)}); o.Kind == sass.Const {
-						s.readsWorkspace = s.readsWorkspace || at == workspace
-						if r, ok := externAt[at]; ok {
-							s.externs[r.Symbol.Name] = r
-						}
-					}
-				}
-			}
-		}
-	}
-	return s
 }

@@ -4,6 +4,7 @@ package rig
 import (
 	_ "embed"
 	"testing"
+	"unsafe"
 )
 
 //go:generate nvcc -fatbin -Xfatbin=-compress-all -gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90 -gencode arch=compute_120,code=sm_120 -o kernels.fatbin kernels.cu
@@ -31,3 +32,6 @@ func Must[T any](v T, err error) T {
 	}
 	return v
 }
+
+// Word is the first 32 bits of memory that the GPU shares.
+func Word(view []byte) *int32 { return (*int32)(unsafe.Pointer(&view[:4][0])) }

@@ -1,0 +1,72 @@
+package bindgen
+
+import (
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/doorbell/doorbell/plan/internal/rig"
+)
+
+func expectAll(t *testing.T, source []byte, wants ...string) {
+	t.Helper()
+	for _, want := range wants {
+		if !strings.Contains(string(source), want) {
+			before, _, _ := strings.Cut(string(source), "\nconst ")
+			t.Fatalf("no %q in:\n%s", want, before)
+		}
+	}
+}
+
+func TestTypesComeFromSymbols(t *testing.T) {
+	k := &kernel{symbol: "_ZN2ns4tileIfLi8EEEvPKT_4PairIiiEPSt6vectorIS1_EmPFviiE", plain: "ns::tile<float, 8>"}
+	for range 5 {
+		k.params = append(k.params, param{size: 8})
+	}
+	k.setTypes(mangledTypes(k.symbol))
+	expectAll(t, rig.Must(render("k.cubin", nil, []*kernel{k}, Options{Package: "p", Name: "k"})),
+		"func NsTileFloat8(", "arg0 stream.Buffer[float32], arg1 plan.Arg, arg2 stream.Pointer, arg3 uint64, arg4 plan.Arg)")
+}
+
+func TestNamesStayData(t *testing.T) {
+	const odd = "x\"\n*/ `\nfunc init() { panic(1) } //\xff\ufeff"
+	params := []param{{name: "ctx"}, {name: "func"}, {name: odd, cType: odd}, {name: "arg1"}, {name: "plan", cType: "int", size: 4}}
+	kernels := []*kernel{{odd, odd, params}, {"a_b", "a_b", nil}, {"aB", "aB", nil}, {"k_module", "k_module", nil}, {"9", "9", nil}, {"", "", nil}}
+	source := rig.Must(render(odd, []byte(odd), kernels, Options{Package: "p", Name: "k"}))
+	var functions []string
+	verbatim := 0
+	ast.Inspect(rig.Must(parser.ParseFile(token.NewFileSet(), "", source, 0)), func(n ast.Node) bool {
+		if f, ok := n.(*ast.FuncDecl); ok {
+			functions = append(functions, f.Name.Name)
+		} else if literal, ok := n.(*ast.BasicLit); ok && rig.Must(strconv.Unquote(literal.Value)) == odd {
+			verbatim++
+		}
+		return true
+	})
+	if got := strings.Join(functions, " "); got != "XFuncInitPanic1 AB AB_2 KModule_2 Kernel9 Kernel" || verbatim != 3 {
+		t.Errorf("functions %s, and %d intact strings", got, verbatim)
+	}
+	expectAll(t, source, "ctx_2 plan.Arg, arg1 plan.Arg, arg2 plan.Arg, arg1_2 plan.Arg, plan_2 int32)")
+}
+
+func TestOracleSourceGivesTypesAndNames(t *testing.T) {
+	if os.Getenv("DOORBELL_ORACLE") != "1" {
+		t.Skip("needs nvcc; set DOORBELL_ORACLE=1")
+	}
+	dir := t.TempDir()
+	for name, text := range map[string]string{
+		"real.h":    "typedef double real;\n",
+		"my $k.cu":  "#include \"real.h\"\nextern \"C\" __global__ void __launch_bounds__(64) scale(real *__restrict__ v, /* by, */ int n) { *v *= n; }\n",
+		"plain.ptx": ".version 8.0\n.target sm_80\n.address_size 64\n.visible .entry k(.param .f32 a, .param .u64 b) { ret; }\n",
+	} {
+		rig.Check(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+	}
+	options := Options{Package: "p", Name: "k", Archs: []string{"sm_86"}}
+	expectAll(t, rig.Must(Generate(t.Context(), filepath.Join(dir, "my $k.cu"), options)), "func Scale(", "v stream.Buffer[float64], n int32)")
+	expectAll(t, rig.Must(Generate(t.Context(), filepath.Join(dir, "plain.ptx"), options)), "arg0 float32, arg1 plan.Arg)")
+}

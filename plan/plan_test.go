@@ -1,0 +1,358 @@
+package plan_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/doorbell/doorbell"
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/plan"
+	"github.com/doorbell/doorbell/plan/internal/rig"
+)
+
+var (
+	kernels   = rig.Must(plan.ParseModule("kernels.fatbin", rig.Kernels))
+	oneThread = plan.Cover(1, 1)
+)
+
+func i32(n int) plan.Arg { return plan.Value(int32(n)) }
+
+func open(t testing.TB, model, mode string) hw.Device {
+	device := rig.Must(doorbell.OpenBackend("sim:"+model, doorbell.Config{Mode: mode})).Device
+	t.Cleanup(func() { rig.Check(t, device.Close()) })
+	return device
+}
+
+func everyModel(t *testing.T, test func(*testing.T, hw.Device)) {
+	for _, model := range rig.Models {
+		t.Run(model, func(t *testing.T) { test(t, open(t, model, "")) })
+	}
+}
+
+func compile(t testing.TB, b *plan.Builder, device hw.Device, options plan.Options) *plan.Plan {
+	t.Helper()
+	p, err := b.Compile(t.Context(), device, options)
+	rig.Check(t, err)
+	t.Cleanup(func() { rig.Check(t, p.Close()) })
+	return p
+}
+
+// run fails on warnings too.
+func run(t testing.TB, p *plan.Plan) plan.Result {
+	t.Helper()
+	result, err := p.Run(t.Context())
+	rig.Check(t, err)
+	for _, finding := range result.Findings {
+		t.Error(finding)
+	}
+	return result
+}
+
+func expect(t *testing.T, p *plan.Plan, b plan.Buffer, want ...int32) {
+	t.Helper()
+	got := make([]int32, len(want))
+	rig.Check(t, p.Read(t.Context(), b, plan.AsBytes(got)))
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestRunsManyTimesWithChangedArguments(t *testing.T) {
+	everyModel(t, func(t *testing.T, device hw.Device) {
+		for _, options := range []plan.Options{{}, {Chain: true}, {Profile: true}, {Chain: true, Profile: true}} {
+			b := plan.New(kernels)
+			v, w := b.Buffer("v", 8), b.Buffer("w", 8)
+			l := b.Launch("affine", plan.Cover(2, 32), v.Arg(), i32(2), i32(2), i32(1))
+			b.Relaunch(l)
+			b.Launch("affine", plan.Cover(2, 32), v.Arg(), i32(2), i32(1), i32(-3))
+			p := compile(t, b, device, options)
+			rig.Check(t, p.Write(t.Context(), v, plan.AsBytes([]int32{1, 2})))
+			rig.Check(t, p.Set(t.Context(), w, i32(5)))
+			run(t, p)
+			result := run(t, p)
+			expect(t, p, v, 16, 32)
+			for i, l := range result.Launches {
+				if l.Kernel != "affine" || l.WarpInstructions == 0 || options.Profile && l.Time <= 0 || i > 0 && l.Start != result.Launches[i-1].End {
+					t.Errorf("%+v: launch %d is %+v", options, i, l)
+				}
+			}
+			rig.Check(t, p.SetArg(t.Context(), l, 0, w.Arg()))
+			rig.Check(t, p.SetArg(t.Context(), l, 2, i32(10)))
+			run(t, p)
+			expect(t, p, v, 13, 29)
+			expect(t, p, w, 511, 511)
+		}
+	})
+}
+
+// Two queues hand a value back and forth more often than a ring has entries, with waits given before their signals.
+func TestQueuesTakeTurnsPastTheRing(t *testing.T) {
+	turns := 70_000
+	if testing.Short() {
+		turns = 200
+	}
+	b := plan.New()
+	v := b.Buffer("v", 4*uint64(2*turns+1))
+	cell := func(i int) plan.Buffer { return v.Slice(4*uint64(i), 4) }
+	marks := make([]*plan.Mark, 2*turns)
+	for i := range marks {
+		marks[i] = b.NewMark(fmt.Sprint(i))
+	}
+	for first, q := range []*plan.Queue{b.NewQueue("even"), b.NewQueue("odd")} {
+		for i := first; i < len(marks); i += 2 {
+			if i > 0 {
+				q.Wait(marks[i-1])
+			}
+			q.Copy(cell(i+1), cell(i))
+			q.Signal(marks[i])
+		}
+	}
+	p := compile(t, b, open(t, "rtx3090", "fast"), plan.Options{Exclusive: true})
+	rig.Check(t, p.Set(t.Context(), cell(0), i32(77)))
+	run(t, p)
+	expect(t, p, cell(2*turns), 77)
+}
+
+func TestOrderedQueuesDoNotRace(t *testing.T) {
+	everyModel(t, func(t *testing.T, device hw.Device) {
+		b := plan.New(kernels)
+		v, w, other, done := b.Buffer("v", 4), b.Buffer("w", 4), b.NewQueue("other"), b.NewMark("done")
+		b.Wait(done)
+		b.Launch("affine", oneThread, v.Arg(), i32(1), i32(3), i32(0))
+		b.Copy(w, v)
+		other.Fill(v, i32(2))
+		other.Launch("affine", oneThread, v.Arg(), i32(1), i32(1), i32(5))
+		other.Signal(done)
+		p := compile(t, b, device, plan.Options{})
+		run(t, p)
+		run(t, p)
+		expect(t, p, w, 21)
+	})
+}
+
+func TestParameterBlocksSpill(t *testing.T) {
+	const launches = 5000
+	b := plan.New(kernels)
+	v := b.Buffer("v", 4)
+	b.Fill(v, i32(0))
+	for i := range launches {
+		b.Launch("affine", oneThread, v.Arg(), i32(1), i32(1), i32(i))
+	}
+	p := compile(t, b, open(t, "h100", "fast"), plan.Options{Chain: true})
+	if !slices.ContainsFunc(p.Regions(), func(r plan.Region) bool { return r.Role == "spill" }) || p.Certificate().QMDs != launches {
+		t.Errorf("regions %v, certificate %+v", p.Regions(), p.Certificate())
+	}
+	run(t, p)
+	expect(t, p, v, launches*(launches-1)/2)
+}
+
+func TestProfilingChangesOnlyThePushbuffer(t *testing.T) {
+	b := plan.New(kernels)
+	v := b.Buffer("v", 4)
+	for i := range 3 {
+		b.Launch("affine", oneThread, v.Arg(), i32(1), i32(1), i32(i))
+	}
+	describe := func(profile bool) (rest []string, pushBytes int) {
+		p := compile(t, b, open(t, "h100", ""), plan.Options{Profile: profile})
+		for _, r := range p.Regions() {
+			rest = append(rest, fmt.Sprint(r.Name, r.Range))
+		}
+		for s := range p.Submissions() {
+			pushBytes += len(s.Segment)
+			for _, c := range rig.Must(hw.DecodePush(s.Segment)) {
+				if c.Kind == hw.LaunchCommand {
+					qmd, _, err := p.QMD(c.QMD)
+					rest = append(rest, fmt.Sprint(c.QMD, qmd, err))
+				}
+			}
+		}
+		return rest, pushBytes
+	}
+	plain, plainBytes := describe(false)
+	profiled, profiledBytes := describe(true)
+	if diff := cmp.Diff(plain, profiled); diff != "" || profiledBytes <= plainBytes {
+		t.Errorf("%d and %d bytes of commands; the rest differs by:\n%s", plainBytes, profiledBytes, diff)
+	}
+}
+
+func TestTransfersOfEverySize(t *testing.T) {
+	b := plan.New()
+	buffer := b.Buffer("bytes", 9<<20+3)
+	p := compile(t, b, open(t, "rtx3090", ""), plan.Options{})
+	data := make([]byte, buffer.Size())
+	for _, size := range []uint64{0, 1, 4097, 1 << 20, 4<<20 + 1, 9<<20 + 2} {
+		_, _ = rand.NewChaCha8([32]byte{byte(size)}).Read(data[:size])
+		var got bytes.Buffer
+		rig.Check(t, p.Upload(t.Context(), buffer.Slice(1, size), bytes.NewReader(data)))
+		rig.Check(t, p.Download(t.Context(), buffer.Slice(1, size), &got))
+		if !bytes.Equal(got.Bytes(), data[:size]) {
+			t.Errorf("%d bytes came back changed", size)
+		}
+	}
+}
+
+func TestModuleDataStructsAndMemorySpaces(t *testing.T) {
+	everyModel(t, func(t *testing.T, device hw.Device) {
+		const sharedWords = 80 << 10 / 4
+		b := plan.New(kernels)
+		out, counter, weights := b.Buffer("out", 6*4), b.Global("counter"), b.Global("weights")
+		word := func(i uint64) plan.Buffer { return out.Slice(4*i, 4) }
+		b.Launch("globals", oneThread, word(0).Arg())
+		b.Launch("by_value", oneThread, plan.Struct(plan.Value(int8(6)), word(1).Arg(), plan.Value(int16(-7))))
+		b.Launch("mangled", oneThread, word(2).Arg())
+		b.Fill(word(3), i32(200))
+		b.Launch("large_stack", oneThread, word(3).Arg())
+		shape := plan.Cover(2, 2)
+		shape.Shared = 4 * sharedWords
+		b.Launch("large_shared", shape, word(4).Arg(), i32(sharedWords))
+		p := compile(t, b, device, plan.Options{})
+		run(t, p)
+		expect(t, p, out, 5*3+4, -42, 42, 40000, 1, 0)
+		rig.Check(t, p.Write(t.Context(), weights, plan.AsBytes([]int32{100, 1})))
+		run(t, p)
+		expect(t, p, word(0), 601)
+		expect(t, p, counter, 7)
+	})
+}
+
+func TestGridSyncNeedsNoFlag(t *testing.T) {
+	everyModel(t, func(t *testing.T, device hw.Device) {
+		b := plan.New(kernels)
+		v, out := b.Buffer("v", 16), b.Buffer("out", 16)
+		b.Relaunch(b.Launch("rotate", plan.Cover(4, 1), v.Arg(), out.Arg()))
+		p := compile(t, b, device, plan.Options{Exclusive: true})
+		run(t, p)
+		run(t, p)
+		expect(t, p, out, 1, 2, 3, 0)
+
+		b.Launch("rotate", plan.Cover(1<<20, 1), v.Arg(), out.Arg())
+		if _, err := b.Compile(t.Context(), device, plan.Options{}); !strings.Contains(fmt.Sprint(err), "resident at once") {
+			t.Errorf("too large a grid gave %v", err)
+		}
+	})
+}
+
+func TestPrintf(t *testing.T) {
+	everyModel(t, func(t *testing.T, device hw.Device) {
+		b := plan.New(kernels)
+		name := b.Buffer("name", 6)
+		b.Launch("shout", oneThread)
+		b.Launch("greet", plan.Cover(2, 2), name.Arg(), plan.Value(float32(2.5)))
+		var output strings.Builder
+		p := compile(t, b, device, plan.Options{Output: &output})
+		for _, who := range []string{"world", "again"} {
+			output.Reset()
+			rig.Check(t, p.Write(t.Context(), name, []byte(who+"\x00")))
+			run(t, p)
+			line := fmt.Sprintf(": %s|%.2[1]s|  2.50|-1099511627776|  z|0xff%%\n", who)
+			if got := output.String(); got != "hello\n0"+line+"1"+line && got != "hello\n1"+line+"0"+line {
+				t.Errorf("printed %q", got)
+			}
+		}
+	})
+}
+
+func TestAssertIsATrapThatNamesItself(t *testing.T) {
+	everyModel(t, func(t *testing.T, device hw.Device) {
+		b := plan.New(kernels)
+		l := b.Launch("insist", plan.Cover(256, 64), i32(-1))
+		p := compile(t, b, device, plan.Options{Exclusive: true})
+		run(t, p)
+		rig.Check(t, p.SetArg(t.Context(), l, 0, i32(37)))
+		result, err := p.Run(t.Context())
+		fault, _ := errors.AsType[*hw.Fault](err)
+		if !errors.Is(err, hw.ErrTrap) || fault.Site.Kernel != "insist" || fault.Site.Thread.X != 37 || len(result.Findings) != 1 ||
+			!strings.HasPrefix(fault.Site.Source, "kernels.cu:") || !strings.Contains(fault.Detail, "`threadIdx.x != bad`") {
+			t.Errorf("got %v, findings %v", err, result.Findings)
+		}
+	})
+}
+
+func TestACancelledRunFinishesBeforeTheNext(t *testing.T) {
+	b := plan.New(kernels)
+	v, pointer, flag := b.Buffer("v", 4), b.Buffer("pointer", 8), b.HostBuffer("flag", 4)
+	b.Launch("follow", oneThread, pointer.Arg(), flag.Arg())
+	p := compile(t, b, open(t, "rtx3090", ""), plan.Options{})
+	rig.Check(t, p.Set(t.Context(), v, i32(0)))
+	rig.Check(t, p.Set(t.Context(), pointer, plan.Value(p.Address(v))))
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	if _, err := p.Run(ctx); !errors.Is(err, context.DeadlineExceeded) {
+		t.Fatalf("got %v", err)
+	}
+	atomic.StoreInt32(rig.Word(p.Host(flag)), 1)
+	run(t, p)
+	expect(t, p, v, 2)
+}
+
+func TestCompileNamesTheCause(t *testing.T) {
+	device := open(t, "rtx3090", "")
+	for want, build := range map[string]func(b *plan.Builder, v plan.Buffer){
+		"the known ones are":         func(b *plan.Builder, v plan.Buffer) { b.Launch("missing", oneThread) },
+		"parameter 1 has no":         func(b *plan.Builder, v plan.Buffer) { b.Launch("affine", oneThread, v.Arg()) },
+		"parameter 0 (counting":      func(b *plan.Builder, v plan.Buffer) { b.Launch("insist", oneThread, v.Arg()) },
+		"2048":                       func(b *plan.Builder, v plan.Buffer) { b.Launch("nothing", plan.Cover(1, 2048)) },
+		"calls malloc":               func(b *plan.Builder, v plan.Buffer) { b.Launch("allocate", oneThread, v.Arg()) },
+		`lie outside buffer "v"`:     func(b *plan.Builder, v plan.Buffer) { b.Launch("globals", oneThread, v.Slice(9, 8).Arg()) },
+		"a zero Buffer":              func(b *plan.Builder, v plan.Buffer) { b.Copy(v, plan.Buffer{}) },
+		"not part of this plan":      func(b *plan.Builder, v plan.Buffer) { b.Copy(v, plan.New().Buffer("w", 16)) },
+		"overlap":                    func(b *plan.Builder, v plan.Buffer) { b.Copy(v.Slice(0, 8), v.Slice(4, 8)) },
+		"sizes differ":               func(b *plan.Builder, v plan.Buffer) { b.Copy(v, v.Slice(4, 8)) },
+		"whole number of 4-byte":     func(b *plan.Builder, v plan.Buffer) { b.Fill(v.Slice(0, 6), i32(1)) },
+		`"huge" of 1099511627776`:    func(b *plan.Builder, v plan.Buffer) { b.Buffer("huge", 1<<40) },
+		`unknown global "x"`:         func(b *plan.Builder, v plan.Buffer) { b.Global("x") },
+		"which no queue signals":     func(b *plan.Builder, v plan.Buffer) { b.Wait(b.NewMark("m")) },
+		`queue "default" waits for `: func(b *plan.Builder, v plan.Buffer) { m := b.NewMark("m"); b.Wait(m); b.Signal(m) },
+	} {
+		b := plan.New(kernels)
+		build(b, b.Buffer("v", 16))
+		if _, err := b.Compile(t.Context(), device, plan.Options{}); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestAssemblerSourceIsAModule(t *testing.T) {
+	b := plan.New(rig.Must(plan.ParseModule("k.SASS", []byte(".target sm_90\n.kernel k\nEXIT;\n"))))
+	b.Launch("k", oneThread)
+	if l := run(t, compile(t, b, open(t, "h100", ""), plan.Options{})).Launches[0]; l.WarpInstructions != 1 {
+		t.Errorf("got %+v", l)
+	}
+	if _, err := b.Compile(t.Context(), open(t, "a100", ""), plan.Options{}); !strings.Contains(fmt.Sprint(err), "wrong architecture") {
+		t.Errorf("got %v", err)
+	}
+}
+
+// BenchmarkCompileAndRun shows that the cost of a launch does not grow with the plan.
+func BenchmarkCompileAndRun(b *testing.B) {
+	for _, launches := range []int{1, 10_000, 1_000_000} {
+		b.Run(fmt.Sprint(launches), func(b *testing.B) {
+			device := open(b, "rtx3090", "fast")
+			var compiling, running time.Duration
+			for b.Loop() {
+				start := time.Now()
+				builder := plan.New(kernels)
+				for range launches {
+					builder.Launch("nothing", oneThread)
+				}
+				p := rig.Must(builder.Compile(b.Context(), device, plan.Options{}))
+				compiled := time.Now()
+				run(b, p)
+				compiling, running = compiling+compiled.Sub(start), running+time.Since(compiled)
+				rig.Check(b, p.Close())
+			}
+			b.ReportMetric(float64(compiling)/float64(b.N*launches), "compile-ns/launch")
+			b.ReportMetric(float64(running)/float64(b.N*launches), "run-ns/launch")
+		})
+	}
+}

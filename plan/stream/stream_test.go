@@ -1,0 +1,228 @@
+package stream_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/doorbell/doorbell"
+	"github.com/doorbell/doorbell/conformance/gputest"
+	"github.com/doorbell/doorbell/plan"
+	"github.com/doorbell/doorbell/plan/internal/rig"
+	"github.com/doorbell/doorbell/plan/stream"
+)
+
+var (
+	kernels   = stream.Embed("kernels.fatbin", string(rig.Kernels))
+	oneThread = plan.Cover(1, 1)
+)
+
+func i32(n int) plan.Arg { return plan.Value(int32(n)) }
+
+// kept frees b when the test ends.
+func kept[T any](t testing.TB, b stream.Buffer[T]) stream.Buffer[T] {
+	t.Cleanup(func() { rig.Check(t, b.Free()) })
+	return b
+}
+
+func upload(t testing.TB, on stream.Queue, data ...int32) stream.Buffer[int32] {
+	return kept(t, rig.Must(stream.Upload(t.Context(), on, data)))
+}
+
+func affine(ctx context.Context, on stream.Queue, v stream.Buffer[int32], scale, offset int) error {
+	return kernels.Launch(ctx, on, "affine", plan.Cover(v.Len(), 32), v.Arg(), i32(v.Len()), i32(scale), i32(offset))
+}
+
+func expect(t *testing.T, on stream.Queue, b stream.Buffer[int32], want ...int32) {
+	t.Helper()
+	if got, err := b.Download(t.Context(), on); err != nil || !slices.Equal(got, want) {
+		t.Errorf("got %v, %v; want %v", got, err, want)
+	}
+}
+
+// block starts a kernel that adds 1 to v, through a pointer in memory, once the returned function is called.
+func block(t *testing.T, on stream.Queue, v stream.Buffer[int32]) (unblock func()) {
+	ctx := t.Context()
+	flag := kept(t, rig.Must(stream.AllocHost[int32](ctx, on, 1)))
+	pointer := kept(t, rig.Must(stream.Upload(ctx, on, []uint64{uint64(v.Address())})))
+	rig.Check(t, kernels.Launch(ctx, on, "follow", oneThread, pointer.Arg(), flag.Arg()))
+	return func() { atomic.StoreInt32(&flag.Host()[0], 1) }
+}
+
+func TestWorkRunsInOrderAroundTheRing(t *testing.T) {
+	t.Parallel()
+	dev, ctx := gputest.Open(t), t.Context()
+	v, pinned := upload(t, dev, 1, 2, 3), kept(t, rig.Must(stream.AllocHost[int32](ctx, dev, 2)))
+	for i := range 2000 {
+		rig.Check(t, affine(ctx, dev, v.Slice(1, 3), 1, i))
+	}
+	rig.Check(t, pinned.CopyFrom(ctx, dev, v.Slice(0, 2)))
+	rig.Check(t, v.Slice(0, 1).Fill(ctx, dev, -4))
+	expect(t, dev, v, -4, 1999002, 1999003)
+	if got := pinned.Host(); !slices.Equal(got, []int32{1, 1999002}) {
+		t.Errorf("pinned memory holds %v", got)
+	}
+}
+
+func TestEventsOrderStreamsAndKeepTheirTime(t *testing.T) {
+	t.Parallel()
+	dev, ctx := gputest.Open(t), t.Context()
+	v, other := upload(t, dev, 1), rig.Must(dev.NewStream())
+	start := rig.Must(dev.Event(ctx))
+	unblock := block(t, dev, v)
+	end := rig.Must(dev.Event(ctx))
+	rig.Check(t, other.After(ctx, end.Fence))
+	rig.Check(t, affine(ctx, other, v, 10, 0))
+	if end.Done() || other.Fence().Done() {
+		t.Error("work overtook the blocked kernel")
+	}
+	unblock()
+	expect(t, other, v, 20)
+	var last *stream.Event
+	for range 600 { // so that the first events' slots are reused
+		last = rig.Must(dev.Event(ctx))
+	}
+	if during, after := rig.Must(end.Since(ctx, start)), rig.Must(last.Since(ctx, end)); during <= 0 || after < 0 {
+		t.Errorf("the kernel took %v, and the events %v", during, after)
+	}
+}
+
+func TestFreedMemoryOutlivesWorkInFlight(t *testing.T) {
+	t.Parallel()
+	dev, ctx := gputest.Open(t), t.Context()
+	v, other := rig.Must(stream.Upload(ctx, dev, []int32{1})), rig.Must(dev.NewStream())
+	unblock := block(t, dev, v)
+	rig.Check(t, v.Free())
+	w := upload(t, other, 7)
+	// This one grows local memory while the first is still running.
+	rig.Check(t, kernels.Launch(ctx, other, "large_stack", oneThread, w.Arg()))
+	unblock()
+	rig.Check(t, dev.Synchronize(ctx))
+	expect(t, other, w, 49)
+	if reused := upload(t, dev, 0); w.Address() == v.Address() || reused.Address() != v.Address() {
+		t.Errorf("freed %v, then got %v in flight and %v after", v.Address(), w.Address(), reused.Address())
+	}
+}
+
+func TestGoroutinesShareADeviceInFlatMemory(t *testing.T) {
+	t.Parallel()
+	dev, ctx := gputest.Open(t), t.Context()
+	var group sync.WaitGroup
+	for worker := range 4 {
+		group.Go(func() {
+			for i := range 200 {
+				s := dev.Stream
+				if worker%2 == 0 {
+					s = rig.Must(dev.NewStream())
+				}
+				v := rig.Must(stream.Upload(ctx, s, []int32{int32(i)}))
+				if err := affine(ctx, s, v, 2, worker); err != nil {
+					t.Error(err)
+				}
+				expect(t, s, v, int32(2*i+worker))
+				if err := v.Free(); err != nil || s != dev.Stream && s.Close() != nil {
+					t.Error("freeing failed:", err)
+				}
+			}
+		})
+	}
+	group.Wait()
+	if dev.HeapBytes() > 2<<20 {
+		t.Errorf("the heap grew to %d bytes", dev.HeapBytes())
+	}
+}
+
+func TestAGraphSharesGlobalsAndKeepsItsBuffers(t *testing.T) {
+	t.Parallel()
+	dev, ctx := gputest.Open(t), t.Context()
+	module := rig.Must(dev.Load(ctx, rig.Kernels))
+	scratch, out := rig.Must(stream.Alloc[int32](ctx, dev, 1)), upload(t, dev, 0, 0)
+	graph := rig.Must(dev.Record(ctx, func(s *stream.Stream) error {
+		return errors.Join(s.Launch(ctx, rig.Must(module.Kernel("globals")), oneThread, scratch.Arg()), affine(ctx, s, scratch, 1, 0),
+			out.Fill(ctx, s, 8), out.Slice(0, 1).CopyFrom(ctx, s, scratch))
+	}))
+	defer graph.Close()
+	expect(t, dev, out, 0, 0)
+	rig.Check(t, rig.Must(stream.Global[int32](module, "weights")).Write(ctx, dev, []int32{2, 0}))
+	rig.Must(graph.Replay(ctx, dev))
+	expect(t, dev, rig.Must(stream.Global[int32](module, "counter")), 6)
+	rig.Check(t, errors.Join(scratch.Free(), module.Close(), graph.SetArg(ctx, 1, 3, i32(100))))
+	rig.Must(graph.Replay(ctx, dev))
+	expect(t, dev, out, 112, 8)
+}
+
+func TestPrintingAndGridSync(t *testing.T) {
+	t.Parallel()
+	var output strings.Builder
+	dev, ctx := gputest.OpenWith(t, doorbell.Config{Output: &output}), t.Context()
+	v, out := upload(t, dev, 0, 0, 0), upload(t, dev, 0, 0, 0)
+	for range 2 {
+		rig.Check(t, kernels.Launch(ctx, dev, "shout", oneThread))
+		rig.Check(t, kernels.Launch(ctx, dev, "rotate", plan.Cover(3, 1), v.Arg(), out.Arg()))
+		expect(t, dev, out, 1, 2, 0)
+	}
+	if output.String() != "hello\nhello\n" {
+		t.Errorf("printed %q", output.String())
+	}
+}
+
+func TestMisuseIsAnError(t *testing.T) {
+	t.Parallel()
+	dev, stranger, ctx := gputest.Open(t), gputest.Open(t), t.Context()
+	v, freed := upload(t, dev, 1, 2), rig.Must(stream.Alloc[int32](ctx, dev, 1))
+	rig.Check(t, freed.Free())
+	second := func(_ any, err error) error { return err }
+	for want, err := range map[string]error{
+		"stream_test.go:":         freed.Free(),
+		"use after Free":          affine(ctx, dev, freed, 1, 1),
+		"only a whole buffer":     v.Slice(0, 1).Free(),
+		"another device":          affine(ctx, stranger, v, 1, 1),
+		"has 2 elements":          v.Write(ctx, dev, []int32{1}),
+		"overlapping":             v.CopyFrom(ctx, dev, v),
+		"4 bytes wide":            kernels.Launch(ctx, dev, "insist", oneThread, plan.Value(1.0)),
+		"belongs to a plan":       kernels.Launch(ctx, dev, "globals", oneThread, plan.New().Buffer("b", 4).Arg()),
+		"holds Go pointers":       second(stream.Alloc[struct{ s string }](ctx, dev, 1)),
+		"do not fit":              second(stream.Alloc[byte](ctx, dev, 1<<45)),
+		"is impossible":           second(stream.Alloc[byte](ctx, dev, -1)),
+		"copies and fills can be": second(dev.Record(ctx, func(s *stream.Stream) error { return second(v.Download(ctx, s)) })),
+	} {
+		if !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestWaitsEndWithTheirContextOrTheDevice(t *testing.T) {
+	t.Parallel()
+	dev, ctx := rig.Must(doorbell.Open("sim")), t.Context()
+	v := upload(t, dev, 1)
+	block(t, dev, v)
+	brief, cancel := context.WithTimeout(ctx, 10*time.Millisecond)
+	defer cancel()
+	if err := dev.Synchronize(brief); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("got %v", err)
+	}
+	time.AfterFunc(10*time.Millisecond, func() { dev.Close() })
+	for range 2 {
+		if _, err := v.Download(ctx, dev); !errors.Is(err, plan.ErrClosed) {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
+func TestALaunchAllocatesNothing(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the race detector allocates")
+	}
+	dev, ctx := gputest.OpenWith(t, doorbell.Config{Mode: "fast"}), t.Context()
+	v := upload(t, dev, 1)
+	if allocations := testing.AllocsPerRun(5000, func() { rig.Check(t, affine(ctx, dev, v, 1, 1000)) }); allocations != 0 {
+		t.Errorf("%v allocations a launch", allocations)
+	}
+}
