@@ -97,25 +97,19 @@ func operandOf(c *vec.Call, a *warp.Access, n int) operand {
 
 func (o operand) at(lane int) uint64 { return uint64(o.hi[lane])<<32 | uint64(o.lo[lane]) }
 
-func (w *worker) atomic(c *vec.Call, a *warp.Access) error {
-	lanes, err := w.resolve(c, a)
-	if err != nil {
-		return err
-	}
+func (w *worker) atomic(c *vec.Call, a *warp.Access, v *cover) {
 	if w.grid.Observer != nil {
-		w.observe(c, a, warp.Scattered)
+		w.observe(c, a, v.lanes, warp.Scattered)
 	}
-	x, y, size := operandOf(c, a, 0), operandOf(c, a, 1), ^uint64(0)>>(64-8*a.Size)
-	out := operand{&w.discard, &w.discard}
-	if a.Kind == warp.Atomic {
-		if out.lo = c.Out(0); a.Size == 8 {
-			out.hi = c.Out(1)
-		}
+	x, y, size, update := operandOf(c, a, 0), operandOf(c, a, 1), ^uint64(0)>>(64-8*a.Size), a.Update
+	out := operand{c.Out(0), &w.discard}
+	if a.Size == 8 {
+		out.hi = c.Out(1)
 	}
 	global := a.Space == warp.Global
-	for todo := c.Lanes; todo != 0; {
+	for todo := v.lanes; todo != 0; {
 		// Neighbours at one address go in as one update, which spares the host most of its locked instructions.
-		b := lanes[firstOf(todo)]
+		offset, b := v.offsets[firstOf(todo)], v.bytes(firstOf(todo))
 		var old uint64
 		if global {
 			old = readShared(b)
@@ -123,13 +117,13 @@ func (w *worker) atomic(c *vec.Call, a *warp.Access) error {
 			old = read(b)
 		}
 		value, rest := old, todo
-		for ; rest != 0 && &lanes[firstOf(rest)][0] == &b[0]; rest &= rest - 1 {
+		for ; rest != 0 && v.offsets[firstOf(rest)] == offset; rest &= rest - 1 {
 			l := firstOf(rest)
 			out.hi[l], out.lo[l] = uint32(value>>32), uint32(value)
-			if a.Update == nil {
+			if update == nil {
 				value += x.at(l)
 			} else {
-				value = a.Update(value, x.at(l)&size, y.at(l)&size)
+				value = update(value, x.at(l)&size, y.at(l)&size)
 			}
 			value &= size
 		}
@@ -144,5 +138,4 @@ func (w *worker) atomic(c *vec.Call, a *warp.Access) error {
 		}
 		todo = rest
 	}
-	return nil
 }

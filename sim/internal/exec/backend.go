@@ -20,13 +20,7 @@ func (b backend) Access(a *warp.Access) vec.Func {
 		}
 		a.Window.Index = windows[b.addr]
 	}
-	switch {
-	case a.Kind >= warp.Atomic:
-		return func(c *vec.Call) error { return workerOf(c).atomic(c, a) }
-	case a.Store:
-		return func(c *vec.Call) error { return workerOf(c).store(c, a) }
-	}
-	return func(c *vec.Call) error { return workerOf(c).load(c, a) }
+	return func(c *vec.Call) error { return workerOf(c).perform(c, a) }
 }
 
 func (b backend) Watch(a *warp.Access) vec.Func {
@@ -35,7 +29,7 @@ func (b backend) Watch(a *warp.Access) vec.Func {
 	}
 	return func(c *vec.Call) error {
 		w := workerOf(c)
-		w.observe(c, a, warp.Pattern(c.In(len(c.Site.In) - 1)[0]))
+		w.observe(c, a, c.Lanes, warp.Pattern(c.In(len(c.Site.In) - 1)[0]))
 		if a.Store && a.Space == warp.Global && !w.changed {
 			w.changed = w.access.Changes() != 0
 		}
@@ -43,8 +37,9 @@ func (b backend) Watch(a *warp.Access) vec.Func {
 	}
 }
 
-func (w *worker) observe(c *vec.Call, a *warp.Access, p warp.Pattern) {
+func (w *worker) observe(c *vec.Call, a *warp.Access, lanes uint32, p warp.Pattern) {
 	w.access = Access{Where: w.where(c), Access: a, Pattern: p, call: c}
+	w.access.Lanes = lanes
 	if o := w.grid.Observer; o != nil {
 		o.Access(&w.access)
 	}

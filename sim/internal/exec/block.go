@@ -11,7 +11,7 @@ import (
 const maxWarps = 32
 
 // firstOf is the lowest lane or warp of a mask that is not empty.
-func firstOf(mask uint32) int { return bits.TrailingZeros32(mask) % vec.Lanes }
+func firstOf(mask uint32) int { return bits.TrailingZeros32(mask) & (vec.Lanes - 1) }
 
 // blockShape is what a block's memory is laid out for.
 type blockShape struct {

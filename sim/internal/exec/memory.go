@@ -3,7 +3,6 @@ package exec
 import (
 	"encoding/binary"
 	"fmt"
-	"math/bits"
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/sim/internal/vec"
@@ -76,27 +75,57 @@ func (w *worker) find(c *vec.Call, lane int, r request) (extent, error) {
 	return e, w.block.located(f, c.Warp, lane, w.pc(c))
 }
 
-// resolve finds each lane's bytes, and changes nothing if any lane's are bad.
-func (w *worker) resolve(c *vec.Call, a *warp.Access) (*[vec.Lanes][]byte, error) {
-	size := uint32(a.Size)
-	e := w.extent
-	if a.Space != warp.Global {
-		e = w.space(a.Space, c.Warp)
+// A cover is some lanes of an access whose bytes lie in one extent.
+type cover struct {
+	lanes   uint32
+	data    []byte
+	size    uint64
+	offsets [vec.Lanes]uint64
+}
+
+func (v *cover) bytes(lane int) []byte { return v.data[v.offsets[lane]:][:v.size] }
+
+// resolve covers the first of the lanes, and all others that are good in the same extent.
+func (w *worker) resolve(c *vec.Call, a *warp.Access, lanes uint32) (*cover, error) {
+	v, first := &w.cover, firstOf(lanes)
+	addr, size := addressOf(c, a, first), uint64(a.Size)
+	e, err := w.find(c, first, request{a.Space, a.Kind.String(), addr, uint32(size), uint32(size)})
+	if err != nil {
+		return nil, err
 	}
-	for l := range vec.EachLane(c.Lanes) {
-		addr := addressOf(c, a, l)
-		if !e.holds(addr, size) || uint32(addr)&(size-1) != 0 {
-			var err error
-			if e, err = w.find(c, l, request{a.Space, a.Kind.String(), addr, size, size}); err != nil {
-				return nil, err
-			}
+	lo, hi, start, width := c.In(0), &noRow, uint64(int64(a.Offset))-e.base, uint64(1<<32-1)
+	if a.Wide {
+		hi, width = c.In(1), 1<<64-1
+		w.openWindow(a.Window.Index, e, addr)
+	}
+	last, skew := uint64(len(e.data))-size, e.base
+	for l := range vec.EachLane(lanes) {
+		offset := (uint64(hi[l])<<32 + uint64(lo[l]) + start) & width
+		if v.offsets[l] = offset; offset > last || (offset+skew)&(size-1) != 0 {
+			lanes &^= 1 << l
 		}
-		w.resolved[l] = e.data[addr-e.base:][:size]
 	}
-	if a.Space == warp.Global {
-		w.openWindow(a.Window.Index, e, addressOf(c, a, bits.Len32(c.Lanes)-1))
+	v.lanes, v.data, v.size = lanes, e.data, size
+	return v, nil
+}
+
+// perform does an access in Go, an extent at a time.
+func (w *worker) perform(c *vec.Call, a *warp.Access) error {
+	for todo := c.Lanes; todo != 0; {
+		v, err := w.resolve(c, a, todo)
+		if err != nil {
+			return err
+		}
+		switch todo &^= v.lanes; {
+		case a.Kind >= warp.Atomic:
+			w.atomic(c, a, v)
+		case a.Store:
+			store(c, a, v)
+		default:
+			load(c, a, v)
+		}
 	}
-	return &w.resolved, nil
+	return nil
 }
 
 // openWindow lets machine code reach the part of an extent around addr.
@@ -125,42 +154,32 @@ func strong(a *warp.Access) bool {
 	return a.Scope != warp.Weak && a.Space == warp.Global && a.Size >= 4
 }
 
-func (w *worker) load(c *vec.Call, a *warp.Access) error {
-	lanes, err := w.resolve(c, a)
-	if err != nil {
-		return err
-	}
-	if len(c.Site.Out) > 1 || strong(a) {
-		for l := range vec.EachLane(c.Lanes) {
-			words := readWords(lanes[l], strong(a))
+func load(c *vec.Call, a *warp.Access, v *cover) {
+	if a.Size > 4 || strong(a) {
+		for l := range vec.EachLane(v.lanes) {
+			words := readWords(v.bytes(l), strong(a))
 			for i := range c.Site.Out {
 				c.Out(i)[l] = words[i]
 			}
 		}
-		return nil
+		return
 	}
 	out, spare := c.Out(0), 32-8*a.Size
-	for l := range vec.EachLane(c.Lanes) {
-		if out[l] = uint32(read(lanes[l])); a.Signed {
+	for l := range vec.EachLane(v.lanes) {
+		if out[l] = uint32(read(v.bytes(l))); a.Signed {
 			out[l] = uint32(int32(out[l]<<spare) >> spare)
 		}
 	}
-	return nil
 }
 
-func (w *worker) store(c *vec.Call, a *warp.Access) error {
-	lanes, err := w.resolve(c, a)
-	if err != nil {
-		return err
-	}
-	for l := range vec.EachLane(c.Lanes) {
+func store(c *vec.Call, a *warp.Access, v *cover) {
+	for l := range vec.EachLane(v.lanes) {
 		var words [4]uint32
 		for i := range a.Words() {
 			words[i] = c.In(a.AddressWords() + i)[l]
 		}
-		writeWords(lanes[l], words, strong(a))
+		writeWords(v.bytes(l), words, strong(a))
 	}
-	return nil
 }
 
 // read gives a value of up to 8 bytes.

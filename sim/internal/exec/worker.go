@@ -23,9 +23,9 @@ type worker struct {
 	extent extent
 	opened []uint16
 	access Access
-	// resolved holds each lane's bytes during an access in Go, and discard the results that nobody wants.
-	resolved [vec.Lanes][]byte
-	discard  vec.Row
+	cover  cover
+	// discard takes the results that nobody wants.
+	discard vec.Row
 
 	// quantum is what is left of a round, in instructions of one warp. When it
 	// runs out, warps that go round a loop wait for the block's other warps.

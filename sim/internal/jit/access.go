@@ -2,7 +2,7 @@ package jit
 
 import "math/bits"
 
-// A load or store routine takes the lanes in eax, the address's offset in rcx,
+// An access routine takes the lanes in eax, the address's offset in rcx,
 // and pointers in these registers. It returns with the carry flag set, and
 // nothing done, unless the window covers every lane at an aligned address.
 const (
@@ -34,7 +34,30 @@ func (a accessor) data(word, piece int) operand {
 
 func (a accessor) assemble() {
 	var miss label
+	if a.kind != addRoutine {
+		a.shortcut()
+	}
 	a.check(&miss)
+	if a.kind == addRoutine {
+		a.scalar(load32, lanesReg, rax.op())
+		a.eachLane(a.addLane)
+	} else {
+		a.transferPieces()
+	}
+	a.succeed()
+	a.bind(&miss)
+	const setCarry = 0xf9
+	a.emit(setCarry)
+	a.ret()
+}
+
+func (a accessor) succeed() {
+	const clearCarry = 0xf8
+	a.emit(clearCarry)
+	a.ret()
+}
+
+func (a accessor) transferPieces() {
 	for piece := range a.pieces() {
 		done := new(label)
 		a.scalar(load32, lanesReg, rax.op())
@@ -47,12 +70,6 @@ func (a accessor) assemble() {
 		}
 		a.bind(done)
 	}
-	const clearCarry, setCarry = 0xf8, 0xf9
-	a.emit(clearCarry)
-	a.ret()
-	a.bind(&miss)
-	a.emit(setCarry)
-	a.ret()
 }
 
 // offsets gives each lane's place in the window.
@@ -210,7 +227,9 @@ func (a accessor) storePiece(piece int, done *label) {
 	scattered := new(label)
 	a.cold = append(a.cold, func() {
 		a.bind(scattered)
-		a.storeLanes(piece)
+		a.scalar(load32, lanesReg, rax.op())
+		a.immediate(andImm, lanesReg, a.pieceMask(piece))
+		a.eachLane(a.storeLane)
 		a.jump(always, done)
 	})
 	// From here firstReg is the offset that the piece's lane 0 would have, which may be negative.
@@ -275,23 +294,54 @@ func (a accessor) interleave(piece, part int) {
 	}
 }
 
-func (a accessor) storeLanes(piece int) {
-	const offset, word = r12, r13
-	a.push(offset)
-	a.push(word)
-	a.scalar(load32, lanesReg, rax.op())
-	a.immediate(andImm, lanesReg, a.pieceMask(piece))
+// The registers of a loop over lanes.
+const (
+	laneReg   = rcx
+	offsetReg = r12
+	wordReg   = r13
+)
+
+// eachLane runs body for the lanes in lanesReg.
+func (a accessor) eachLane(body func()) {
+	a.push(offsetReg)
+	a.push(wordReg)
 	var next label
 	a.bind(&next)
-	a.scalar(tzcnt32, rcx, lanesReg.op())
-	a.scalar(load32, offset, atIndex(lowRowReg, rcx, 2, 0))
-	a.scalar(sub32, offset, originReg.op())
-	for i := range a.words() {
-		a.scalar(load32, word, atIndex(firstDataReg+reg(i), rcx, 2, 0))
-		a.scalar([...]scalarOp{1: store8, 2: store16, 4: store32}[min(a.size, 4)], word, atIndex(hostReg, offset, 0, int32(4*i)))
-	}
+	a.scalar(tzcnt32, laneReg, lanesReg.op())
+	a.scalar(load32, offsetReg, atIndex(lowRowReg, laneReg, 2, 0))
+	a.scalar(sub32, offsetReg, originReg.op())
+	body()
 	a.clearLowest(lanesReg, lanesReg.op())
 	a.jump(nonZero, &next)
-	a.pop(word)
-	a.pop(offset)
+	a.pop(wordReg)
+	a.pop(offsetReg)
+}
+
+func laneOf(row int) operand { return atIndex(firstDataReg+reg(row), laneReg, 2, 0) }
+
+func (a accessor) storeLane() {
+	store := [...]scalarOp{1: store8, 2: store16, 4: store32}[min(a.size, 4)]
+	for i := range a.words() {
+		a.scalar(load32, wordReg, laneOf(i))
+		a.scalar(store, wordReg, atIndex(hostReg, offsetReg, 0, int32(4*i)))
+	}
+}
+
+func (a accessor) addLane() {
+	xadd := xadd32
+	a.scalar(load32, wordReg, laneOf(0))
+	if xadd.wide = a.size == 8; xadd.wide {
+		a.scalar(load32, rax, laneOf(1))
+		a.shiftLeft64(rax, 32)
+		a.scalar(or64, wordReg, rax.op())
+	}
+	if a.wide {
+		const lock = 0xf0
+		xadd.prefix = lock
+	}
+	a.scalar(xadd, wordReg, atIndex(hostReg, offsetReg, 0, 0))
+	for i := range a.words() {
+		a.shiftRight64(wordReg, 32*i)
+		a.scalar(store32, wordReg, laneOf(a.words()+i))
+	}
 }

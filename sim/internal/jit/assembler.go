@@ -137,12 +137,15 @@ var (
 	sub64   = scalarOp{code: 0x2b, wide: true}
 	and32   = scalarOp{code: 0x23}
 	or32    = scalarOp{code: 0x0b}
-	orTo32  = scalarOp{code: 0x09}
+	or64    = scalarOp{code: 0x0b, wide: true}
+	add32   = scalarOp{code: 0x03}
+	cmp64   = scalarOp{code: 0x3b, wide: true}
+	xadd32  = scalarOp{code: 0xc1, escaped: true}
 	xor32   = scalarOp{code: 0x33}
 	cmp32   = scalarOp{code: 0x3b}
 	test32  = scalarOp{code: 0x85}
 	imul64  = scalarOp{code: 0xaf, escaped: true, wide: true}
-	cmovz32 = scalarOp{code: 0x44, escaped: true}
+	cmovz64 = scalarOp{code: 0x44, escaped: true, wide: true}
 	tzcnt32 = scalarOp{code: 0xbc, escaped: true, prefix: 0xf3}
 )
 
@@ -181,6 +184,8 @@ func (a *assembler) immediate(op immediateOp, r reg, x uint32) {
 	a.scalar(scalarOp{code: 0x81}, reg(op), r.op(), le32(x)...)
 }
 
+func (a *assembler) testBits(r reg, x uint32) { a.scalar(scalarOp{code: 0xf7}, 0, r.op(), le32(x)...) }
+
 // set puts x in r, sign-extended.
 func (a *assembler) set(r reg, x int32) {
 	a.scalar(scalarOp{code: 0xc7, wide: true}, 0, r.op(), le32(uint32(x))...)
@@ -190,6 +195,10 @@ func (a *assembler) shiftLeft32(r reg, n int) {
 	if n != 0 {
 		a.scalar(scalarOp{code: 0xc1}, 4, r.op(), byte(n))
 	}
+}
+
+func (a *assembler) shiftLeft64(r reg, n int) {
+	a.scalar(scalarOp{code: 0xc1, wide: true}, 4, r.op(), byte(n))
 }
 
 func (a *assembler) shiftRight64(r reg, n int) {
@@ -218,6 +227,7 @@ const (
 	carry   condition = 0x82
 	zero    condition = 0x84
 	nonZero condition = 0x85
+	above   condition = 0x87
 )
 
 // A label is a place in the code.

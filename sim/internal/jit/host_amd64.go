@@ -3,8 +3,6 @@
 package jit
 
 import (
-	"unsafe"
-
 	"golang.org/x/sys/cpu"
 
 	"github.com/doorbell/doorbell/sim/internal/vec"
@@ -23,9 +21,6 @@ func Best() Level {
 }
 
 // enter runs machine code from pc, for the lowest pending warp.
-func enter(m *vec.Machine, pc uintptr) {
-	call(m, unsafe.Pointer(m.Scratch), m.Constants, pc)
-}
-
+//
 //go:noescape
-func call(m *vec.Machine, scratch, constants unsafe.Pointer, pc uintptr)
+func enter(m *vec.Machine, pc uintptr)

@@ -2,13 +2,11 @@
 
 #include "textflag.h"
 
-// The registers are those that registers.go names. The code may push a few
-// words, which the guard below every Go frame has room for.
-TEXT ·call(SB), 0, $8-32
+// Having a frame makes the assembler save BP, which the code uses. The code
+// may push a few words, which the guard below every Go frame has room for.
+TEXT ·enter(SB), 0, $8-16
 	MOVQ m+0(FP), R15
-	MOVQ scratch+8(FP), R13
-	MOVQ constants+16(FP), R12
-	MOVQ pc+24(FP), AX
+	MOVQ pc+8(FP), AX
 	CALL AX
 	VZEROUPPER
 	RET

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/bits"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -224,6 +225,7 @@ func plainAccess(a vec.Access, base uint64, mem []byte, calls *int) vec.Func {
 			if offset > uint64(len(mem)-size) || offset%uint64(size) != 0 {
 				return errOutside
 			}
+			var carry uint32
 			for w := 0; w < size; w += 4 {
 				var bytes [4]byte
 				if a.Store {
@@ -236,7 +238,10 @@ func plainAccess(a vec.Access, base uint64, mem []byte, calls *int) vec.Func {
 				if a.Signed {
 					x = uint32(int32(x<<spare) >> spare)
 				}
-				c.Out(w / 4)[l] = x
+				if c.Out(w / 4)[l] = x; a.Add {
+					x, carry = bits.Add32(x, c.In(data + w/4)[l], carry)
+					binary.LittleEndian.PutUint32(mem[int(offset)+w:], x)
+				}
 			}
 		}
 		return nil
@@ -246,7 +251,7 @@ func plainAccess(a vec.Access, base uint64, mem []byte, calls *int) vec.Func {
 func TestAccessesEqualPlainOnes(t *testing.T) {
 	eachLevel(t, func(t *testing.T, c *Compiler) {
 		m := vec.NewMachine(nil)
-		for seed := range uint64(4000) {
+		for seed := range uint64(12000) {
 			if err := compareAccess(m, c, rand.New(rand.NewPCG(seed, 1))); err != nil {
 				t.Fatalf("seed %d: %v", seed, err)
 			}
@@ -257,9 +262,10 @@ func TestAccessesEqualPlainOnes(t *testing.T) {
 func compareAccess(m *vec.Machine, c *Compiler, r *rand.Rand) error {
 	const size = 4099
 	a := vec.Access{Store: r.IntN(2) == 0, Wide: r.IntN(2) == 0, Signed: r.IntN(2) == 0, Size: 1 << r.IntN(5), Offset: r.Int32N(8192) - 4096}
+	a.Add = !a.Store && (a.Size == 4 || a.Size == 8) && r.IntN(3) == 0
 	base := []uint64{0, 7 << 32, 8<<32 - 2048, 1<<40 + 1<<31 - 1024}[r.IntN(4)]
 	frames := randomFrames(r, false)[:frameRows]
-	start, stride, group := r.IntN(size), []int{1, 1, 1, 0, 2, 3, -1, 17}[r.IntN(8)], 1<<r.IntN(3)>>r.IntN(3)
+	start, stride, group := []int{r.IntN(size), 2048/int(a.Size) - r.IntN(40)}[r.IntN(2)], []int{1, 1, 1, 0, 2, 3, -1, 17}[r.IntN(8)], 1<<r.IntN(3)>>r.IntN(3)
 	for l := range vec.Lanes {
 		count := size / int(a.Size)
 		offset := uint64((start+count+l/max(group, 1)*stride)%count) * uint64(a.Size)
@@ -268,6 +274,12 @@ func compareAccess(m *vec.Machine, c *Compiler, r *rand.Rand) error {
 		}
 		addr := base + offset - uint64(int64(a.Offset))
 		frames[1][l], frames[2][l] = uint32(addr), uint32(addr>>32)
+	}
+	if r.IntN(8) == 0 { // as if the low words had wrapped with no carry
+		frames[2] = vec.Row(slices.Repeat(frames[2][:1], vec.Lanes))
+		if r.IntN(2) == 0 {
+			a.Offset = 0
+		}
 	}
 	initial := make([]byte, size+vec.Slack)
 	for i := range initial {
@@ -280,7 +292,7 @@ func compareAccess(m *vec.Machine, c *Compiler, r *rand.Rand) error {
 		if a.Wide {
 			in = append(in, b.Row(2*vec.RowBytes))
 		}
-		for w := vec.Slot(0); a.Store && 4*w < vec.Slot(a.Size); w++ {
+		for w := vec.Slot(0); (a.Store || a.Add) && 4*w < vec.Slot(a.Size); w++ {
 			in = append(in, b.Row((3+w)*vec.RowBytes))
 		}
 		for w, v := range b.Access(b.True(), a, plainAccess(a, base, mem[:size], &calls), in...) {

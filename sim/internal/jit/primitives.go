@@ -273,7 +273,7 @@ func (g *generator) shuffle(id vec.ID, op *vec.Op) {
 		g.unpin()
 	}
 	if borrowed {
-		g.slots.Give(uint32(row.disp))
+		g.slots.Give(scratchOffset(row))
 	}
 }
 

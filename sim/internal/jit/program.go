@@ -13,7 +13,7 @@ type generator struct {
 func generate(level Level, p *vec.Program, whole bool) *generator {
 	g := &generator{allocator: newAllocator(level, p), prog: p, whole: whole}
 	var next label
-	g.scalar(load32, rax, pendingField)
+	g.takeState()
 	g.bind(&next)
 	g.findFrame()
 	for i := range p.Ops {
@@ -23,17 +23,30 @@ func generate(level Level, p *vec.Program, whole bool) *generator {
 			p.Inputs(op, g.retire)
 		}
 	}
-	g.clearLowest(rax, pendingField)
-	g.scalar(store32, rax, pendingField)
+	g.clearLowest(pendingReg, pendingReg.op())
 	g.jump(nonZero, &next)
-	g.ret()
+	g.returnState()
 	g.finish()
 	return g
 }
 
-// findFrame points at the frame of the lowest warp in eax.
+// takeState fills the registers that hold the machine's state while code runs.
+func (a *assembler) takeState() {
+	a.scalar(load64, constantsReg, constantsField)
+	a.scalar(load32, pendingReg, pendingField)
+	a.scalar(load64, decidedReg, decidedField)
+}
+
+// returnState puts it back, and returns to Go.
+func (a *assembler) returnState() {
+	a.scalar(store32, pendingReg, pendingField)
+	a.scalar(store64, decidedReg, decidedField)
+	a.ret()
+}
+
+// findFrame points at the frame of the lowest pending warp.
 func (a *assembler) findFrame() {
-	a.scalar(tzcnt32, frameReg, rax.op())
+	a.scalar(tzcnt32, frameReg, pendingReg.op())
 	a.scalar(imul64, frameReg, strideField)
 	a.scalar(add64, frameReg, framesField)
 }
@@ -110,20 +123,28 @@ func (g *generator) decide(outcome operand) {
 	g.scalar(load32, rax, outcome)
 	g.scalar(store32, rax, outcomeWord)
 	g.scalar(xor32, rsi, rsi.op())
-	note := func(field operand, test scalarOp, against operand) {
-		g.lowestBit(rcx, pendingField)
+	g.lowestBit(rcx, pendingReg.op())
+	g.scalar(load32, rdx, rcx.op())
+	g.shiftLeft64(rdx, 32)
+	note := func(bit reg, test scalarOp, against operand) {
 		g.scalar(test, rax, against)
-		g.scalar(cmovz32, rcx, rsi.op())
-		g.scalar(orTo32, rcx, field)
+		g.scalar(cmovz64, bit, rsi.op())
+		g.scalar(or64, decidedReg, bit.op())
 	}
-	note(heldField, test32, rax.op())
-	note(failedField, cmp32, activeWord)
+	note(rcx, test32, rax.op())
+	note(rdx, cmp32, activeWord)
+}
+
+func place(row operand) vec.Place {
+	if row.reg == frameReg {
+		return vec.Place{InFrame: true, Offset: uint32(row.disp)}
+	}
+	return vec.Place{Offset: scratchOffset(row)}
 }
 
 func (g *generator) invoke(op *vec.Op) {
 	site := &g.prog.Calls[op.Imm]
 	bound := vec.Bound{Func: site.Func, Tag: site.Tag}
-	place := func(o operand) vec.Place { return vec.Place{InFrame: o.reg == frameReg, Offset: uint32(o.disp)} }
 	var in, out, borrowed []operand
 	for _, id := range site.In {
 		row, lent := g.row(id)
@@ -138,7 +159,7 @@ func (g *generator) invoke(op *vec.Op) {
 	for _, id := range site.Out {
 		var row operand
 		if g.prog.LastUse[id] == 0 {
-			row = at(scratchReg, int32(g.slots.Take()))
+			row = scratchRow(g.slots.Take())
 			borrowed = append(borrowed, row)
 		} else {
 			row = g.result(id)
@@ -146,7 +167,7 @@ func (g *generator) invoke(op *vec.Op) {
 		out, bound.Out = append(out, row), append(bound.Out, place(row))
 	}
 	for _, row := range borrowed {
-		g.slots.Give(uint32(row.disp))
+		g.slots.Give(scratchOffset(row))
 	}
 
 	lanes, index, done := g.mask(op.Args[0]), len(g.calls), new(label)
@@ -179,14 +200,14 @@ func (g *generator) callGo(index int, lanes operand, keep bool) {
 	g.address(&resume)
 	g.jumpRoutine(routine{kind: leaveRoutine})
 	g.bind(&resume)
-	g.scalar(load32, rax, pendingField)
+	g.takeState()
 	g.findFrame()
 	if keep {
 		g.callRoutine(routine{kind: restoreRoutine})
 	}
 }
 
-// access calls the routine for a load or store, whose rows are the address and then the data.
+// access calls the routine for an access, whose rows are the address, the data, and then the results.
 func (g *generator) access(a *vec.Access, rows []operand) {
 	g.scalar(lea64, lowRowReg, rows[0])
 	if rows = rows[1:]; a.Wide {
@@ -205,6 +226,8 @@ func (g *generator) access(a *vec.Access, rows []operand) {
 	kind := loadRoutine
 	if a.Store {
 		kind = storeRoutine
+	} else if a.Add {
+		kind = addRoutine
 	}
 	g.callRoutine(routine{kind: kind, size: int(a.Size), wide: a.Wide, signed: a.Signed && a.Size < 4})
 }

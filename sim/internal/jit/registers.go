@@ -14,8 +14,8 @@ const (
 	rcx
 	rdx
 	rbx
-	_ // rsp and rbp are Go's
 	_
+	rbp
 	rsi
 	rdi
 	r8
@@ -32,8 +32,10 @@ const (
 const (
 	frameReg     = rbx
 	constantsReg = r12
-	scratchReg   = r13
-	machineReg   = r15
+	pendingReg   = r13
+	// decidedReg is Machine.Held, with Machine.Failed in its high half.
+	decidedReg = rbp
+	machineReg = r15
 )
 
 // Vector registers that are free within one operation; the rest hold values.
@@ -55,19 +57,24 @@ const (
 
 func machineField(offset uintptr) operand { return at(machineReg, int32(offset)) }
 
+// scratchRow is the row at a byte offset in the machine's scratch.
+func scratchRow(offset uint32) operand { return machineField(vec.ScratchOffset + uintptr(offset)) }
+
+func scratchOffset(row operand) uint32 { return uint32(row.disp) - uint32(vec.ScratchOffset) }
+
 var (
 	layout *vec.Machine
 
-	framesField  = machineField(unsafe.Offsetof(layout.Frames))
-	strideField  = machineField(unsafe.Offsetof(layout.Stride))
-	heldField    = machineField(unsafe.Offsetof(layout.Held))
-	failedField  = machineField(unsafe.Offsetof(layout.Failed))
-	resumeField  = machineField(unsafe.Offsetof(layout.Resume))
-	pendingField = machineField(unsafe.Offsetof(layout.Pending))
-	calloutField = machineField(unsafe.Offsetof(layout.Callout))
-	lanesField   = machineField(unsafe.Offsetof(layout.Call) + unsafe.Offsetof(layout.Call.Lanes))
-	wordsField   = machineField(unsafe.Offsetof(layout.Words))
-	windowsField = machineField(unsafe.Offsetof(layout.Windows))
+	framesField    = machineField(unsafe.Offsetof(layout.Frames))
+	strideField    = machineField(unsafe.Offsetof(layout.Stride))
+	decidedField   = machineField(unsafe.Offsetof(layout.Held))
+	constantsField = machineField(unsafe.Offsetof(layout.Constants))
+	resumeField    = machineField(unsafe.Offsetof(layout.Resume))
+	pendingField   = machineField(unsafe.Offsetof(layout.Pending))
+	calloutField   = machineField(unsafe.Offsetof(layout.Callout))
+	lanesField     = machineField(unsafe.Offsetof(layout.Call) + unsafe.Offsetof(layout.Call.Lanes))
+	wordsField     = machineField(unsafe.Offsetof(layout.Words))
+	windowsField   = machineField(unsafe.Offsetof(layout.Windows))
 
 	activeWord  = at(frameReg, int32(vec.ActiveSlot))
 	outcomeWord = at(frameReg, int32(vec.OutcomeSlot))

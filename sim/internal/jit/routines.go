@@ -20,6 +20,7 @@ const (
 	restoreRoutine
 	loadRoutine
 	storeRoutine
+	addRoutine
 )
 
 func (r routine) assemble(level Level) *assembler {
@@ -29,14 +30,14 @@ func (r routine) assemble(level Level) *assembler {
 		a.scalar(store32, rax, lanesField)
 		a.scalar(store32, rcx, calloutField)
 		a.scalar(store64, rdx, resumeField)
-		a.ret()
+		a.returnState()
 	case saveRoutine, restoreRoutine:
 		op := vstore
 		if r.kind == restoreRoutine {
 			op = vload
 		}
 		for v := firstValueReg; v < 8<<level; v++ {
-			a.vector(op, v, 0, a.piece(at(scratchReg, vec.MaxOps*vec.RowBytes), int(v)))
+			a.vector(op, v, 0, a.piece(scratchRow(vec.MaxOps*vec.RowBytes), int(v)))
 		}
 		a.ret()
 	default:

@@ -78,7 +78,7 @@ func (a *allocator) settle(id vec.ID, home operand) {
 func (a *allocator) own(id vec.ID) operand {
 	v := &a.values[id]
 	if !v.owned {
-		v.home, v.owned, v.stored = at(scratchReg, int32(a.slots.Take())), true, 0
+		v.home, v.owned, v.stored = scratchRow(a.slots.Take()), true, 0
 	}
 	return v.home
 }
@@ -92,7 +92,7 @@ func (a *allocator) result(id vec.ID) operand {
 
 func (a *allocator) disown(v *value) {
 	if v.owned {
-		a.slots.Give(uint32(v.home.disp))
+		a.slots.Give(scratchOffset(v.home))
 		v.owned = false
 	}
 }
@@ -189,7 +189,7 @@ func (a *allocator) row(id vec.ID) (row operand, borrowed bool) {
 		}
 		return v.home, false
 	}
-	row = at(scratchReg, int32(a.slots.Take()))
+	row = scratchRow(a.slots.Take())
 	for piece := range a.pieces() {
 		a.store(a.piece(row, piece), a.register(id, piece))
 		a.unpin()

@@ -67,6 +67,7 @@ type Machine struct {
 	Stride    uintptr
 
 	// The warps in which the outcome held for some active lane, and failed for some.
+	// Machine code keeps the pair in one register.
 	Held, Failed uint32
 
 	// Where machine code left off to call Go.
@@ -76,19 +77,26 @@ type Machine struct {
 
 	Words   [MachineWords]uint32
 	Windows [WindowCount]Window
-
-	// Scratch holds values that have no place in the frame.
-	Scratch *[ScratchRows]Row
 }
+
+// scratched is a machine followed by the rows for values that have no place in a frame.
+type scratched struct {
+	Machine
+	_    [(RowBytes - unsafe.Sizeof(Machine{})%RowBytes) % RowBytes]byte
+	rows [ScratchRows]Row
+}
+
+// ScratchOffset is the distance from a [Machine] to its scratch rows.
+const ScratchOffset = unsafe.Offsetof(scratched{}.rows)
 
 // ScratchRows leaves room beyond a program's values for saving host registers.
 const ScratchRows = MaxOps + 32
 
 // NewMachine returns a machine whose calls carry host.
 func NewMachine(host Host) *Machine {
-	m := &Machine{Scratch: new([ScratchRows]Row)}
-	m.Call.Host, m.Call.scratch = host, unsafe.Pointer(m.Scratch)
-	return m
+	s := new(scratched)
+	s.Call.Host, s.Call.scratch = host, unsafe.Pointer(&s.rows)
+	return &s.Machine
 }
 
 // Frame is the frame of a warp.

@@ -28,7 +28,7 @@ const RowBytes = 4 * Lanes
 func EachLane(mask uint32) iter.Seq[int] {
 	return func(yield func(int) bool) {
 		for ; mask != 0; mask &= mask - 1 {
-			if !yield(bits.TrailingZeros32(mask) % Lanes) {
+			if !yield(bits.TrailingZeros32(mask) & (Lanes - 1)) {
 				return
 			}
 		}
@@ -220,10 +220,12 @@ type CallSite struct {
 	Access *Access
 }
 
-// Access is a load or a store. Its call's inputs are the low word of the
-// address, the high word if Wide, and then the words to store.
+// Access is a load, a store or an addition. Its call's inputs are the low word
+// of the address, the high word if Wide, and then the words to store or add.
 type Access struct {
-	Store  bool
+	Store bool
+	// Add adds 4 or 8 bytes for each lane in turn, atomically if Wide, and gives the old values.
+	Add    bool
 	Wide   bool
 	Signed bool  // a load of 1 or 2 bytes extends its sign
 	Size   uint8 // 1, 2, 4, 8 or 16 bytes, naturally aligned

@@ -69,7 +69,7 @@ func (p *portable) Run(m *Machine, warps uint32) error {
 }
 
 func (p *portable) runWarp(m *Machine, warp int) error {
-	frame, scratch := m.Frame(warp), Frame{unsafe.Pointer(m.Scratch)}
+	frame, scratch := m.Frame(warp), Frame{m.Call.scratch}
 	active := *frame.Word(ActiveSlot)
 	for i := range p.steps {
 		s := &p.steps[i]

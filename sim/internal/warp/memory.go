@@ -149,13 +149,13 @@ func (b *Builder) access(when vec.M, r Ref, a Access, operands []vec.V) []vec.V 
 }
 
 func (b *Builder) perform(when vec.M, a Access, in ...vec.V) []vec.V {
-	switch a.Kind {
-	case Atomic:
-		return b.Call(when, b.backend.Access(&a), words(a.Size), in...)
-	case Reduction:
-		return b.Call(when, b.backend.Access(&a), 0, in...)
-	}
 	watch, address := b.backend.Watch(&a), in[:a.AddressWords()]
+	if a.Kind >= Atomic {
+		if a.Add = a.Update == nil && a.Size >= 4; a.Add && watch == nil {
+			return b.Builder.Access(when, a.Access, b.backend.Access(&a), in...)
+		}
+		return b.Call(when, b.backend.Access(&a), words(a.Size), in...)
+	}
 	if watch == nil {
 		return b.transfer(when, a, in)
 	}
