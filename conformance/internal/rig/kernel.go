@@ -1,0 +1,116 @@
+package rig
+
+import (
+	"encoding/binary"
+	"fmt"
+	"sync"
+
+	"github.com/doorbell/doorbell/conformance/kernels"
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/plan"
+	"github.com/doorbell/doorbell/sass/cubin"
+)
+
+var module = sync.OnceValues(func() (*plan.Module, error) {
+	fatbin, err := kernels.Fatbin("laws")
+	if err != nil {
+		return nil, err
+	}
+	return plan.ParseModule("laws.fatbin", fatbin)
+})
+
+// A Kernel is one of kernels/cuda/laws.cu, in device memory.
+type Kernel struct {
+	*cubin.Function
+	Addr hw.VA
+}
+
+// Function finds a kernel's code for the device.
+func (r *Rig) Function(name string) *cubin.Function {
+	for _, m := range Must(Must(module()).For(r.GPU.Arch)) {
+		for _, f := range m.Kernels() {
+			if f.Name == name {
+				return f
+			}
+		}
+	}
+	panic(fmt.Sprintf("laws.cu has no kernel %s", name))
+}
+
+// Load puts a kernel on the device, once.
+func (r *Rig) Load(name string) *Kernel {
+	if r.kernels[name] == nil {
+		// A whole page leaves room for the GPU's fetches past the end.
+		r.kernels[name] = r.LoadAt(name, r.Alloc(1, hw.DeviceMemory).Base)
+	}
+	return r.kernels[name]
+}
+
+// LoadAt puts a kernel at addr, in place of what was there.
+func (r *Rig) LoadAt(name string, addr hw.VA) *Kernel {
+	f := r.Function(name)
+	code := r.Host(uint64(len(f.Code())))
+	copy(code.View, f.Code())
+	r.Do(func(p *hw.Push) {
+		p.Copy(addr, code.Base, code.Size)
+		p.Invalidate(hw.InstructionCache)
+	})
+	return &Kernel{f, addr}
+}
+
+// A Launch is a QMD and its bank 0, in host memory. Change the fields, and then call Write.
+type Launch struct {
+	hw.QMD
+	Record, Bank Block
+	kernel       *Kernel
+	rig          *Rig
+}
+
+// Shape is a launch's dimensions and its dynamic shared memory.
+type Shape struct {
+	Grid, Block hw.Dim3
+	Shared      uint32
+}
+
+// Linear is a one-dimensional shape.
+func Linear(blocks, threads uint32) Shape {
+	return Shape{Grid: hw.Dim3{X: blocks, Y: 1, Z: 1}, Block: hw.Dim3{X: threads, Y: 1, Z: 1}}
+}
+
+// Describe is what a QMD says of k at that shape.
+func (r *Rig) Describe(k *Kernel, s Shape) hw.Shape {
+	return hw.Shape{
+		Grid: s.Grid, Block: s.Block, Registers: k.Registers, Barriers: k.Barriers,
+		SharedBytes: Must(r.GPU.SharedBytes(k.SharedBytes, s.Shared)), LocalBytes: Must(hw.LocalBytes(k.StackBytes)),
+	}
+}
+
+// Prepare writes a launch. Each argument is cut to its parameter's size.
+func (r *Rig) Prepare(k *Kernel, s Shape, args ...uint64) *Launch {
+	l := &Launch{kernel: k, rig: r, Record: r.Host(r.GPU.ComputeClass.QMDVersion().Bytes())}
+	l.Bank = r.Host(uint64(hw.RoundUp(k.ParamBase+k.ParamBytes, 16)))
+	l.QMD = hw.QMD{Shape: r.Describe(k, s), Program: k.Addr, Invalidate: hw.ConstantCache, InvalidateBanks: 1}
+	l.Banks[0] = l.Bank.Range
+	r.OK(r.Device.EnsureLocalMemory(r.Ctx, l.LocalBytes))
+	facts := hw.Bank0{Addr: l.Bank.Base, Grid: s.Grid, Block: s.Block, DynamicShared: s.Shared, SharedBytes: l.SharedBytes}
+	r.OK(facts.Encode(l.Bank.View, &r.GPU))
+	l.SetArgs(args...)
+	l.Write()
+	return l
+}
+
+// SetArgs rewrites the arguments.
+func (l *Launch) SetArgs(args ...uint64) {
+	for i, p := range l.kernel.Params {
+		copy(l.Bank.View[l.kernel.ParamBase+p.Offset:][:p.Size], binary.LittleEndian.AppendUint64(nil, args[i]))
+	}
+}
+
+// Write encodes the QMD afresh.
+func (l *Launch) Write() { l.rig.OK(l.Encode(l.Record.View, &l.rig.GPU)) }
+
+// Push starts the launch.
+func (l *Launch) Push(p *hw.Push) { p.Launch(l.Record.Base) }
+
+// Arg passes b to a kernel.
+func (b Block) Arg() uint64 { return uint64(b.Base) }
