@@ -1,0 +1,358 @@
+package recording
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/hw/backend"
+)
+
+const (
+	// idleGrace is how long the recorder waits, after the host's own wait, for other work to end.
+	idleGrace = 100 * time.Millisecond
+	// While work is out, changes are carried across this often, or more rarely
+	// where that would take over a tenth of the time.
+	carryEvery = time.Millisecond
+)
+
+// Record returns a device that does what d does and writes a recording to w.
+// Its Close closes d and finishes the recording. It fills in origin's Driver and
+// Hardware from d, and is an [hw.Inspector] if d is one.
+//
+// It reads all the memory that the host can see at each Submit and Wait, so
+// host times taken through it mean little.
+func Record(d hw.Device, w io.Writer, origin Origin) hw.Device {
+	origin.Hardware = false
+	if card, ok := d.(interface {
+		Hardware() bool
+		DriverVersion() string
+	}); ok {
+		origin.Hardware, origin.Driver = card.Hardware(), card.DriverVersion()
+	}
+	r := &recorder{Device: d, w: NewWriter(w, origin, d.GPU()), wake: make(chan struct{}, 1), done: make(chan struct{})}
+	go r.carryWhileBusy()
+	if inspector, ok := d.(hw.Inspector); ok {
+		return &inspectingRecorder{r, inspector}
+	}
+	return r
+}
+
+type recorder struct {
+	hw.Device
+	wake, done chan struct{}
+
+	mu       sync.Mutex
+	w        *Writer
+	closed   bool
+	faulted  bool
+	busy     bool // there has been work since the last point at which the GPU was idle
+	local    uint32
+	opened   uint64
+	channels []*channel
+	markers  []marker // spare ones
+}
+
+type inspectingRecorder struct {
+	*recorder
+	hw.Inspector
+}
+
+// HostFinished would otherwise promise this before the host's last writes had arrived.
+func (r *inspectingRecorder) HostFinished(finished bool) {
+	_ = r.whileOpen(func() error { r.w.Push(); return nil }) // a closed device has nothing to push
+	r.Inspector.HostFinished(finished)
+}
+
+func (r *recorder) Together(submit func() error) error { return hw.Together(r.Device, submit) }
+
+func (r *recorder) whileOpen(f func() error) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.closed {
+		return backend.ErrClosed
+	}
+	return f()
+}
+
+// carryWhileBusy serves a host and a GPU that poll each other's writes.
+func (r *recorder) carryWhileBusy() {
+	pause := carryEvery
+	for {
+		select {
+		case <-r.done:
+			return
+		case <-r.wake:
+		}
+		for busy := true; busy; {
+			time.Sleep(pause)
+			busy = false
+			_ = r.whileOpen(func() error {
+				if busy = r.busy && !r.faulted; busy {
+					start := time.Now()
+					r.w.Push()
+					r.w.Pull(false)
+					pause = max(carryEvery, 10*time.Since(start))
+				}
+				return nil
+			})
+		}
+	}
+}
+
+func (r *recorder) Map(at hw.Range, kind hw.MemoryKind) (view []byte, err error) {
+	err = r.whileOpen(func() error {
+		real, err := r.Device.Map(at, kind)
+		if err != nil {
+			return err
+		}
+		if r.w.Map(at); real != nil {
+			view = make([]byte, len(real))
+			r.w.Share(at, view, real)
+		}
+		return nil
+	})
+	return view, err
+}
+
+func (r *recorder) Unmap(at hw.Range) error {
+	return r.whileOpen(func() error {
+		r.settle()
+		err := r.Device.Unmap(at)
+		if err == nil {
+			r.w.Unmap(at)
+		}
+		return err
+	})
+}
+
+func (r *recorder) EnsureLocalMemory(ctx context.Context, bytesPerThread uint32) error {
+	if err := r.Device.EnsureLocalMemory(ctx, bytesPerThread); err != nil {
+		return err
+	}
+	return r.whileOpen(func() error {
+		if bytesPerThread > r.local {
+			r.local = bytesPerThread
+			r.w.out.put(event{kind: eventLocal, a: uint64(bytesPerThread)})
+		}
+		return nil
+	})
+}
+
+func (r *recorder) Wait(ctx context.Context, addr hw.VA, value uint64) error {
+	if err := r.whileOpen(func() error { r.w.Push(); return nil }); err != nil {
+		return err
+	}
+	err := r.Device.Wait(ctx, addr, value)
+	closed := r.whileOpen(func() error {
+		if r.noteFault(ctx, err); err == nil {
+			r.w.out.put(event{kind: eventWait, a: uint64(addr), b: value})
+			r.settle()
+		} else {
+			r.w.Pull(false)
+		}
+		return nil
+	})
+	if err == nil {
+		return closed
+	}
+	return err
+}
+
+// noteFault records err if it is the GPU's. A context's cause may be a fault too.
+func (r *recorder) noteFault(ctx context.Context, err error) {
+	if fault, ok := errors.AsType[*hw.Fault](err); ok && !r.faulted && !errors.Is(context.Cause(ctx), fault) {
+		r.faulted = true
+		r.w.Fault(fault)
+	}
+}
+
+// settle fetches the GPU's results, after giving all its work a moment to end.
+func (r *recorder) settle() {
+	if !r.busy {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), idleGrace)
+	defer cancel()
+	idle := !r.faulted
+	r.channels = slices.DeleteFunc(r.channels, func(c *channel) bool {
+		drained := !r.faulted && c.drain(ctx)
+		idle = idle && drained
+		return drained && c.closed && c.retire()
+	})
+	r.busy = !idle
+	r.w.Pull(idle)
+}
+
+func (r *recorder) OpenChannel(kind hw.ChannelKind) (opened hw.Channel, err error) {
+	err = r.whileOpen(func() error {
+		m, err := r.takeMarker()
+		if err != nil {
+			return err
+		}
+		real, err := r.Device.OpenChannel(kind)
+		if err != nil {
+			r.markers = append(r.markers, m)
+			return err
+		}
+		c := &channel{recorder: r, real: real, id: r.opened, kind: kind, marker: m, turn: make(chan struct{}, 1)}
+		r.opened++
+		opened, r.channels = c, append(r.channels, c)
+		return nil
+	})
+	return opened, err
+}
+
+func (r *recorder) Close() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.closed {
+		return nil
+	}
+	r.settle()
+	r.closed = true
+	close(r.done)
+	return errors.Join(r.w.Close(), r.Device.Close())
+}
+
+// A marker is the recorder's own semaphore, and room for the commands that
+// release it. It tells when a channel is idle, and is not in the recording.
+type marker struct {
+	addr  hw.VA
+	view  []byte
+	value uint64 // of the last release that was submitted
+}
+
+const markerBytes = 64
+
+func (r *recorder) takeMarker() (marker, error) {
+	if len(r.markers) == 0 {
+		at, err := r.Device.Reserve(pageBytes, hw.CommandZone)
+		if err != nil {
+			return marker{}, err
+		}
+		view, err := r.Device.Map(at, hw.HostMemory)
+		if err != nil {
+			return marker{}, errors.Join(err, r.Device.Release(at))
+		}
+		for offset := 0; offset < pageBytes; offset += markerBytes {
+			r.markers = append(r.markers, marker{addr: at.Base + hw.VA(offset), view: view[offset:][:markerBytes]})
+		}
+	}
+	m := r.markers[0]
+	r.markers = r.markers[1:]
+	return m, nil
+}
+
+type channel struct {
+	recorder *recorder
+	real     hw.Channel
+	id       uint64
+	kind     hw.ChannelKind
+	turn     chan struct{} // held from recording a submission until the device has it
+
+	// Under the recorder's lock.
+	marker   marker
+	unmarked bool // work has been submitted since the marker
+	awaited  bool // the marker is out, and has been waited for in vain
+	closed   bool
+}
+
+func (c *channel) Submit(ctx context.Context, entries []hw.RingEntry) error {
+	select {
+	case c.turn <- struct{}{}:
+	default:
+		select {
+		case c.turn <- struct{}{}:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	defer func() { <-c.turn }()
+	r := c.recorder
+	err := r.whileOpen(func() error {
+		if c.closed {
+			return backend.ErrClosed
+		}
+		r.w.Submit(c.id, c.kind, entries)
+		r.busy, c.unmarked = true, true
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	select {
+	case r.wake <- struct{}{}:
+	default:
+	}
+	if err = c.real.Submit(ctx, entries); err != nil {
+		_ = r.whileOpen(func() error {
+			if r.noteFault(ctx, err); !r.faulted && r.w.out.err == nil {
+				r.w.out.err = errors.Join(errors.New("a submission was given up, so what ran is not known"), err)
+			}
+			return nil
+		})
+	}
+	return err
+}
+
+// drain reports whether the channel becomes idle before ctx ends.
+func (c *channel) drain(ctx context.Context) bool {
+	select {
+	case c.turn <- struct{}{}:
+		defer func() { <-c.turn }()
+	default:
+		return false
+	}
+	r, m := c.recorder, &c.marker
+	if c.awaited && peek(word(m.view, 0)) < m.value {
+		return false
+	}
+	if c.awaited = false; !c.unmarked {
+		return true
+	}
+	var p hw.Push
+	p.Reset(m.view[hw.SemaphoreBytes:])
+	p.Release(m.addr, m.value+1)
+	p.Interrupt()
+	entry, err := hw.NewRingEntry(hw.Range{Base: m.addr + hw.SemaphoreBytes, Size: uint64(p.Len())})
+	if err == nil {
+		err = c.real.Submit(ctx, []hw.RingEntry{entry})
+	}
+	if err == nil {
+		m.value, c.unmarked = m.value+1, false
+		err = r.Device.Wait(ctx, m.addr, m.value)
+		c.awaited = err != nil
+	}
+	r.noteFault(ctx, err)
+	return err == nil
+}
+
+// Close keeps the real channel until it is idle, since only then can it take no more markers.
+func (c *channel) Close() error {
+	r := c.recorder
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if c.closed || r.closed {
+		return nil
+	}
+	c.closed = true
+	r.w.out.put(event{kind: eventClose, a: c.id})
+	if !c.unmarked && !c.awaited && c.retire() {
+		r.channels = slices.DeleteFunc(r.channels, func(other *channel) bool { return other == c })
+	}
+	return nil
+}
+
+// retire closes the real channel. One that will not close is tried again later.
+func (c *channel) retire() bool {
+	if c.real.Close() != nil {
+		return false
+	}
+	c.recorder.markers = append(c.recorder.markers, c.marker)
+	return true
+}
