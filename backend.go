@@ -36,6 +36,8 @@ type Config struct {
 	Rivals int
 	// Fit lists the architectures of the code to run, and so picks the model for a plain "sim".
 	Fit []hw.Arch
+	// DriverLog, if set, gets a line of JSON for each system call that nv or nvsim makes.
+	DriverLog io.Writer
 }
 
 // A Backend is an open device at the hardware's own boundary.
@@ -81,6 +83,10 @@ func OpenBackend(name string, config Config) (*Backend, error) {
 			return nil, err
 		}
 		return &Backend{device, kind + ":" + cmp.Or(detail, options.Model.Name), device.Mode().String()}, nil
+	case "nv":
+		return config.openCard(detail)
+	case "nvsim":
+		return config.openSimulatedCard(detail)
 	}
 	return nil, fmt.Errorf("unknown device %q; the devices are sim, sim:MODEL, nv, nv:N and nvsim:MODEL", name)
 }

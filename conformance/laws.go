@@ -49,7 +49,7 @@ func TestDevice(ctx context.Context, d hw.Device, seed uint64) error {
 			errs = append(errs, fmt.Errorf("%s (seed %d): %w", l.name, seed, err))
 		}
 		// A fault is sticky, so the remaining laws would only repeat it.
-		if _, fault := errors.AsType[*hw.Fault](err); fault || ctx.Err() != nil {
+		if _, fault := errors.AsType[*hw.Fault](err); fault || errors.Is(err, errors.ErrUnsupported) || ctx.Err() != nil {
 			break
 		}
 	}

@@ -35,8 +35,8 @@ func TestLaws(t *testing.T) {
 			mode = "fast"
 		}
 		for _, kind := range []string{"sim", "nvsim"} {
-			t.Run(kind+":"+model.ID, func(t *testing.T) {
-				if err := conformance.TestDevice(t.Context(), openForLaws(t, kind+":"+model.ID, mode), uint64(i)); err != nil {
+			t.Run(kind+":"+model.Name, func(t *testing.T) {
+				if err := conformance.TestDevice(t.Context(), openForLaws(t, kind+":"+model.Name, mode), uint64(i)); err != nil {
 					t.Error(err)
 				}
 			})

@@ -2,6 +2,7 @@ package nvdev
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/hw/rm"
@@ -89,4 +90,22 @@ func (d *Device) addDetail(f *hw.Fault, r *ring) {
 		f.Detail += fmt.Sprintf(" at %v", f.Addr)
 	}
 	f.Detail += where
+}
+
+// State has a line for each channel that has been used, as the host and the
+// GPU see it. It is for finding out why nothing happens.
+func (d *Device) State() string {
+	var b strings.Builder
+	_ = d.exclusive(func() error { // a closed device has no channels
+		for _, g := range d.groups {
+			for _, r := range g.rings {
+				if r.put > 0 {
+					fmt.Fprintf(&b, "channel %v: engine %d, token %#x, %d entries written, GP_PUT %d, GP_GET %d, notifier %x\n",
+						r.handle, g.engine, r.token, r.put, d.sys.Load(r.gpPut), d.sys.Load(r.gpGet), r.notifier[:32])
+				}
+			}
+		}
+		return nil
+	})
+	return b.String()
 }

@@ -37,6 +37,7 @@ type ring struct {
 
 	slots      []byte
 	gpPut      *uint32
+	gpGet      *uint32
 	markerAddr hw.VA
 	markerMem  []byte
 	notifier   []byte
@@ -50,7 +51,8 @@ type ring struct {
 
 func makeRing(d *Device, g *group, block []byte, markerAddr hw.VA, markerMem, notifier []byte) *ring {
 	return &ring{
-		dev: d, group: g, slots: block[:userdOffset], gpPut: rm.Word(block, userdOffset+hw.USERDPut),
+		dev: d, group: g, slots: block[:userdOffset],
+		gpPut: rm.Word(block, userdOffset+hw.USERDPut), gpGet: rm.Word(block, userdOffset+hw.USERDGet),
 		markerAddr: markerAddr, markerMem: markerMem, notifier: notifier, turn: make(chan struct{}, 1),
 	}
 }

@@ -47,7 +47,6 @@ func Open(file io.ReadSeeker) (*Recording, error) {
 				return damaged("its header: %v", err)
 			}
 			r.Origin, r.GPU = h.Origin, hw.GPU(h.GPU)
-			return r.GPU.Check()
 		case eventMap:
 			r.mapped[e.span()] = true
 		case eventFault:
@@ -55,6 +54,9 @@ func Open(file io.ReadSeeker) (*Recording, error) {
 		}
 		return check(e, &live)
 	})
+	if err == nil {
+		err = r.GPU.Check() // only now, since a damaged file should be called that
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -140,6 +142,8 @@ func (r *Recording) Replay(ctx context.Context, sim Simulator, listing io.Writer
 	switch {
 	case stopped && r.Fault != "" && fault.Kind != ErrMismatch && ctx.Err() == nil:
 		p.summary.Fault, err = fault.Error(), nil
+	case err == nil && r.Fault != "" && p.stuck != nil:
+		p.summary.Fault = p.stuck.Error()
 	case err == nil && r.Fault != "":
 		err = mismatch(0, "the simulator ran on, where the recorded GPU stopped with: %s", r.Fault)
 	}

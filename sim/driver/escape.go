@@ -113,7 +113,10 @@ func (c *call) checkVersion(p *rm.VersionParams) error {
 // cardInfo lists every GPU of the machine, whether or not its node opens.
 func (c *call) cardInfo() error {
 	each := c.abi.Size(&rm.CardInfo{})
-	if c.size/each < len(c.cards) || c.forced != rm.OK {
+	if c.forced != rm.OK {
+		return c.forced
+	}
+	if c.size/each < len(c.cards) {
 		return refuse(syscall.EINVAL, "%d bytes do not hold %d GPUs", c.size, len(c.cards))
 	}
 	list := make([]byte, c.size)

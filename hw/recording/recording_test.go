@@ -1,0 +1,244 @@
+package recording_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+	"unsafe"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/doorbell/doorbell"
+	"github.com/doorbell/doorbell/conformance"
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/hw/recording"
+	"github.com/doorbell/doorbell/sim"
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func ok(err error) { must(0, err) }
+
+func replay(ctx context.Context, file []byte) (recording.Summary, string, error) {
+	r, err := recording.Open(bytes.NewReader(file))
+	if err != nil {
+		return recording.Summary{}, "", err
+	}
+	d, err := sim.Open(sim.Options{GPU: &r.GPU, Mode: sim.Fast})
+	if err != nil {
+		return recording.Summary{}, "", err
+	}
+	defer d.Close()
+	var listing strings.Builder
+	summary, err := r.Replay(ctx, d, &listing)
+	return summary, listing.String(), err
+}
+
+// Every recording in testdata is held to the simulator. Those with hardware in
+// their origin are evidence about cards; the others only keep old files opening.
+func TestCommittedRecordings(t *testing.T) {
+	paths := must(filepath.Glob("testdata/*.dbrec"))
+	if len(paths) == 0 {
+		t.Fatal("testdata has no recordings")
+	}
+	for _, path := range paths {
+		t.Run(filepath.Base(path), func(t *testing.T) {
+			file := must(os.ReadFile(path))
+			summary, _, err := replay(t.Context(), file)
+			if err != nil || summary.Comparisons == 0 || summary.ResultBytes == 0 {
+				t.Fatalf("%+v, %v", summary, err)
+			}
+			t.Logf("%+v: %+v", must(recording.Open(bytes.NewReader(file))).Origin, summary)
+		})
+	}
+}
+
+// A host has one page for semaphores and data, and one for commands.
+type host struct {
+	hw.Device
+	ctx     context.Context
+	base    hw.VA
+	view    []byte
+	channel hw.Channel
+	used    int
+}
+
+const data = 1024
+
+func record(t testing.TB, device string, wrap func(hw.Device) hw.Device, program func(h *host)) []byte {
+	var file bytes.Buffer
+	d := must(doorbell.OpenBackend(device, doorbell.Config{Mode: "fast"})).Device
+	if wrap != nil {
+		d = wrap(d)
+	}
+	h := &host{Device: recording.Record(d, &file, recording.Origin{Tool: "test", Device: device, Hardware: true}), ctx: t.Context(), used: 4096}
+	at := must(h.Reserve(8192, hw.CommandZone))
+	h.base, h.view, h.channel = at.Base, must(h.Map(at, hw.HostMemory)), must(h.OpenChannel(hw.ComputeChannel))
+	program(h)
+	ok(h.Close())
+	return file.Bytes()
+}
+
+func (h *host) submit(build func(p *hw.Push)) {
+	var p hw.Push
+	p.Reset(h.view[h.used:])
+	build(&p)
+	ok(h.channel.Submit(h.ctx, []hw.RingEntry{must(hw.NewRingEntry(hw.Range{Base: h.base + hw.VA(h.used), Size: uint64(p.Len())}))}))
+	h.used += p.Len()
+}
+
+// twoCopies reuses its buffer, so that the first result is gone by the end.
+func twoCopies(h *host) {
+	for i, text := range []string{"first", "again"} {
+		copy(h.view[data:], text)
+		h.submit(func(p *hw.Push) {
+			p.Copy(h.base+data+64, h.base+data, 5)
+			p.ReleaseTimed(h.base, uint64(i+1))
+		})
+		copy(h.view[data+69:], text) // beside the result, while the GPU runs
+		ok(h.Wait(h.ctx, h.base, uint64(i+1)))
+	}
+}
+
+func TestRoundTrip(t *testing.T) {
+	for _, device := range []string{"sim:a100", "nvsim:h100"} {
+		file := record(t, device, nil, func(h *host) {
+			if twoCopies(h); string(h.view[data+64:][:10]) != "againagain" {
+				t.Errorf("the host sees %q", h.view[data+64:][:10])
+			}
+		})
+		summary, listing, err := replay(t.Context(), file)
+		if err != nil || summary.Entries != 2 || summary.Comparisons != 2 || !strings.Contains(listing, "copy 5 bytes from") {
+			t.Errorf("%s: %+v, %v\n%s", device, summary, err, listing)
+		}
+		if origin := must(recording.Open(bytes.NewReader(file))).Origin; origin.Hardware || origin.Device != device {
+			t.Errorf("a simulator's recording has origin %+v", origin)
+		}
+	}
+}
+
+// otherCard changes one byte behind the recorder's back, after the first wait.
+type otherCard struct {
+	hw.Device
+	offset int
+	view   []byte
+	done   bool
+}
+
+func (c *otherCard) Map(r hw.Range, kind hw.MemoryKind) ([]byte, error) {
+	view, err := c.Device.Map(r, kind)
+	if c.view == nil {
+		c.view = view
+	}
+	return view, err
+}
+
+func (c *otherCard) Wait(ctx context.Context, addr hw.VA, value uint64) error {
+	err := c.Device.Wait(ctx, addr, value)
+	if !c.done {
+		c.view[c.offset] ^= 0x40
+	}
+	c.done = true
+	return err
+}
+
+func TestReplayFindsADifferentResult(t *testing.T) {
+	for offset, differs := range map[int]bool{data + 66: true, 3000: true, hw.SemaphoreTimeOffset + 5: false} {
+		file := record(t, "sim", func(d hw.Device) hw.Device { return &otherCard{Device: d, offset: offset} }, twoCopies)
+		_, _, err := replay(t.Context(), file)
+		if f, _ := errors.AsType[*hw.Fault](err); differs && (f == nil || f.Kind != recording.ErrMismatch || int(f.Addr%4096) != offset&^7) || !differs && err != nil {
+			t.Errorf("a change at offset %d: %v", offset, err)
+		}
+	}
+}
+
+func TestHostAndGPUPollEachOther(t *testing.T) {
+	file := record(t, "sim", nil, func(h *host) {
+		gate, done := (*atomic.Uint64)(unsafe.Pointer(&h.view[0])), (*atomic.Uint64)(unsafe.Pointer(&h.view[16]))
+		h.submit(func(p *hw.Push) {
+			p.Acquire(h.base, 1)
+			p.Copy(h.base+data+64, h.base+data, 4)
+			p.Release(h.base+16, 1)
+		})
+		copy(h.view[data:], "late")
+		for gate.Store(1); done.Load() == 0; {
+			time.Sleep(100 * time.Microsecond)
+		}
+		if got := string(h.view[data+64:][:4]); got != "late" {
+			t.Errorf("got %q", got)
+		}
+	})
+	if summary, _, err := replay(t.Context(), file); err != nil || summary.Comparisons != 1 || summary.ResultBytes != 5 {
+		t.Errorf("%+v, %v", summary, err)
+	}
+}
+
+func TestFaultIsReplayed(t *testing.T) {
+	file := record(t, "nvsim", nil, func(h *host) {
+		h.submit(func(p *hw.Push) { p.Release(0x1234500, 1) })
+		if err := h.Wait(h.ctx, h.base, 1); !errors.Is(err, hw.ErrOutOfBounds) {
+			t.Error(err)
+		}
+	})
+	if summary, listing, err := replay(t.Context(), file); err != nil || !strings.Contains(summary.Fault, "0x1234500") || listing == "" {
+		t.Errorf("%+v, %v", summary, err)
+	}
+}
+
+func TestRecorderKeepsTheLaws(t *testing.T) {
+	if os.Getenv("DOORBELL_LONG") != "1" {
+		t.Skip("needs DOORBELL_LONG=1")
+	}
+	file := record(t, "nvsim:h100", nil, func(h *host) { ok(conformance.TestDevice(h.ctx, h.Device, 1)) })
+	if summary, _, err := replay(t.Context(), file); err != nil {
+		t.Errorf("%+v, %v", summary, err)
+	}
+}
+
+const headBytes = len("doorbell recording\n") + 4
+
+func TestDamageIsRefused(t *testing.T) {
+	file := record(t, "sim", nil, twoCopies)
+	for i := headBytes; i < len(file); i++ {
+		if _, err := recording.Open(bytes.NewReader(file[:i])); !errors.Is(err, recording.ErrDamaged) {
+			t.Fatalf("cut at %d of %d: %v", i, len(file), err)
+		}
+		changed := bytes.Clone(file)
+		changed[i] ^= 0x55
+		if _, err := recording.Open(bytes.NewReader(changed)); !errors.Is(err, recording.ErrDamaged) && i > headBytes+8 {
+			t.Fatalf("byte %d of %d changed: %v", i, len(file), err)
+		}
+	}
+	file[headBytes-4]++
+	if _, err := recording.Open(bytes.NewReader(file)); !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), "version 2") {
+		t.Errorf("a newer file: %v", err)
+	}
+	for _, text := range []string{"", `{"modules": [], "steps": []}`} {
+		if _, err := recording.Open(strings.NewReader(text)); err == nil || !strings.Contains(err.Error(), "not a doorbell recording") {
+			t.Errorf("%q: %v", text, err)
+		}
+	}
+}
+
+// FuzzEvents changes the events under the compression, where no checksum protects the reader.
+func FuzzEvents(f *testing.F) {
+	file := record(f, "sim", nil, twoCopies)
+	f.Add(must(must(zstd.NewReader(nil)).DecodeAll(file[headBytes:], nil)))
+	encoder := must(zstd.NewWriter(nil))
+	f.Fuzz(func(t *testing.T, events []byte) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, _, _ = replay(ctx, encoder.EncodeAll(events, bytes.Clone(file[:headBytes]))) // any answer but a panic
+	})
+}

@@ -1,0 +1,59 @@
+package doorbell
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"strconv"
+
+	"github.com/doorbell/doorbell/nvdev"
+	"github.com/doorbell/doorbell/sim/driver"
+)
+
+func (c Config) cardOptions() (nvdev.Options, error) {
+	switches, err := nvdev.ParseSwitches(os.Getenv(nvdev.SwitchesEnv))
+	if err != nil {
+		err = fmt.Errorf("$%s: %w", nvdev.SwitchesEnv, err)
+	}
+	return nvdev.Options{Switches: switches, Log: c.DriverLog}, err
+}
+
+// openCard opens "nv:N".
+func (c Config) openCard(number string) (*Backend, error) {
+	options, err := c.cardOptions()
+	if err != nil {
+		return nil, err
+	}
+	index, err := strconv.ParseUint(cmp.Or(number, "0"), 10, 16)
+	if err != nil {
+		return nil, fmt.Errorf("device nv:%s: what follows the colon must be a GPU's number, from 0", number)
+	}
+	options.Index = int(index)
+	device, err := nvdev.Open(options)
+	if err != nil {
+		return nil, err
+	}
+	return &Backend{Device: device, Name: fmt.Sprintf("nv:%d", index)}, nil
+}
+
+// openSimulatedCard opens "nvsim:MODEL": the same backend, on the simulated kernel driver.
+func (c Config) openSimulatedCard(model string) (*Backend, error) {
+	options, err := c.cardOptions()
+	if err != nil {
+		return nil, err
+	}
+	simulator, err := c.simulator(model)
+	if err != nil {
+		return nil, err
+	}
+	kernel, err := driver.New(driver.Config{Sim: simulator})
+	if err != nil {
+		return nil, err
+	}
+	options.System = kernel.System()
+	device, err := nvdev.Open(options)
+	if err != nil {
+		return nil, err
+	}
+	return &Backend{Device: kernel.Inspect(device), Name: "nvsim:" + cmp.Or(model, simulator.Model.Name), Mode: simulator.Mode.String()}, nil
+}
