@@ -74,7 +74,7 @@ func OpenBackend(name string, config Config) (*Backend, error) {
 	}
 	switch kind {
 	case "sim":
-		options, err := config.simulator(detail)
+		options, err := config.Simulator(detail)
 		if err != nil {
 			return nil, err
 		}
@@ -91,8 +91,8 @@ func OpenBackend(name string, config Config) (*Backend, error) {
 	return nil, fmt.Errorf("unknown device %q; the devices are sim, sim:MODEL, nv, nv:N and nvsim:MODEL", name)
 }
 
-// simulator turns c into options for the named model, or else for one that fits the code.
-func (c Config) simulator(model string) (options sim.Options, err error) {
+// Simulator turns c into options for the named model, or else for one that fits the code.
+func (c Config) Simulator(model string) (options sim.Options, err error) {
 	if c.Workers < 0 {
 		return options, fmt.Errorf("the number of workers cannot be %d", c.Workers)
 	}

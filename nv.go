@@ -33,7 +33,11 @@ func (c Config) openCard(number string) (*Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Backend{Device: device, Name: fmt.Sprintf("nv:%d", index)}, nil
+	b := &Backend{Device: device, Name: fmt.Sprintf("nv:%d", index)}
+	if !device.Hardware() {
+		b.Mode = "exec" // a simulator in another process, whose own mode is not known
+	}
+	return b, nil
 }
 
 // openSimulatedCard opens "nvsim:MODEL": the same backend, on the simulated kernel driver.
@@ -42,7 +46,7 @@ func (c Config) openSimulatedCard(model string) (*Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	simulator, err := c.simulator(model)
+	simulator, err := c.Simulator(model)
 	if err != nil {
 		return nil, err
 	}

@@ -77,6 +77,7 @@ type client struct {
 	log        *logger
 	abi        *rm.ABI
 	version    string
+	hardware   bool
 	ctl        rm.FD
 	root       rm.Handle
 	lastHandle rm.Handle

@@ -17,7 +17,6 @@ import (
 type Device struct {
 	gpu
 	switches Switches
-	hardware bool
 	channels *backend.Channels
 	waker    waker
 	fault    atomic.Pointer[hw.Fault]
@@ -37,7 +36,7 @@ type Device struct {
 
 // Open opens a GPU. An [*OpenError] says why that is not possible here.
 func Open(opts Options) (*Device, error) {
-	d := &Device{switches: opts.Switches, hardware: opts.System == nil}
+	d := &Device{switches: opts.Switches}
 	d.addresses = backend.Addresses[*mapping]{Arenas: backend.DefaultArenas(), Claim: d.claim}
 	d.channels = backend.NewChannels(d, d.newRing)
 	if err := d.start(opts); err != nil {
@@ -140,7 +139,7 @@ func (d *Device) openAddressSpace() (err error) {
 // GPU describes the card.
 func (d *Device) GPU() hw.GPU { return d.info }
 
-// Hardware reports whether the device runs on the real kernel, and not on an [Options.System].
+// Hardware reports whether the driver is the real one: neither an [Options.System] nor that of `doorbell exec`.
 func (d *Device) Hardware() bool { return d.hardware }
 
 // DriverVersion is the kernel driver's version, such as "580.105.08".

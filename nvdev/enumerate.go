@@ -19,6 +19,8 @@ type Card struct {
 	Index int
 	PCI   string
 	Node  string
+	// Hardware is as [Device.Hardware].
+	Hardware bool
 	// UUID and GPU are zero where Err came before they were known.
 	UUID rm.UUID
 	GPU  hw.GPU
@@ -38,7 +40,7 @@ func List(opts Options) (version string, cards []Card, err error) {
 	_, uvmErr := c.openUVM(&u)
 	index := 0
 	for _, info := range infos {
-		card := Card{Index: -1, PCI: pciAddress(info.PCIInfo), Node: rm.GPUPath(info.MinorNumber)}
+		card := Card{Index: -1, Hardware: c.hardware, PCI: pciAddress(info.PCIInfo), Node: rm.GPUPath(info.MinorNumber)}
 		fd, err := c.openGPU(info.MinorNumber)
 		if !hidden(err) {
 			card.Index = index
@@ -102,6 +104,9 @@ func connect(opts Options, u *undo) (*client, []rm.CardInfo, error) {
 		return c, nil, explainOpen(err, ErrNoDriver)
 	}
 	u.push(func() error { return c.close(c.ctl) })
+	if kernel, ok := c.sys.(interface{ IsDevice(rm.FD) bool }); ok {
+		c.hardware = kernel.IsDevice(c.ctl)
+	}
 	if err := c.chooseABI(opts.Branch); err != nil {
 		return c, nil, err
 	}

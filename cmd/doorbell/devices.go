@@ -54,10 +54,11 @@ needed to put a failure right. Only --fault makes it fault on purpose.`,
 }
 
 type deviceList struct {
-	Driver  string         `json:"driver,omitempty"`
-	Problem *deviceProblem `json:"problem,omitempty"` // with the driver as a whole
-	GPUs    []listedDevice `json:"gpus"`
-	Models  []listedDevice `json:"models"`
+	Driver   string         `json:"driver,omitempty"`
+	Hardware bool           `json:"hardware"`
+	Problem  *deviceProblem `json:"problem,omitempty"` // with the driver as a whole
+	GPUs     []listedDevice `json:"gpus"`
+	Models   []listedDevice `json:"models"`
 }
 
 type listedDevice struct {
@@ -108,6 +109,7 @@ func listDevices(system rm.System) (*deviceList, error) {
 	list := &deviceList{Driver: version, Problem: problemOf(err), GPUs: []listedDevice{}}
 	for _, c := range cards {
 		d := describeDevice("", c.GPU)
+		list.Hardware = c.Hardware
 		if d.PCI, d.Problem = c.PCI, problemOf(c.Err); c.Index >= 0 {
 			d.Device = fmt.Sprintf("nv:%d", c.Index)
 		}

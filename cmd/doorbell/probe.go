@@ -93,7 +93,7 @@ func (p *prober) run(cmd *cobra.Command, asJSON bool) error {
 	if !asJSON {
 		ladder.Done = func(r probe.Result) { printRung(out, r) }
 	}
-	report := probeReport{Doorbell: version(), Platform: runtime.GOOS + "/" + runtime.GOARCH, Device: p.device, Hardware: kind == "nv", Machine: machine}
+	report := probeReport{Doorbell: version(), Platform: runtime.GOOS + "/" + runtime.GOARCH, Device: p.device, Hardware: kind == "nv" && machine.Hardware, Machine: machine}
 	report.Rungs, report.Switches = ladder.Climb(cmd.Context())
 	text, err := json.MarshalIndent(report, "", "  ")
 	if err := errors.Join(err, os.WriteFile(filepath.Join(p.dir, "report.json"), text, 0o666)); err != nil {

@@ -140,3 +140,6 @@ func (w *Writer) Fault(err error) { w.out.put(event{kind: eventFault, data: []by
 
 // Close finishes the recording. It does not close the underlying writer.
 func (w *Writer) Close() error { return w.out.close() }
+
+// Shares reports whether r is a mapping that the host can see.
+func (w *Writer) Shares(r hw.Range) bool { return w.regions.holding(r) != nil }

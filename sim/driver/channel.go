@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/hw/rm"
@@ -52,8 +51,7 @@ type channel struct {
 	scheduled bool
 	rung      bool // the doorbell came before it could run
 	running   *gpu.Channel
-	taken     uint64    // ring entries handed to the simulator
-	unrung    time.Time // since when GP_PUT has been ahead
+	taken     uint64 // ring entries handed to the simulator
 }
 
 // newGroup follows kernel_channel_group_api.c.
@@ -234,7 +232,7 @@ func (d *Driver) ring(ch *channel) {
 		ch.rung = true
 		return
 	}
-	if ch.rung, ch.unrung = false, (time.Time{}); c.fault != nil {
+	if ch.rung = false; c.fault != nil {
 		return
 	}
 	if ch.running == nil {

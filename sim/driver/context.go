@@ -18,6 +18,8 @@ type Context struct {
 	watcher  Watcher
 	channels []*channel
 	fault    error
+	waited   string // at the last review
+	told     bool
 }
 
 // A Watcher stands between a client and one context. The GPU works on copies of
@@ -31,8 +33,8 @@ type Watcher interface {
 	Unmap(r hw.Range)
 	// Submit is called before a channel's new entries run.
 	Submit(channel uint32, kind hw.ChannelKind, entries []hw.RingEntry)
-	// Close comes before the simulator stops.
-	Close()
+	// Close comes before the simulator stops, with the fault that stopped it first, if one did.
+	Close(fault error)
 }
 
 func (d *Driver) newContext(s *vaSpace, object *gpuSpace) (*Context, error) {
@@ -61,10 +63,10 @@ func (d *Driver) newContext(s *vaSpace, object *gpuSpace) (*Context, error) {
 }
 
 func (c *Context) destroy() {
-	if c.watcher != nil {
-		c.watcher.Close()
+	if c.noteFault(); c.watcher != nil {
+		c.watcher.Close(c.fault)
+		c.watcher = nil
 	}
-	c.noteFault()
 	c.report()
 	for len(c.channels) > 0 {
 		c.detach(c.channels[0])

@@ -247,9 +247,7 @@ func (s *System) Store(word *uint32, value uint32) {
 	switch c := d.register(word, rm.UsermodeDoorbell); {
 	case c == nil:
 		atomic.StoreUint32(word, value)
-	case c.channels[value] == nil:
-		d.notice("the doorbell rang with %#x, which is no channel's token; a card would stay silent", value)
-	default:
+	case d.knows(c, value):
 		d.ring(c.channels[value])
 	}
 }

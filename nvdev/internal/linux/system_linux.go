@@ -31,6 +31,12 @@ func (system) Open(path string) (rm.FD, error) {
 	return rm.FD(fd), err
 }
 
+// IsDevice reports whether fd is a character device, which a node that is served by another process is not.
+func (system) IsDevice(fd rm.FD) bool {
+	var s unix.Stat_t
+	return unix.Fstat(int(fd), &s) == nil && s.Mode&unix.S_IFMT == unix.S_IFCHR
+}
+
 func (system) Close(fd rm.FD) error { return unix.Close(int(fd)) }
 
 func (system) Ioctl(fd rm.FD, request rm.Request, arg []byte, blocks ...[]byte) error {

@@ -1,0 +1,108 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/doorbell/doorbell/hw/recording"
+	"github.com/doorbell/doorbell/sim/driver"
+	"github.com/doorbell/doorbell/sim/serve"
+)
+
+func init() { register(newExecCommand) }
+
+type executor struct {
+	deviceFlags
+	options serve.Options
+	record  string
+}
+
+func newExecCommand() *cobra.Command {
+	var e executor
+	cmd := &cobra.Command{
+		Use:   "exec [flags] -- PROGRAM [ARG...]",
+		Short: "Run a program that drives /dev/nvidia* itself, on the simulator",
+		Long: `Run an unmodified program. It and its children find /dev/nvidiactl, /dev/nvidia0
+and /dev/nvidia-uvm, with a simulated driver and GPU behind them. Faults, refused
+calls and stuck waits are explained on standard error.
+
+The exit status is the program's. If that is 0 but its GPU work was wrong, it is 1.`,
+		Example: `  doorbell exec --device sim:rtx4090 -- python3 train.py
+  doorbell exec --record run.dbrec -- ./client`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return fmt.Errorf("exec takes a program to run (see '%s --help')", cmd.CommandPath())
+			}
+			return nil
+		},
+		RunE: e.run,
+	}
+	e.add(cmd)
+	flags := cmd.Flags()
+	flags.SetInterspersed(false) // what follows the program's name is its own
+	flags.Lookup("device").Usage = "sim or sim:MODEL"
+	flags.StringVar(&e.record, "record", "", "write a recording for 'doorbell replay' to this `file`")
+	flags.StringVar(&e.options.Version, "driver", driver.DefaultVersion, "the driver `release` to pose as")
+	flags.BoolVar(&e.options.GVisor, "gvisor", false, "refuse the calls that gVisor would")
+	return cmd
+}
+
+func (e *executor) run(cmd *cobra.Command, args []string) (err error) {
+	kind, model, _ := strings.Cut(e.device, ":")
+	if kind = strings.ToLower(kind); kind != "sim" && kind != "nvsim" {
+		return fmt.Errorf("exec runs on sim or sim:MODEL, not %q", e.device)
+	}
+	if e.timeout <= 0 {
+		return fmt.Errorf("--timeout must be positive, got %v", e.timeout)
+	}
+	if e.options.Sim, err = e.config.Simulator(model); err != nil {
+		return err
+	}
+	program := exec.Command(args[0], args[1:]...)
+	if program.Err != nil {
+		return program.Err
+	}
+	program.Stdin, program.Stdout, program.Stderr = os.Stdin, os.Stdout, os.Stderr
+	e.options.Messages = cmd.ErrOrStderr()
+	if e.record != "" {
+		file, createErr := os.Create(e.record)
+		if createErr != nil {
+			return createErr
+		}
+		defer func() {
+			if closeErr := file.Close(); closeErr != nil {
+				err = closeErr
+			}
+		}()
+		e.options.Record = file
+		e.options.Origin = recording.Origin{Tool: toolName(cmd), Device: "sim:" + e.options.Sim.Model.Name, Driver: e.options.Version}
+	}
+
+	// From here on, what a signal means is up to the program.
+	signal.Reset(os.Interrupt, syscall.SIGTERM)
+	signals, stop := serve.Relay()
+	defer stop()
+	e.options.Signals = signals
+	ctx, cancel := e.bound(cmd.Context())
+	defer cancel()
+	result, err := serve.Run(ctx, program, e.options)
+	switch {
+	case result.Status != 0 && ctx.Err() == nil:
+		if err != nil {
+			fmt.Fprintf(cmd.ErrOrStderr(), "doorbell: %v\n", err)
+		}
+		return exitStatus(result.Status)
+	case err != nil:
+		return err
+	case len(result.Errors) > 0:
+		return exitStatus(statusOf(errors.Join(result.Errors...)))
+	}
+	return nil
+}

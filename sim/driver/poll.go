@@ -1,0 +1,113 @@
+package driver
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/hw/rm"
+)
+
+// A client in another process stores to the doorbell without a call, so it has to be looked at.
+
+// Poll acts on the doorbells, updates the clock and GP_GET, and reports whether
+// any had rung. One token may have overwritten another since the last look, so
+// a doorbell wakes every channel whose GP_PUT has moved.
+func (d *Driver) Poll() (rung bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, c := range d.cards {
+		if c.usermode == nil {
+			continue
+		}
+		page, now := c.usermode.pages.Bytes(), d.now(c)
+		atomic.StoreUint32(rm.Word(page, rm.UsermodeTimeHigh), uint32(now>>32))
+		atomic.StoreUint32(rm.Word(page, rm.UsermodeTimeLow), uint32(now))
+		token := atomic.SwapUint32(rm.Word(page, rm.UsermodeDoorbell), 0)
+		if token == 0 {
+			continue
+		}
+		if rung = true; !d.knows(c, token) {
+			continue
+		}
+		if ch := c.channels[token]; ch.context == nil {
+			d.ring(ch)
+		}
+		for _, context := range d.contexts {
+			for _, ch := range context.channels {
+				if context.card == c && ch.pending() {
+					d.ring(ch)
+				}
+			}
+		}
+	}
+	for _, context := range d.contexts {
+		for _, ch := range context.channels {
+			ch.updateGet()
+		}
+	}
+	return rung
+}
+
+func (d *Driver) knows(c *card, token uint32) bool {
+	if c.channels[token] == nil {
+		d.notice("the doorbell rang with %#x, which is no channel's token; a card would stay silent", token)
+	}
+	return c.channels[token] != nil
+}
+
+// Review passes on new findings, and says what has been waiting, unchanged,
+// since the Review before it. That is a notice and no fault, since the client may yet end the wait.
+func (d *Driver) Review(ctx context.Context) {
+	d.mu.Lock()
+	contexts := slices.Clone(d.contexts)
+	d.mu.Unlock()
+	for _, c := range contexts {
+		soon, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
+		stuck, _ := c.gpu.Settle(soon) // it is still running, or its fault has been told
+		cancel()
+		c.Locked(func() {
+			c.report()
+			if waits := c.waits(stuck); waits != c.waited {
+				c.waited, c.told = waits, false
+			} else if waits != "" && !c.told {
+				c.told = true
+				d.notice("stuck: %s", waits)
+			}
+		})
+	}
+}
+
+func (c *Context) waits(stuck *hw.Fault) string {
+	if c.fault != nil {
+		return ""
+	}
+	for _, ch := range c.channels {
+		if ch.pending() && !ch.rung {
+			return fmt.Sprintf("GP_PUT of %v is %d, but the doorbell has not been rung", ch, ch.put())
+		}
+	}
+	if stuck == nil {
+		return ""
+	}
+	return strings.TrimPrefix(stuck.Error(), string(stuck.Kind)+": ")
+}
+
+// GPU describes the context's card.
+func (c *Context) GPU() hw.GPU { return c.card.info }
+
+// Settle returns once nothing in the context can advance, and describes what still waits.
+func (c *Context) Settle(ctx context.Context) (stuck *hw.Fault, err error) { return c.gpu.Settle(ctx) }
+
+// Locked calls f under the driver's lock, unless the context has ended.
+func (c *Context) Locked(f func()) {
+	c.d.mu.Lock()
+	defer c.d.mu.Unlock()
+	if c.object.context == c {
+		f()
+	}
+}

@@ -1,0 +1,18 @@
+//go:build !linux || !amd64
+
+package serve
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+)
+
+func run(context.Context, *exec.Cmd, Options) (Result, error) {
+	return Result{}, fmt.Errorf("%w: serving a program needs linux/amd64, not %s/%s", errors.ErrUnsupported, runtime.GOOS, runtime.GOARCH)
+}
+
+func relay() (<-chan os.Signal, func()) { return nil, func() {} }

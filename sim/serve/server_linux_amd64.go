@@ -1,0 +1,312 @@
+package serve
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sim/driver"
+	"github.com/doorbell/doorbell/sim/serve/internal/intercept"
+)
+
+// A server answers one call at a time, on the one thread that may trace.
+type server struct {
+	options  Options
+	driver   *driver.Driver
+	memory   *sharedMemory
+	nodes    nodes
+	recorder recorder
+	listener intercept.Listener
+	tracer   intercept.Tracer
+	epoll    int
+	program  int // its process id, once started
+	status   *unix.WaitStatus
+	serving  atomic.Pointer[intercept.Call] // the ioctl that the driver has
+	active   atomic.Bool                    // there has been a call since the doorbell's poller last looked
+
+	mu     sync.Mutex
+	errors []error
+	said   map[string]int
+}
+
+func run(ctx context.Context, cmd *exec.Cmd, options Options) (Result, error) {
+	s := &server{options: options, said: map[string]int{}}
+	// The threads that this changes or filters end with their goroutines.
+	ended := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		ended <- s.run(ctx, cmd)
+	}()
+	err := <-ended
+	result := Result{Errors: s.errors}
+	if s.status != nil {
+		if result.Status = s.status.ExitStatus(); s.status.Signaled() {
+			result.Status = 128 + int(s.status.Signal())
+		}
+	}
+	return result, err
+}
+
+func (s *server) run(ctx context.Context, cmd *exec.Cmd) (err error) {
+	if s.memory, err = newSharedMemory(); err != nil {
+		return err
+	}
+	defer s.memory.close()
+	config := driver.Config{
+		Sim: s.options.Sim, Version: s.options.Version, GVisor: s.options.GVisor,
+		Notice: s.notice, OnFault: s.fault, Allocate: s.memory.allocate,
+	}
+	if s.options.Record != nil {
+		config.Watch = s.watch
+	}
+	if s.driver, err = driver.New(config); err != nil {
+		return err
+	}
+	if s.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
+		return err
+	}
+	defer unix.Close(s.epoll)
+	// Orphans then stay ours: to trace, and in the end to kill.
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
+		return err
+	}
+	defer unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0) //nolint:errcheck // it has just worked
+	s.tracer.Exited = s.exited
+
+	background, stop := context.WithCancel(ctx)
+	var helpers sync.WaitGroup
+	helpers.Go(func() { s.pollDoorbells(background) })
+	helpers.Go(func() { s.review(background) })
+	err = s.supervise(background, cmd)
+	stop()
+	helpers.Wait()
+	s.nodes.closeAll()
+	return errors.Join(err, s.finishRecording())
+}
+
+// start filters a thread and starts the program from it, with no helper
+// between. The thread stays until done, since its end kills the program.
+func (s *server) start(cmd *exec.Cmd, done <-chan struct{}) (started <-chan error, err error) {
+	results := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		var err error
+		s.listener, err = intercept.Install(pathCallNumbers())
+		if results <- err; err != nil {
+			return
+		}
+		if cmd.SysProcAttr == nil {
+			cmd.SysProcAttr = &syscall.SysProcAttr{}
+		}
+		cmd.SysProcAttr.Pdeathsig = unix.SIGKILL
+		select {
+		case results <- cmd.Start(): // its own calls need answers too
+		case <-done:
+		}
+		<-done
+	}()
+	return results, <-results
+}
+
+func (s *server) watchFD(fd int, events uint32) error {
+	return unix.EpollCtl(s.epoll, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: events, Fd: int32(fd)})
+}
+
+// supervise answers calls until the program ends.
+func (s *server) supervise(ctx context.Context, cmd *exec.Cmd) error {
+	done := make(chan struct{})
+	defer close(done)
+	started, err := s.start(cmd, done)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(int(s.listener))
+	defer s.killAll()
+	if err := s.watchFD(int(s.listener), unix.EPOLLIN); err != nil {
+		return err
+	}
+	for s.program == 0 {
+		select {
+		case err := <-started:
+			if err != nil {
+				return err
+			}
+			s.program = cmd.Process.Pid
+		default:
+			s.answer(time.Millisecond)
+		}
+	}
+	defer cmd.Process.Release() //nolint:errcheck // it cannot fail here
+	exit, err := unix.PidfdOpen(s.program, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(exit)
+	if err := s.watchFD(exit, unix.EPOLLIN); err != nil {
+		return err
+	}
+	go func() {
+		for {
+			select {
+			case signal := <-s.options.Signals:
+				_ = cmd.Process.Signal(signal) // it may have ended
+			case <-ctx.Done():
+				_ = cmd.Process.Kill()
+				return
+			}
+		}
+	}()
+	for reaped := time.Now(); s.status == nil; {
+		if !s.answer(reapEvery) || time.Since(reaped) > reapEvery {
+			s.reap(unix.WNOHANG)
+			reaped = time.Now()
+		}
+	}
+	return context.Cause(ctx)
+}
+
+// reapEvery bounds how long an orphan stays a zombie.
+const reapEvery = 250 * time.Millisecond
+
+// answer waits for something to do, and reports whether all that it found was calls and closes.
+func (s *server) answer(timeout time.Duration) (routine bool) {
+	var events [64]unix.EpollEvent
+	n, _ := unix.EpollWait(s.epoll, events[:], int(timeout.Milliseconds())) // a signal gives -1
+	routine, called := n > 0, false
+	// Closes come first, since the call may count on what they free.
+	for _, e := range events[:max(n, 0)] {
+		if int(e.Fd) == int(s.listener) {
+			called = e.Events&unix.EPOLLIN != 0
+		} else if !s.nodes.closed(int(e.Fd)) {
+			routine = false
+		}
+	}
+	if called {
+		if call, err := s.listener.Receive(); err == nil {
+			s.dispatch(call)
+		}
+	}
+	return routine
+}
+
+func (s *server) exited(id int, status unix.WaitStatus) {
+	if id == s.program && s.status == nil {
+		s.status = &status
+	}
+}
+
+// reap collects the children that have ended, and reports whether any are left.
+func (s *server) reap(flags int) (more bool) {
+	for {
+		var status unix.WaitStatus
+		id, err := unix.Wait4(-1, &status, unix.WALL|flags, nil)
+		if id <= 0 {
+			return !errors.Is(err, unix.ECHILD)
+		}
+		s.exited(id, status)
+	}
+}
+
+// killAll goes a generation at a time, as each one's children become ours.
+func (s *server) killAll() {
+	self := strconv.Itoa(os.Getpid())
+	for deadline := time.Now().Add(10 * time.Second); s.reap(unix.WNOHANG); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			s.say("some of the program's processes do not die")
+			return
+		}
+		paths, _ := filepath.Glob("/proc/[0-9]*/stat")
+		for _, path := range paths {
+			text, _ := os.ReadFile(path) // it may have ended
+			// The state and the parent follow the name, which may hold anything.
+			if fields := strings.Fields(string(text[strings.LastIndexByte(string(text), ')')+1:])); len(fields) > 1 && fields[1] == self {
+				if id, err := strconv.Atoi(filepath.Base(filepath.Dir(path))); err == nil {
+					_ = unix.Kill(id, unix.SIGKILL)
+				}
+			}
+		}
+	}
+}
+
+// The doorbell is looked at every busyPoll until the program has been quiet
+// for busyFor, and then ever more rarely, down to every idlePoll.
+const (
+	busyPoll = 20 * time.Microsecond
+	busyFor  = 20 * time.Millisecond
+	idlePoll = 4 * time.Millisecond
+)
+
+func (s *server) pollDoorbells(ctx context.Context) {
+	runtime.LockOSThread()
+	// Go's timers are too coarse, and the kernel would add 50 µs to each sleep. A refusal only slows things.
+	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, 1, 0, 0, 0)
+	var last time.Time
+	for ctx.Err() == nil {
+		rung := s.driver.Poll()
+		if rung {
+			s.nodes.clearEvents()
+		}
+		if s.active.Swap(false) || rung {
+			last = time.Now()
+		}
+		pause := unix.NsecToTimespec(int64(min(busyPoll+max(time.Since(last)-busyFor, 0)/64, idlePoll)))
+		_ = unix.Nanosleep(&pause, nil)
+	}
+}
+
+func (s *server) review(ctx context.Context) {
+	tick := time.NewTicker(time.Second)
+	defer tick.Stop()
+	for {
+		select {
+		case <-tick.C:
+			s.driver.Review(ctx)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// notice leaves out the refusals that come of a caller's having died.
+func (s *server) notice(message string) {
+	if c := s.serving.Load(); c == nil || !c.Abandoned() {
+		s.say(message)
+	}
+}
+
+// say prints a message, but not over and over.
+func (s *server) say(message string) {
+	const repeats, remembered = 3, 1000
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.said) == remembered {
+		clear(s.said)
+	}
+	if s.said[message]++; s.said[message] <= repeats {
+		fmt.Fprintf(s.options.Messages, "doorbell: %s\n", message)
+	}
+}
+
+func (s *server) fault(err error) {
+	if fault, ok := errors.AsType[*hw.Fault](err); ok && fault.Kind.Warning() {
+		s.say("warning: " + err.Error())
+		return
+	}
+	s.say(err.Error())
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.errors = append(s.errors, err)
+}
