@@ -34,6 +34,8 @@ type Config struct {
 	Suppress []string
 	// Rivals are busy contexts that share the simulated card. They need the timed mode.
 	Rivals int
+	// Estimate has "sim" time large launches from a sample, which leaves their results wrong. It implies the timed mode.
+	Estimate bool
 	// Fit lists the architectures of the code to run, and so picks the model for a plain "sim".
 	Fit []hw.Arch
 	// DriverLog, if set, gets a line of JSON for each system call that nv or nvsim makes.
@@ -69,6 +71,11 @@ func OpenBackend(name string, config Config) (*Backend, error) {
 	if kind == "nv" && config.Rivals != 0 {
 		return nil, errors.New("rivals are simulated, and cannot be added to a card")
 	}
+	if config.Estimate {
+		if config.Mode = cmp.Or(config.Mode, sim.Timed.String()); kind != "sim" {
+			return nil, fmt.Errorf("an estimate needs the device sim or sim:MODEL, not %q", name)
+		}
+	}
 	if hasDetail && detail == "" {
 		return nil, fmt.Errorf("device %q names nothing after the colon", name)
 	}
@@ -96,7 +103,7 @@ func (c Config) Simulator(model string) (options sim.Options, err error) {
 	if c.Workers < 0 {
 		return options, fmt.Errorf("the number of workers cannot be %d", c.Workers)
 	}
-	options = sim.Options{Workers: c.Workers, Seed: c.Seed, Suppress: c.Suppress, Rivals: c.Rivals}
+	options = sim.Options{Workers: c.Workers, Seed: c.Seed, Suppress: c.Suppress, Rivals: c.Rivals, Estimate: c.Estimate}
 	if options.Mode, err = sim.ParseMode(cmp.Or(c.Mode, os.Getenv(ModeEnv))); err != nil {
 		return options, err
 	}

@@ -23,12 +23,14 @@ const (
 	ErrTrap          FaultKind = "trap"
 	ErrBadCommand    FaultKind = "bad-command"
 	ErrLost          FaultKind = "gpu-lost"
+	// ErrSkippedWork marks an estimate that depends on work which it did not simulate.
+	ErrSkippedWork FaultKind = "skipped-work"
 )
 
 func (k FaultKind) Error() string { return string(k) }
 
 // Warning reports whether a correct program may have findings of this kind.
-func (k FaultKind) Warning() bool { return k == ErrUnwrittenRead }
+func (k FaultKind) Warning() bool { return k == ErrUnwrittenRead || k == ErrSkippedWork }
 
 // Site is one thread at one instruction. A card fills in little of it.
 type Site struct {

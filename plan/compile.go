@@ -53,7 +53,7 @@ func (b *Builder) Compile(ctx context.Context, device hw.Device, options Options
 	}
 	p := &Plan{
 		builder: b, device: device, gpu: device.GPU(), options: options, lock: timeline.NewLock(),
-		memory: mapping.Set{Device: device}, issued: slices.Clone(b.issued),
+		memory: mapping.Set{Device: device}, issued: slices.Clone(b.issued), moves: b.transfers, marks: b.marks,
 	}
 	p.inspector, _ = device.(hw.Inspector)
 	c := &compiler{Plan: p, b: b, variables: map[*storage]*cubin.Symbol{}}

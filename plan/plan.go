@@ -32,6 +32,8 @@ type Plan struct {
 	buffers     []mapping.Window // by storage index
 	launches    []placedLaunch   // by Launch index
 	issued      []*Launch        // by ordinal
+	moves       []transfer
+	marks       []*Mark
 	schedule    *schedule
 	queues      []placedQueue
 

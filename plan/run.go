@@ -28,6 +28,8 @@ type Result struct {
 	Launches []LaunchResult
 	// Findings are the simulator's findings and warnings, and last the fault that stopped the run.
 	Findings []*hw.Fault
+	// Spans are the steps that completed, queue by queue, as [Options.Profile] timed them.
+	Spans []Span
 	// Kernels count cycles and stalls by instruction, in the simulator's timed mode.
 	Kernels []hw.KernelProfile
 }
@@ -138,7 +140,13 @@ func (p *Plan) gather(result *Result, err error) error {
 		result.Launches[i].Kernel = p.launches[l.index].Kernel.Name
 	}
 	if p.options.Profile {
-		p.readTimes(result.Launches, started)
+		result.Spans = p.readSpans()
+		for _, s := range result.Spans {
+			if s.Kind == LaunchSpan {
+				l := &result.Launches[s.Launch]
+				l.Start, l.End, l.Time, started[s.Launch] = s.Start, s.End, s.End-s.Start, true
+			}
+		}
 	}
 	if p.inspector != nil {
 		report := p.inspector.Report()
@@ -172,22 +180,4 @@ func (p *Plan) gather(result *Result, err error) error {
 		}
 	}
 	return printErr
-}
-
-// readTimes takes each launch to start at the release before it on its queue.
-func (p *Plan) readTimes(launches []LaunchResult, started []bool) {
-	for i, s := range p.schedule.submissions {
-		for at, st := range s.steps {
-			if st.kind != launchStep || timeline.Load(p.launchSlot(st.index).View) != released {
-				break
-			}
-			before := p.submissionSlot(i - 1)
-			if at > 0 {
-				before = p.launchSlot(s.steps[at-1].index)
-			}
-			l := &launches[st.index]
-			l.Start, l.End = timeline.Stamp(before), timeline.Stamp(p.launchSlot(st.index))
-			l.Time, started[st.index] = l.End-l.Start, true
-		}
-	}
 }

@@ -54,8 +54,8 @@ func newSchedule(b *Builder) (*schedule, error) {
 	return s, nil
 }
 
-// cut ends a submission at each signal, and before each run of launches: the
-// time of that release is when the first of them starts.
+// cut ends a submission at each signal, and around each copy, fill, wait and run
+// of launches: the times of those releases are when each starts and ends.
 func (s *schedule) cut(steps []step) {
 	start := 0
 	flush := func(end int) {
@@ -69,7 +69,7 @@ func (s *schedule) cut(steps []step) {
 		case st.kind == signalStep:
 			flush(i)
 			s.markedBy[st.index], start = len(s.submissions)-1, i+1
-		case i-start == maxSubmissionSteps, st.kind == launchStep && i > start && steps[i-1].kind != launchStep:
+		case i-start == maxSubmissionSteps, i > start && (st.kind != launchStep || steps[i-1].kind != launchStep):
 			flush(i)
 		}
 	}

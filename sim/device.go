@@ -52,7 +52,7 @@ func Open(o Options) (*Device, error) {
 			return nil, err
 		}
 	}
-	g, err := gpu.New(gpu.Config{Model: o.Model, GPU: o.GPU, Mode: o.Mode, Workers: o.Workers, Seed: o.Seed, Suppress: o.Suppress, Rivals: o.Rivals})
+	g, err := gpu.New(gpu.Config{Model: o.Model, GPU: o.GPU, Mode: o.Mode, Workers: o.Workers, Seed: o.Seed, Suppress: o.Suppress, Rivals: o.Rivals, Estimate: o.Estimate})
 	if err != nil {
 		return nil, err
 	}

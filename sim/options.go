@@ -25,6 +25,8 @@ type Options struct {
 	Suppress []string
 	// Rivals are other contexts, always busy, that take their time slices of the card. They need [Timed].
 	Rivals int
+	// Estimate times large launches from a sample of their blocks, and so leaves their results wrong. It needs [Timed].
+	Estimate bool
 }
 
 // Mode says what the simulator does besides computing results. The zero Mode is [DefaultMode].

@@ -15,6 +15,8 @@ import (
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/plan"
 	"github.com/doorbell/doorbell/plan/planfile"
+	"github.com/doorbell/doorbell/plan/profile"
+	"github.com/doorbell/doorbell/sim"
 )
 
 func init() { register(newRunCommand) }
@@ -29,6 +31,7 @@ type openHook func(flags *deviceFlags, open func() (*doorbell.Backend, error)) (
 
 type runner struct {
 	deviceFlags
+	profileFlags
 	json  bool
 	print []string
 	hooks []openHook
@@ -50,6 +53,8 @@ Nothing is saved unless the run succeeds.`,
 	r.add(cmd)
 	cmd.Flags().BoolVar(&r.json, "json", false, "print one JSON object; what kernels print goes to standard error")
 	cmd.Flags().StringArrayVar(&r.print, "print", nil, "show every element of this `buffer`; may be repeated")
+	r.addTrace(cmd)
+	r.addPprof(cmd)
 	cmd.MarkFlagsMutuallyExclusive("json", "print")
 	for _, extend := range runExtensions {
 		r.hooks = append(r.hooks, extend(cmd))
@@ -66,6 +71,9 @@ func (r *runner) run(cmd *cobra.Command, path string) (err error) {
 		if !slices.ContainsFunc(file.Buffers, func(b *planfile.Buffer) bool { return b.Name == name }) {
 			return fmt.Errorf("--print: the plan has no buffer %q", name)
 		}
+	}
+	if r.pprof != "" && r.config.Mode == "" {
+		r.config.Mode = sim.Timed.String()
 	}
 	open := func() (*doorbell.Backend, error) { return r.open(file.Builder.Archs()...) }
 	for _, hook := range r.hooks {
@@ -84,9 +92,13 @@ func (r *runner) run(cmd *cobra.Command, path string) (err error) {
 		}
 	}()
 
+	if err := r.checkProfiles(backend); err != nil {
+		return err
+	}
+
 	ctx, out := cmd.Context(), cmd.OutOrStdout()
 	bar := newProgressBar(cmd.ErrOrStderr())
-	options := plan.Options{Profile: backend.Hardware(), Exclusive: true, Output: bar.ending(out)}
+	options := plan.Options{Profile: backend.Hardware() || r.trace != "", Exclusive: true, Output: bar.ending(out)}
 	if r.json {
 		options.Output = bar.ending(cmd.ErrOrStderr())
 	}
@@ -105,7 +117,7 @@ func (r *runner) run(cmd *cobra.Command, path string) (err error) {
 	if _, isFault := errors.AsType[*hw.Fault](runErr); runErr != nil && !isFault {
 		return runErr
 	}
-	if runErr == nil {
+	if runErr == nil && !r.config.Estimate {
 		if err := file.Save(ctx, p); err != nil {
 			return err
 		}
@@ -115,9 +127,11 @@ func (r *runner) run(cmd *cobra.Command, path string) (err error) {
 	if r.json {
 		err = writeJSON(out, newRunReport(backend, result))
 	} else if runErr == nil {
-		printLaunches(out, backend, result)
-		err = r.printBuffers(ctx, out, file, p)
+		if err = printLaunches(out, backend, result); err == nil && !r.config.Estimate {
+			err = r.printBuffers(ctx, out, file, p)
+		}
 	}
+	err = errors.Join(err, r.writeProfiles(backend, result))
 	if err == nil && runErr != nil {
 		return exitStatus(exitFault)
 	}
@@ -138,12 +152,13 @@ type launchReport struct {
 	WarpInstructions uint64        `json:"warp_instructions,omitempty"`
 	Cycles           uint64        `json:"cycles,omitempty"`
 	GPUNS            time.Duration `json:"gpu_ns,omitempty"`
+	*profile.Summary
 }
 
 func newRunReport(backend *doorbell.Backend, result plan.Result) runReport {
 	report := runReport{backend.Name, backend.Mode, result.Elapsed, make([]launchReport, len(result.Launches)), jsonFindings(result.Findings)}
 	for i, l := range result.Launches {
-		report.Launches[i] = launchReport{l.Kernel, l.WarpInstructions, l.Cycles, l.Time}
+		report.Launches[i] = launchReport{l.Kernel, l.WarpInstructions, l.Cycles, l.Time, profile.Summarise(l.Profile, l.Cycles)}
 	}
 	return report
 }
@@ -165,8 +180,8 @@ func plural(n int, one, many string) string {
 	return fmt.Sprintf("%d %s", n, many)
 }
 
-// printLaunches prints one line for each kernel.
-func printLaunches(w io.Writer, backend *doorbell.Backend, result plan.Result) {
+// printLaunches prints one line for each kernel, and what the cycle model adds.
+func printLaunches(w io.Writer, backend *doorbell.Backend, result plan.Result) error {
 	device := backend.Name
 	if backend.Mode != "" {
 		device += " (" + backend.Mode + ")"
@@ -203,7 +218,12 @@ func printLaunches(w io.Writer, backend *doorbell.Backend, result plan.Result) {
 		}
 		fmt.Fprintln(table)
 	}
-	table.Flush()
+	if err := table.Flush(); err != nil || backend.Mode != sim.Timed.String() || len(totals) == 0 {
+		return err
+	}
+	fmt.Fprintln(w)
+	defer fmt.Fprintln(w)
+	return profile.WriteTable(w, result)
 }
 
 func (r *runner) printBuffers(ctx context.Context, w io.Writer, file *planfile.File, p *plan.Plan) error {

@@ -278,7 +278,7 @@ func (w *lateWarp) step(b *exec.Block, index int) error {
 	}
 	lanes := in.Passing(b, index)
 	w.track(&w.tracker, in, c, active, lanes)
-	if err := b.Step(index); err != nil || b.Done() {
+	if err := b.Step(index, false); err != nil || b.Done() {
 		return err
 	}
 	for i, def := range op.Defs() {

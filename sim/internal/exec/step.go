@@ -134,3 +134,20 @@ func (b *Block) Stuck() *hw.Fault {
 	w := firstOf(b.steppable)
 	return b.spinning(w, b.warps[w].at)
 }
+
+// RunBlock runs one block of a grid that is not stepped, by itself, and reports whether it ended within so much work.
+func (g *Grid) RunBlock(index uint64, work int) (done bool, err error) {
+	w, b := g.executor.worker(0), g.newBlock()
+	w.attach(g)
+	w.instructions, w.work = 0, 0
+	b.start(index, 0)
+	for err == nil && !b.Done() && w.work < work {
+		err = w.turn(b, work-w.work)
+	}
+	if g.collect(w, err); err != nil || !b.Done() {
+		return false, err
+	}
+	g.finished++
+	g.idle = append(g.idle, b)
+	return true, nil
+}

@@ -26,7 +26,8 @@ type Config struct {
 	Workers  int // 0 means one for each core
 	Seed     uint64
 	Suppress []string
-	Rivals   int // busy contexts that share the card, in timed mode
+	Rivals   int  // busy contexts that share the card, in timed mode
+	Estimate bool // time large launches from a sample, in timed mode
 
 	// Polled says that the host watches memory itself and never calls Wait.
 	// Work then starts at once, and HostFinished alone makes a deadlock.
@@ -176,8 +177,8 @@ func (g *GPU) newEngine() (engine Engine, err error) {
 		g.timed, err = newTimed(g)
 		return g.timed, err
 	}
-	if g.config.Rivals != 0 {
-		return nil, fmt.Errorf("rival contexts need timed mode, not %v", g.config.Mode)
+	if g.config.Rivals != 0 || g.config.Estimate {
+		return nil, fmt.Errorf("rival contexts and estimates need timed mode, not %v", g.config.Mode)
 	}
 	if g.config.Mode != Fast {
 		return nil, fmt.Errorf("%w: %v mode is not built", errors.ErrUnsupported, g.config.Mode)

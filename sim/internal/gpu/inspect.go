@@ -78,7 +78,7 @@ func (g *GPU) Report() hw.Report {
 	}
 	g.finished = g.finished[:0]
 	if g.timed != nil {
-		report.Kernels = g.timed.Kernels()
+		g.timed.report(&report)
 	}
 	return report
 }

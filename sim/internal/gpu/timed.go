@@ -14,6 +14,8 @@ import (
 type timed struct {
 	*timing.Machine
 	gpu *GPU
+	// doubts are the warnings of an estimate, one for each kernel.
+	doubts []*hw.Fault
 
 	doorbell, fetch, method, semaphore, waitIdle, copyStart timing.Cycle
 }
@@ -33,9 +35,9 @@ type copyPace struct {
 
 func newTimed(g *GPU) (*timed, error) {
 	m := g.config.Model.Completed()
-	machine, err := timing.New(timing.Config{Model: m, GPU: g.desc, Memory: &g.space, Rivals: g.config.Rivals, Yield: g.yield})
+	machine, err := timing.New(timing.Config{Model: m, GPU: g.desc, Memory: &g.space, Rivals: g.config.Rivals, Estimate: g.config.Estimate, Yield: g.yield})
 	ns, t := func(p model.Parameter) timing.Cycle { return timing.Nanoseconds(&m, p) }, &m.Timing
-	return &timed{machine, g, ns(t.DoorbellNS), ns(t.FetchNS), ns(t.MethodNS), ns(t.SemaphoreNS), ns(t.WaitIdleNS), ns(t.CopyNS)}, err
+	return &timed{machine, g, nil, ns(t.DoorbellNS), ns(t.FetchNS), ns(t.MethodNS), ns(t.SemaphoreNS), ns(t.WaitIdleNS), ns(t.CopyNS)}, err
 }
 
 func (e *timed) Start(grid *Grid) (err error) {
@@ -55,9 +57,20 @@ func (e *timed) Run(grids []*Grid) (bool, error) {
 		grid.BlocksDone, grid.Done, grid.Stats.WarpInstructions = grid.timed.BlocksDone, grid.timed.Done, grid.timed.WarpInstructions()
 		if grid.Done {
 			grid.timed.Describe(&grid.Stats)
+			e.noteDoubt(&grid.Stats)
 		}
 	}
 	return progress, err
+}
+
+func (e *timed) noteDoubt(s *hw.LaunchStats) {
+	if s.Profile.Doubt != "" && !slices.ContainsFunc(e.doubts, func(f *hw.Fault) bool { return f.Site.Kernel == s.Kernel }) {
+		e.doubts = append(e.doubts, &hw.Fault{Kind: hw.ErrSkippedWork, Site: hw.Site{Kernel: s.Kernel}, Detail: s.Profile.Doubt})
+	}
+}
+
+func (e *timed) report(r *hw.Report) {
+	r.Kernels, r.Findings, e.doubts = e.Kernels(), append(r.Findings, e.doubts...), nil
 }
 
 func (e *timed) nextDue() timing.Cycle {

@@ -99,7 +99,7 @@ func coalesce(a *exec.Access, lines []request) []request {
 		number := addr / lineBytes
 		if at < 0 || lines[at].number != number {
 			at = -1
-			h := number * 0x9e3779b97f4a7c15 >> 56
+			h := number * goldenRatio >> 56
 			if seen[h/64]>>(h%64)&1 != 0 {
 				at = slices.IndexFunc(lines, func(r request) bool { return r.number == number })
 			}

@@ -47,7 +47,7 @@ func (c *cache) locate(number uint64) (set *[ways]line, tag uint32) {
 		c.sets = make([][ways]line, c.count)
 	}
 	turn, i := number/c.count, number%c.count
-	skew, _ := bits.Mul64(turn*0x9e3779b97f4a7c15, c.count)
+	skew, _ := bits.Mul64(turn*goldenRatio, c.count)
 	if i += skew; i >= c.count {
 		i -= c.count
 	}

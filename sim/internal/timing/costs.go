@@ -18,6 +18,9 @@ type tick = uint64
 
 const ticksPerCycle tick = 1 << 16
 
+// goldenRatio is the multiplier of Fibonacci hashing.
+const goldenRatio = 0x9e3779b97f4a7c15
+
 // What all these chips are built of.
 const (
 	subCores       = 4

@@ -24,6 +24,7 @@ type block struct {
 	grid      *Grid
 	steppable uint32
 	warps     []warpState
+	influence *influence // for the first block of an estimate
 	// arrivals are when the bulk copies to each mbarrier are complete.
 	arrivals map[uint64]Cycle
 }
@@ -83,20 +84,19 @@ func (s *sm) place(g *Grid, t Cycle) error {
 	} else {
 		b = new(block)
 	}
-	b.Block, b.grid = g.run.StartBlock(g.started, s.id), g
+	index := g.started
+	if b.influence = nil; g.sampling != nil && g.sampling.population > 0 {
+		index = spread(index, g.blocks, g.sampling.population)
+	} else if g.sampling != nil && index == 0 {
+		b.influence = newInfluence(g.sampling.uses, g.footprint.warps)
+	}
+	b.Block, b.grid = g.run.StartBlock(index, s.id), g
 	b.steppable, b.warps = b.Steppable(), slices.Grow(b.warps[:0], g.footprint.warps)[:g.footprint.warps]
 	clear(b.arrivals)
 	g.started++
 	g.resident[s.id]++
 	s.blocks, s.held = append(s.blocks, b), s.held.plus(g.footprint, 1)
 	m.warps += len(b.warps)
-	if g.kernel == nil {
-		entry, err := b.Next(0)
-		if err != nil {
-			return err
-		}
-		g.kernel = m.kernelAt(entry)
-	}
 	for i := range b.warps {
 		c := &s.cores[0]
 		for j := range s.cores {
@@ -107,6 +107,13 @@ func (s *sm) place(g *Grid, t Cycle) error {
 		c.reserved++
 		m.placed++
 		b.warps[i] = warpState{block: b, core: c, index: i, age: m.placed, since: t, fixed: t}
+	}
+	if g.kernel == nil {
+		entry, err := b.Next(0)
+		if err != nil {
+			return err
+		}
+		g.kernel = m.kernelAt(entry)
 	}
 	s.at = min(s.at, t)
 	return s.wake(b, b.steppable, t, hw.StallFixed)

@@ -52,9 +52,11 @@ type request struct {
 	reads, writes bool
 	turns         uint64
 	host          bool
+	// history is set for a load in an estimate.
+	history *history
 }
 
-func (r *request) hash() uint64 { return r.number * 0x9e3779b97f4a7c15 }
+func (r *request) hash() uint64 { return r.number * goldenRatio }
 
 // serve returns when a request that leaves an SM at t is answered, less the latency of L1.
 func (f *fabric) serve(g *Grid, sm int, r *request, t Cycle) Cycle {
@@ -86,11 +88,14 @@ func (f *fabric) serve(g *Grid, sm int, r *request, t Cycle) Cycle {
 	}
 	local := f.touch(g, near, r.number, t)
 	if r.sectors&^local.valid == 0 {
-		g.counters.L2Hits += n
+		if g.counters.L2Hits += n; local.user != uint16(sm) {
+			r.history.record(max(local.ready, t) - t)
+		}
 	} else {
 		local.valid |= r.sectors
 		local.ready = max(local.ready, f.atHome(g, sm, home, r, t)+f.far)
 	}
+	local.user = uint16(sm)
 	return max(local.ready, t) + f.l2
 }
 
@@ -111,8 +116,16 @@ func (f *fabric) atHome(g *Grid, sm, half int, r *request, t Cycle) Cycle {
 	if r.reads {
 		missing = r.sectors &^ l.valid
 	}
+	if missing != 0 {
+		if wait, found := r.history.draw(); found {
+			l.ready, missing = max(l.ready, t+wait), 0
+		}
+	} else if l.user != uint16(sm) {
+		r.history.record(max(l.ready, t) - t)
+	}
 	g.counters.L2Hits += (r.sectors &^ missing).count()
 	if missing != 0 {
+		r.history.record(missed)
 		// DRAM moves sectors in pairs.
 		const even = 0b0101
 		missing = (missing | missing>>1) & even * 0b11 &^ l.valid
@@ -132,6 +145,9 @@ type Copy struct {
 
 // Copy books a piece of a copy from now on, and returns when it ends.
 func (m *Machine) Copy(c Copy) Cycle {
+	if m.estimator != nil {
+		m.estimator.copied(c)
+	}
 	f, end := &m.fabric, m.now
 	move := func(port *calendar, bytes uint64) {
 		if n := ceilDiv(bytes, hw.SectorBytes); n > 0 {

@@ -37,14 +37,17 @@ type transaction struct {
 	shared, l1 Cycle
 	// barrier is the address of the mbarrier that it uses, plus one.
 	barrier uint64
-	lines   [vec.Lanes]request
+	// address is one that it uses in global memory, or 0.
+	address              hw.VA
+	reads, writes, polls bool
+	lines                [vec.Lanes]request
 }
 
 // beginAccess gives a memory instruction its place in the queue, before it runs.
 func (s *sm) beginAccess(w *warpState, o *op, t Cycle) {
 	x := &s.machine.transaction
 	x.sm, x.warp, x.op = s, w, o
-	x.start, x.answered, x.shared, x.l1, x.barrier = max(t, s.pipeFree), 0, 0, 0, 0
+	x.start, x.answered, x.shared, x.l1, x.barrier, x.address = max(t, s.pipeFree), 0, 0, 0, 0, 0
 }
 
 // endAccess returns when the instruction's sources are free and when its result is there.
@@ -117,12 +120,18 @@ func (x *transaction) global(a *exec.Access) {
 		}
 	}
 	cached := a.Kind == warp.Load && a.Scope <= warp.BlockScope && !x.op.bypass
-	x.transfer(lines, a.Kind != warp.Store, a.Kind != warp.Load, cached, turns)
+	x.address, x.reads, x.writes = hw.VA(a.Addr(bits.TrailingZeros32(a.Lanes))), a.Kind != warp.Store, a.Kind != warp.Load
+	x.polls = a.Kind == warp.Atomic || a.Kind == warp.Load && a.Scope > warp.BlockScope
+	x.transfer(lines, cached, turns)
 }
 
 // transfer sends what L1 lacks on to L2. L1 writes through, and keeps what is stored.
-func (x *transaction) transfer(lines []request, reads, writes, cached bool, turns uint64) {
-	s, g := x.sm, x.warp.block.grid
+func (x *transaction) transfer(lines []request, cached bool, turns uint64) {
+	s, g, reads := x.sm, x.warp.block.grid, x.reads
+	var h *history
+	if g.sampling != nil && reads {
+		h = g.sampling.history(x.op)
+	}
 	m, host := s.machine, x.onHost(lines[0].number*lineBytes)
 	g.counters.GlobalRequests++
 	for i := range lines {
@@ -143,7 +152,7 @@ func (x *transaction) transfer(lines []request, reads, writes, cached bool, turn
 				r.sectors = missing
 			}
 		}
-		r.reads, r.writes, r.turns, r.host = reads, writes, turns, host
+		r.reads, r.writes, r.turns, r.host, r.history = reads, x.writes, turns, host, h
 
 		// With too many misses in flight the whole pipe waits.
 		x.start = max(x.start, s.misses.free())
@@ -179,7 +188,8 @@ func (x *transaction) Bulk(_ exec.Where, space warp.Space, addr uint64, size uin
 	case space == warp.Shared:
 		x.shared += ceilDiv(uint64(size), lineBytes)
 	case size > 0:
-		x.transfer(appendSpan(x.lines[:0], addr, uint64(size)), use == vec.Reading, use != vec.Reading, false, 0)
+		x.address, x.reads, x.writes, x.polls = hw.VA(addr), use == vec.Reading, use != vec.Reading, false
+		x.transfer(appendSpan(x.lines[:0], addr, uint64(size)), false, 0)
 	}
 }
 

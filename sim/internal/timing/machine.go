@@ -34,6 +34,8 @@ type Config struct {
 	Memory Memory
 	// Rivals are other contexts, always busy, that share the card by time slices.
 	Rivals int
+	// Estimate times large launches from a sample, and so leaves memory wrong.
+	Estimate bool
 	// Yield is called every millisecond or so within a long [Machine.Run], and reports whether to go on.
 	Yield func() bool
 }
@@ -61,6 +63,7 @@ type Machine struct {
 	quanta, turn uint64
 	spareBlocks  []*block
 	kernels      *kernels
+	estimator    *estimator // or nil
 }
 
 // New returns an idle machine.
@@ -78,6 +81,9 @@ func New(config Config) (*Machine, error) {
 	m.kernels = &kernels{byEntry: map[*exec.Instruction]*kernel{}}
 	m.clock, m.now = newClock(&config.Model, config.Rivals), uint64(config.Model.ClockMHz)*1e6 // no timestamp is zero
 	m.executor = exec.New(exec.Config{GPU: config.GPU, Memory: config.Memory, Clock: m.Time, ClockMHz: int(config.Model.ClockMHz)})
+	if config.Estimate {
+		m.estimator = newEstimator(config.Memory)
+	}
 	return m, nil
 }
 
@@ -118,6 +124,7 @@ type Grid struct {
 	machine   *Machine
 	run       *exec.Grid
 	kernel    *kernel
+	shape     hw.Shape
 	footprint footprint
 	occupancy int
 	l1Bytes   uint64
@@ -131,6 +138,7 @@ type Grid struct {
 	// launchedWall is launched on the card's clock.
 	launchedWall Cycle
 	tally
+	sampling *sampling // in an estimate
 }
 
 // Start launches a grid of a valid shape.
@@ -142,7 +150,7 @@ func (m *Machine) Start(l *exec.Launch, shape *hw.Shape) (*Grid, error) {
 	}
 	t := &m.Model.Timing
 	g := &Grid{
-		machine: m, run: run, footprint: footprintOf(shape), occupancy: m.GPU.Occupancy(shape), blocks: shape.Grid.Count(),
+		machine: m, run: run, shape: *shape, footprint: footprintOf(shape), occupancy: m.GPU.Occupancy(shape), blocks: shape.Grid.Count(),
 		resident: make([]uint8, len(m.sms)), visited: make([]bool, len(m.sms)),
 		launched: m.now, launchedWall: m.clock.wall(m.now), start: m.now + Nanoseconds(&m.Model, t.LaunchNS),
 	}
@@ -152,12 +160,29 @@ func (m *Machine) Start(l *exec.Launch, shape *hw.Shape) (*Grid, error) {
 		m.turn, m.placed = 0, 0
 	}
 	m.grids, m.vacancy, m.watch = append(m.grids, g), true, watch{}
+	if m.estimator != nil {
+		m.estimator.begin(g)
+	}
 	return g, nil
 }
 
 // Run advances by a millisecond or so of the host's time, up to limit, or until
 // a grid is done. It reports false if nothing is left that could end a wait.
 func (m *Machine) Run(limit Cycle) (progress bool, err error) {
+	progress, err = m.run(limit)
+	e := m.estimator
+	switch {
+	case e == nil:
+		return progress, err
+	case err != nil && (errors.Is(err, errors.ErrUnsupported) || !e.excuse(m, err)):
+		return false, err
+	case err == nil && !progress && !e.excuse(m, hw.ErrDeadlock):
+		return false, nil
+	}
+	return true, e.review(m)
+}
+
+func (m *Machine) run(limit Cycle) (progress bool, err error) {
 	m.executor.ForgetMemory()
 	if m.watch.suspects(m.warps) && limit == Never {
 		return m.probe()
@@ -241,7 +266,9 @@ func (m *Machine) finish() bool {
 	before := len(m.grids)
 	m.grids = slices.DeleteFunc(m.grids, func(g *Grid) bool {
 		if g.Done = g.BlocksDone == g.blocks && g.end <= m.now; g.Done {
-			g.run.Release()
+			if g.run.Release(); m.estimator != nil {
+				m.estimator.end(g)
+			}
 		}
 		return g.Done
 	})

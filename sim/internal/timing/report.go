@@ -20,16 +20,27 @@ type tally struct {
 }
 
 // WarpInstructions counts what has been issued.
-func (g *Grid) WarpInstructions() uint64 { return g.stalls[hw.StallIssue] }
+func (g *Grid) WarpInstructions() uint64 {
+	if s := g.sampling; s != nil && s.profile != nil {
+		return s.instructions
+	}
+	return g.stalls[hw.StallIssue]
+}
 
 // Describe fills in the figures of a grid that is done.
 func (g *Grid) Describe(stats *hw.LaunchStats) {
 	m := g.machine
 	stats.Cycles = m.clock.wall(g.end) - g.launchedWall
 	stats.Time, stats.WarpInstructions, stats.Profile = m.clock.duration(stats.Cycles), g.WarpInstructions(), g.profile()
+	if g.sampling != nil {
+		stats.Profile.Doubt = g.sampling.doubt
+	}
 }
 
 func (g *Grid) profile() *hw.LaunchProfile {
+	if s := g.sampling; s != nil && s.profile != nil {
+		return s.profile
+	}
 	m := g.machine
 	p := &hw.LaunchProfile{
 		Counters: g.counters, Stalls: g.stalls, LaunchCycles: g.start - g.launched, Blocks: g.blocks, SimulatedBlocks: g.started,
@@ -38,6 +49,7 @@ func (g *Grid) profile() *hw.LaunchProfile {
 	for _, visited := range g.visited {
 		p.SMs += b2i(visited)
 	}
+	p.SMs = max(p.SMs, 1) // an estimate may give up before any block starts
 	running := float64(g.end - g.start)
 	p.AchievedOccupancy = float64(g.stalls.Total()) / (running * float64(p.SMs*m.GPU.WarpsPerSM))
 	busy := g.busy
@@ -106,6 +118,9 @@ func (k *kernel) add(m *Machine, in *exec.Instruction) *op {
 
 // Kernels returns and clears the counts of each instruction.
 func (m *Machine) Kernels() (profiles []hw.KernelProfile) {
+	if m.estimator != nil {
+		return nil // they would mix the whole card with a sample
+	}
 	all := m.kernels
 	all.launched = slices.DeleteFunc(all.launched, func(k *kernel) bool {
 		p := hw.KernelProfile{Kernel: k.name}

@@ -139,6 +139,10 @@ func (s *sm) issue(c *subCore) error {
 		return err
 	}
 
+	if b.influence != nil && !b.influence.follow(w, o, &m.transaction) {
+		b.influence = nil
+	}
+
 	read, done := t+o.readLatency, t+o.latency
 	w.fixed = t + o.gap
 	w.reason = hw.StallFixed

@@ -1,0 +1,329 @@
+package timing
+
+import (
+	"fmt"
+	"hash/maphash"
+	"math"
+	"math/bits"
+	"slices"
+
+	"github.com/doorbell/doorbell/hw"
+)
+
+// An estimate starts each launch on the whole card, so a small one is exact. A
+// large one shows there how often SMs find each other's data in L2. It is then
+// taken off, and a sample of its blocks runs on a few SMs with their share of
+// the memory system. What they leave is extrapolated at their steady rate.
+//
+// The budgets are in warp instructions.
+const (
+	wholeBudget  = 3 << 20
+	sampleBudget = 8 << 20
+	// A survey counts the instructions of whole blocks with no timing, which is many times faster.
+	surveyBudget = 1 << 28
+	surveyBlocks = 16
+	sampleSMs    = 16
+	// A launch that is repeated is simulated twice, cold and warm, unless it is smaller than this.
+	smallestReused = 1 << 12
+)
+
+type estimator struct {
+	buffers
+	seed    maphash.Seed
+	repeats map[launchKey]*repeat
+}
+
+type launchKey struct {
+	program     hw.VA
+	grid, block hw.Dim3
+	shared      uint32
+	arguments   uint64
+}
+
+type repeat struct {
+	times int
+	last  *Grid
+}
+
+func newEstimator(memory Memory) *estimator {
+	return &estimator{buffers: buffers{memory: memory, states: map[hw.VA]bufferState{}}, seed: maphash.MakeSeed(), repeats: map[launchKey]*repeat{}}
+}
+
+// A sampling is a grid's part in an estimate.
+type sampling struct {
+	*uses
+	repeat    *repeat
+	histories []*history
+	// In a sample, the grid's blocks stand for so many.
+	population uint64
+
+	// The outcome, unless the grid ran whole.
+	profile      *hw.LaunchProfile
+	instructions uint64
+	doubt        string
+}
+
+// begin ends a new grid at once if it repeats one whose time cannot have changed.
+func (e *estimator) begin(g *Grid) {
+	l := &g.run.Launch
+	key := launchKey{l.Program, l.Grid, l.Block, l.SharedBytes, maphash.Bytes(e.seed, l.Banks[0])}
+	r := e.repeats[key]
+	if r == nil {
+		r = new(repeat)
+		e.repeats[key] = r
+	}
+	g.sampling = &sampling{uses: e.usesOf(l.Banks[0]), repeat: r}
+	if last := r.last; r.times >= 2 && last.WarpInstructions() >= smallestReused && !e.any(last.sampling.uses, last.sampling.steering, written) {
+		s, p := g.sampling, *last.profile()
+		p.SimulatedBlocks = 0
+		s.uses, s.profile, s.instructions, s.doubt = last.sampling.uses, &p, last.WarpInstructions(), last.sampling.doubt
+		g.machine.evict(g, g.start+last.end-last.start)
+	}
+}
+
+// end notes what a grid that is done has left in memory.
+func (e *estimator) end(g *Grid) {
+	s := g.sampling
+	if s.doubt == "" && e.any(s.uses, s.steering, incomplete) {
+		s.doubt = "its branches or addresses depend on data that skipped work would have written"
+	}
+	e.ran(s.uses, s.profile != nil)
+	s.repeat.times++
+	s.repeat.last, s.histories = g, nil
+}
+
+// review takes the grids that have had their budget off the machine.
+func (e *estimator) review(m *Machine) error {
+	for _, g := range m.grids {
+		n := g.WarpInstructions()
+		if g.BlocksDone < g.blocks && (n > 2*wholeBudget || n > wholeBudget && g.BlocksDone < g.blocks/2) {
+			if err := e.extrapolate(g); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// excuse gives up on the grids that may have gone wrong only for the lack of skipped work, and reports whether there were any.
+func (e *estimator) excuse(m *Machine, trouble error) (excused bool) {
+	for _, g := range m.grids {
+		if s := g.sampling; g.BlocksDone < g.blocks && e.any(s.uses, allBuffers, incomplete) {
+			g.giveUp(fmt.Sprintf("it may need data that skipped work would have written (%v)", trouble))
+			excused = true
+		}
+	}
+	return excused
+}
+
+// giveUp ends a grid with what the whole card has shown so far.
+func (g *Grid) giveUp(why string) {
+	m, s := g.machine, g.sampling
+	g.end = max(m.now, g.start) + 1
+	scale := 1.0
+	if s.doubt = why + "; the time is a lower bound"; g.BlocksDone > 0 {
+		s.doubt, scale = why+"; the time is scaled from the blocks that ended", float64(g.blocks)/float64(g.BlocksDone)
+	}
+	g.conclude(g, scale, float64(g.end-g.start)*scale)
+}
+
+// conclude ends g after some cycles, with the counts of another grid scaled.
+func (g *Grid) conclude(from *Grid, scale, cycles float64) {
+	const longest = 1 << 60
+	s, p := g.sampling, from.profile()
+	c := &p.Counters
+	counts := []*uint64{&c.ThreadInstructions, &c.GlobalRequests, &c.Sectors, &c.L1Sectors, &c.L1Hits, &c.L2Sectors, &c.L2Hits,
+		&c.DRAMReadSectors, &c.DRAMWriteSectors, &c.SharedRequests, &c.BankConflicts, &c.RegisterConflicts}
+	for i := range p.Stalls {
+		counts = append(counts, &p.Stalls[i])
+	}
+	for _, n := range counts {
+		*n = uint64(min(math.Round(float64(*n)*scale), longest))
+	}
+	p.Blocks, p.LaunchCycles, p.SMs = g.blocks, g.start-g.launched, int(min(g.blocks, uint64(len(g.machine.sms))))
+	s.profile, s.instructions = p, p.Stalls[hw.StallIssue]
+	g.machine.evict(g, g.start+Cycle(min(cycles, longest)))
+}
+
+// evict takes a grid off the SMs, to end at a given time.
+func (m *Machine) evict(g *Grid, end Cycle) {
+	for _, s := range m.active {
+		for i := range s.cores {
+			c := &s.cores[i]
+			for _, e := range slices.Backward(c.entries[:c.count]) {
+				if e.warp.block.grid == g {
+					c.remove(e.warp)
+				}
+			}
+			c.pick()
+		}
+		for _, b := range slices.Backward(s.blocks) {
+			if b.grid == g {
+				s.vacate(b)
+			}
+		}
+		s.at = min(s.cores[0].at, s.cores[1].at, s.cores[2].at, s.cores[3].at)
+	}
+	m.active = slices.DeleteFunc(m.active, func(s *sm) bool { return len(s.blocks) == 0 })
+	g.started, g.BlocksDone, g.end = g.blocks, g.blocks, max(end, m.now)
+	m.vacancy, m.watch = true, watch{}
+}
+
+func (e *estimator) extrapolate(g *Grid) error {
+	s := g.sampling
+	if s.steering&s.polled != 0 {
+		g.giveUp("its blocks wait for each other or share out work, so a sample cannot stand for them")
+		return nil
+	}
+	perBlock, err := g.survey()
+	if err == nil && perBlock == 0 {
+		g.giveUp(fmt.Sprintf("a block run by itself does not end within %d warp instructions", surveyBudget))
+		return nil
+	}
+	if err == nil {
+		err = g.sample(perBlock)
+	}
+	// Blocks of a sample run a second time, which can upset a kernel that follows what it has written.
+	if err != nil && (s.steering&s.stored != 0 || e.any(s.uses, allBuffers, incomplete)) {
+		g.giveUp(fmt.Sprintf("a sample of its blocks cannot run without the rest (%v)", err))
+		return nil
+	}
+	return err
+}
+
+// spread is the i'th of n blocks taken evenly from all. Jitter keeps it from following a column of the grid.
+func spread(i, n, all uint64) uint64 {
+	edge := func(i uint64) uint64 {
+		hi, lo := bits.Mul64(i, all)
+		q, _ := bits.Div64(hi, lo, n)
+		return q
+	}
+	jitter, _ := bits.Mul64((i+1)*goldenRatio, edge(i+1)-edge(i))
+	return edge(i) + jitter
+}
+
+// survey returns the mean warp instructions of a block, or 0 if one does not end.
+func (g *Grid) survey() (float64, error) {
+	l := g.run.Launch
+	l.Observer, l.Stepped = nil, false
+	run, err := g.machine.executor.Start(&l)
+	if err != nil {
+		return 0, err
+	}
+	defer run.Release()
+	n := min(surveyBlocks, g.blocks)
+	for i := range n {
+		// Reversed bits keep the survey even where it is cut short.
+		turn := i
+		if n == surveyBlocks {
+			turn = uint64(bits.Reverse8(uint8(i))) * surveyBlocks >> 8
+		}
+		if done, err := run.RunBlock(spread(turn, n, g.blocks), surveyBudget); err != nil || !done {
+			return 0, err
+		}
+		if run.WarpInstructions() > surveyBudget/8 {
+			break
+		}
+	}
+	return float64(run.WarpInstructions()) / float64(run.BlocksDone()), nil
+}
+
+// A checkpoint is the instructions issued by a time.
+type checkpoint struct {
+	at     Cycle
+	issued uint64
+}
+
+// sample times some SMs with their part of the grid.
+func (g *Grid) sample(perBlock float64) error {
+	m := g.machine
+	allSMs := min(uint64(len(m.sms)), g.blocks)
+	sms := min(max(uint64(sampleBudget/(perBlock*float64(g.blocks)/float64(allSMs))), 1), sampleSMs, allSMs)
+	// Rounding up gives the sample the SM that has the most blocks.
+	owed := g.blocks/allSMs*sms + ceilDiv(g.blocks%allSMs*sms, allSMs)
+	// Leaving out whole waves keeps the last, partial one.
+	wave := sms * uint64(g.occupancy)
+	blocks := min(owed, max(uint64(sampleBudget/perBlock)/wave, 3)*wave-wave+owed%wave)
+
+	few := newMachine(m.Config, int(sms), float64(owed)/float64(g.blocks))
+	few.executor, few.kernels, few.clock, few.now = m.executor, m.kernels, m.clock, m.now
+	l := g.run.Launch
+	part, err := few.Start(&l, &g.shape)
+	if err != nil {
+		return err
+	}
+	defer part.run.Release()
+	part.blocks, part.sampling = blocks, &sampling{histories: g.sampling.histories, population: g.blocks}
+
+	steady := []checkpoint{{part.start, 0}}
+	for part.BlocksDone < blocks && part.WarpInstructions() < sampleBudget+sampleBudget/4 && m.Yield() {
+		m.executor.ForgetMemory()
+		full := part.started < blocks || part.BlocksDone == 0
+		if _, err := few.step(Never); err != nil {
+			return err
+		}
+		if full && few.now > part.start {
+			steady = append(steady, checkpoint{few.now, part.WarpInstructions()})
+		}
+	}
+	issued := float64(max(part.WarpInstructions(), 1))
+	if part.BlocksDone == blocks {
+		perBlock = issued / float64(blocks)
+	} else {
+		part.end = max(few.now, part.start+1)
+	}
+	cycles := float64(part.end - part.start)
+	if from, to := steady[len(steady)/4], steady[len(steady)-1]; to.issued > from.issued {
+		cycles += max(float64(owed)*perBlock-issued, 0) * float64(to.at-from.at) / float64(to.issued-from.issued)
+	}
+	g.conclude(part, float64(g.blocks)*perBlock/issued, cycles)
+	return nil
+}
+
+// A history is a sample of what one load found in L2 when its own SM had not brought the data there.
+type history struct {
+	// waits are the cycles until data that another SM had asked for was there, or missed.
+	waits  []uint32
+	seen   uint64
+	replay bool
+}
+
+const (
+	historyLength = 4096
+	missed        = math.MaxUint32
+)
+
+func (s *sampling) history(o *op) *history {
+	for len(s.histories) <= o.in.Number {
+		s.histories = append(s.histories, nil)
+	}
+	h := &s.histories[o.in.Number]
+	if *h == nil {
+		*h = new(history)
+	}
+	(*h).replay = s.population > 0
+	return *h
+}
+
+// record favours the later part of a run, when the caches are warm.
+func (h *history) record(wait Cycle) {
+	if h == nil || h.replay {
+		return
+	}
+	h.seen++
+	if len(h.waits) < historyLength {
+		h.waits = append(h.waits, uint32(wait))
+	} else if i, _ := bits.Mul64(h.seen*goldenRatio, max(h.seen/2, historyLength)); i < historyLength {
+		h.waits[h.seen*goldenRatio>>20%historyLength] = uint32(wait)
+	}
+}
+
+// draw says whether an SM outside the sample would have asked for some data first.
+func (h *history) draw() (wait Cycle, found bool) {
+	if h == nil || !h.replay || len(h.waits) == 0 {
+		return 0, false
+	}
+	h.seen++
+	i, _ := bits.Mul64(h.seen*goldenRatio, uint64(len(h.waits)))
+	return Cycle(h.waits[i]), h.waits[i] != missed
+}
