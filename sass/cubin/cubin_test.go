@@ -82,11 +82,24 @@ func TestParse(t *testing.T) {
 	}
 }
 
+func TestRecursionGetsAStack(t *testing.T) {
+	for _, arch := range []hw.Arch{hw.SM86, hw.SM90, hw.SM120} {
+		modules, err := cubin.Load(read(t, "../../../conformance/kernels/cuda/language.fatbin"), arch)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := kernel(t, modules[0], "recursion").StackBytes; got < cubin.DefaultStack {
+			t.Errorf("%v: %d bytes", arch, got)
+		}
+	}
+}
+
 func TestABI7(t *testing.T) {
-	data := slices.Clone(read(t, "module.sm_86.cubin"))
-	data[7], data[8] = 0x33, 7
-	binary.LittleEndian.PutUint32(data[48:], 0x00500559)
-	check(t, "target", parse(t, data).String(), "sm_89")
+	m := parse(t, read(t, "module.sm_90a.abi7.cubin"))
+	check(t, "target", m.String(), "sm_90a")
+	tile := kernel(t, m, "tile")
+	check(t, "tile", []uint32{tile.Registers, tile.Barriers, tile.SharedBytes, tile.ParamBase}, []uint32{10, 1, 1536, 0x210})
+	check(t, "externs", m.Externs(), []string{"__assertfail", "vprintf"})
 }
 
 func TestInlinedHeaderLinesNameTheCaller(t *testing.T) {
@@ -217,7 +230,7 @@ func summary(t testing.TB, m *cubin.Module) (lines []string) {
 	return append(lines, m.String())
 }
 
-var modules = []string{"module.sm_86.cubin", "module.sm_90.debug.cubin", "module.sm_120.cubin"}
+var modules = []string{"module.sm_86.cubin", "module.sm_90.debug.cubin", "module.sm_120.cubin", "module.sm_90a.abi7.cubin"}
 
 func TestWriteThenParse(t *testing.T) {
 	for _, name := range modules {

@@ -98,7 +98,7 @@ type Function struct {
 	// zero includes the 1 KiB that the system keeps at the start.
 	SharedBytes uint32
 	// StackBytes is local memory per thread. A cubin does not bound recursion,
-	// so it is at least DefaultStack when any callee has a frame.
+	// so it is at least DefaultStack in a kernel whose callees may use the stack.
 	StackBytes uint32
 
 	// The parameters take ParamBytes from ParamBase in bank 0. ParamBase is

@@ -18,6 +18,7 @@ import (
 // What NVIDIA adds to ELF. The flags are those of LLVM's BinaryFormat/ELF.h.
 const (
 	flagsOffset     = 48 // of e_flags, which debug/elf does not expose
+	osabiCUDA7      = 0x33
 	abi7Specific    = 0x800
 	abi8Specific    = 0x8
 	compatSpecific  = 9    // the attribute of .nv.compat that marks sm_90a
@@ -71,7 +72,7 @@ func openELF(data []byte) (*elf.File, error) {
 	if !bytes.HasPrefix(data, []byte(elf.ELFMAG)) {
 		return nil, foreign(data)
 	}
-	file, err := elf.NewFile(bytes.NewReader(data))
+	file, err := elf.NewFile(currentVersion{bytes.NewReader(data)})
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return nil, fmt.Errorf("truncated ELF file: it is cut off after %d bytes, before its headers end", len(data))
 	}
@@ -84,6 +85,18 @@ func openELF(data []byte) (*elf.File, error) {
 		}
 	}
 	return file, nil
+}
+
+// currentVersion makes e_version read as 1. ABI 7 keeps the toolkit's version there, which debug/elf refuses.
+type currentVersion struct{ *bytes.Reader }
+
+func (r currentVersion) ReadAt(p []byte, offset int64) (int, error) {
+	const versionOffset = 20
+	n, err := r.Reader.ReadAt(p, offset)
+	if offset == 0 && n >= versionOffset+4 && p[elf.EI_OSABI] == osabiCUDA7 {
+		le.PutUint32(p[versionOffset:], uint32(elf.EV_CURRENT))
+	}
+	return n, err
 }
 
 func inFile(s *elf.Section) bool {
@@ -327,14 +340,17 @@ func (p *parser) addCallees() {
 				f.Registers, f.Barriers = max(f.Registers, registers), max(f.Barriers, barriers)
 			}
 		}
-		f.StackBytes = max(n.frame, n.minStack)
-		if n.minStack == unknownStack || n.minStack <= n.frame && calleeFrames > 0 {
-			f.StackBytes = n.frame + calleeFrames
-			if calleeFrames > 0 {
-				f.StackBytes += DefaultStack
-			}
-		} else if calleeFrames > 0 {
-			f.StackBytes = max(f.StackBytes, DefaultStack)
+		// From sm_90 on, a recursive subroutine reports no frame at all. Only ptxas's own helpers are known not to recurse.
+		open := calleeFrames > 0 || slices.ContainsFunc(f.Subroutines, func(s *Symbol) bool { return !strings.Contains(s.Name, "$__cuda_") })
+		switch bounded := n.minStack != unknownStack && n.minStack > n.frame; {
+		case bounded && open:
+			f.StackBytes = max(n.minStack, DefaultStack)
+		case bounded:
+			f.StackBytes = n.minStack
+		case open:
+			f.StackBytes = n.frame + calleeFrames + DefaultStack
+		default:
+			f.StackBytes = n.frame
 		}
 	}
 }

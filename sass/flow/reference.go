@@ -68,7 +68,11 @@ func References(m *cubin.Module, f *cubin.Function, insts []sass.Inst) (refs []R
 	indirectJumps, indirectCalls := 0, false
 	afterCall, lepc, complete := 0, None, true
 	for i := range insts {
-		switch in := &insts[i]; in.Op {
+		in := &insts[i]
+		if in.Guard.IsFalse() {
+			continue
+		}
+		switch in.Op {
 		case sass.LEPC:
 			lepc = i
 		case sass.BRX, sass.BRXU:

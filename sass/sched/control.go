@@ -2,7 +2,6 @@ package sched
 
 import (
 	"errors"
-	"fmt"
 	"math"
 	"slices"
 
@@ -168,57 +167,69 @@ func lengthen(op *hazard.Op, cycles int) {
 func (p *plan) cover() error {
 	for {
 		p.settleScoreboards()
-		findings := slices.DeleteFunc(hazard.Check(p.graph, p.list), func(f hazard.Finding) bool {
-			return p.keep[place(f.First)] && p.keep[place(f.Second)] || f.Dependence == hazard.StaleReuse
-		})
+		findings := slices.DeleteFunc(hazard.Check(p.graph, p.list), p.isTheAuthors)
 		if len(findings) == 0 {
 			return nil
 		}
-		atEnd := map[*hazard.Op]int{}
-		progress := false
-		for i, f := range findings {
-			second := place(f.Second)
-			switch {
-			case f.Need > 0 && second > 0 && p.blockOf[second-1] == p.blockOf[second]:
-				lengthen(p.ops[second-1], f.Need-f.Have)
-			case f.Need > 0:
-				// Every path from the first instruction leaves through the end of its block.
-				last := &p.list[p.graph.Blocks[p.blockOf[place(f.First)]].End-1]
-				if i > 0 && findings[i-1].Second == f.Second && findings[i-1].Need > 0 {
-					atEnd[last] += f.Need - f.Have
-				} else {
-					atEnd[last] = max(atEnd[last], f.Need-f.Have)
-				}
-			case f.Wait == sass.NoScoreboard && p.keep[place(f.First)]:
-				if f.Second.Drains {
-					continue
-				}
-				return fmt.Errorf("the control word at %#x sets no scoreboard that %#x could wait on for %v", f.First.PC-origin, f.Second.PC-origin, f.Reg)
-			case f.Wait == sass.NoScoreboard:
-				barrier := &f.First.Control.Write
-				if f.Dependence == hazard.WriteAfterRead {
-					barrier = &f.First.Control.Read
-				}
-				if *barrier == sass.NoScoreboard {
-					*barrier = p.nextBoard(sass.Scoreboard(place(f.First) % sass.NumScoreboards))
-				}
-				f.Second.Control.Wait |= 1 << *barrier
-			case f.Second.Control.Wait>>f.Wait&1 == 0:
-				f.Second.Control.Wait |= 1 << f.Wait
-			case i == 0 || findings[i-1].Second != f.Second:
-				if p.ops[max(second-1, 0)].Control.Stall > 1 {
-					return errors.New("no wait covers " + f.Describe(origin))
-				}
-			}
-			progress = true
-		}
-		for op, cycles := range atEnd {
-			lengthen(op, cycles)
+		progress := p.addStalls(findings)
+		for _, f := range findings {
+			progress = f.Need == 0 && p.addWait(f) || progress
 		}
 		if !progress {
-			return nil
+			return errors.New("a written control word leaves no way to cover the " + findings[0].Describe(origin))
 		}
 	}
+}
+
+// isTheAuthors reports whether f comes from written control words alone, which are not the scheduler's to mend.
+func (p *plan) isTheAuthors(f hazard.Finding) bool {
+	return p.keep[place(f.First)] && (p.keep[place(f.Second)] || f.Dependence == hazard.StaleReuse ||
+		f.Second.Drains && f.Need == 0 && f.Wait == sass.NoScoreboard)
+}
+
+func (p *plan) addStalls(findings []hazard.Finding) (added bool) {
+	atEnd := map[*hazard.Op]int{}
+	var previous *hazard.Op
+	short := 0 // of the same instruction; each of its findings assumes that those before are mended
+	for _, f := range findings {
+		if f.Need == 0 {
+			continue
+		}
+		if f.Second != previous {
+			previous, short = f.Second, 0
+		}
+		short, added = short+f.Need-f.Have, true
+		if second := place(f.Second); second > 0 && p.blockOf[second-1] == p.blockOf[second] {
+			lengthen(p.ops[second-1], f.Need-f.Have)
+			continue
+		}
+		// Every path from the first instruction leaves through the end of its block.
+		last := &p.list[p.graph.Blocks[p.blockOf[place(f.First)]].End-1]
+		atEnd[last] = max(atEnd[last], short)
+	}
+	for op, cycles := range atEnd {
+		lengthen(op, cycles)
+	}
+	return added
+}
+
+func (p *plan) addWait(f hazard.Finding) (added bool) {
+	if f.Wait == sass.NoScoreboard {
+		if p.keep[place(f.First)] {
+			return false
+		}
+		barrier := &f.First.Control.Write
+		if f.Dependence == hazard.WriteAfterRead {
+			barrier = &f.First.Control.Read
+		}
+		if added = *barrier == sass.NoScoreboard; added {
+			*barrier = p.nextBoard(sass.Scoreboard(place(f.First) % sass.NumScoreboards))
+		}
+		f.Wait = *barrier
+	}
+	added = added || f.Second.Control.Wait>>f.Wait&1 == 0
+	f.Second.Control.Wait |= 1 << f.Wait
+	return added
 }
 
 // settleScoreboards meets the two rules of the counters themselves.

@@ -4,13 +4,12 @@ import (
 	"bytes"
 	"errors"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
-
-	"pgregory.net/rapid"
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/sass"
@@ -93,21 +92,25 @@ func TestUnknownWordsAreRefused(t *testing.T) {
 
 // Any instructions of the table, on few registers and with branches anywhere, get a schedule that verifies.
 func TestAnyProgramVerifies(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		arch := rapid.SampledFrom(archs).Draw(t, "arch")
-		original := randomProgram(arch, rapid.Uint64().Draw(t, "seed"), rapid.IntRange(1, 150).Draw(t, "length"))
+	programs := 200
+	if os.Getenv("DOORBELL_LONG") == "1" {
+		programs = 20_000
+	}
+	for seed := range programs {
+		arch := archs[seed%len(archs)]
+		original := randomProgram(arch, uint64(seed), 1+seed%151)
 		for _, policy := range policies {
 			f := &cubin.Function{Symbol: cubin.Symbol{Name: "k"}, Kernel: true}
 			f.Section = &cubin.Section{Owner: f, Data: original, Size: uint64(len(original))}
 			m := &cubin.Module{Target: cubin.Target{Arch: arch}, Functions: []*cubin.Function{f}, Sections: []*cubin.Section{f.Section}}
 			if err := sched.Module(m, policy); err != nil {
-				t.Fatal(policy, err)
+				t.Fatalf("seed %d, %v: %v", seed, policy, err)
 			}
 			if faults, err := hazard.Verify(m); len(faults) > 0 || err != nil {
-				t.Fatal(policy, faults, err)
+				t.Fatalf("seed %d, %v: %v, %v", seed, policy, faults, err)
 			}
 		}
-	})
+	}
 }
 
 func load(t testing.TB, path string, arch hw.Arch) *cubin.Module {
@@ -214,7 +217,7 @@ func randomProgram(arch hw.Arch, seed uint64, length int) (code []byte) {
 		if r.IntN(10) == 0 {
 			in = branch
 			in.Guard.Reg = uint8(r.IntN(8))
-		} else if t, _ := flow.TransferOf(&in); t != flow.FallThrough || in.Op == sass.LDGDEPBAR {
+		} else if t, _ := flow.TransferOf(&in); t != flow.FallThrough || in.Op == sass.WARPGROUP {
 			continue
 		}
 		if target := in.Target(); target != nil {

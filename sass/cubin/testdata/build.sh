@@ -13,3 +13,7 @@ nvcc -fatbin $targets -Xfatbin -compress-all small.cu -o "$here/zstd.fatbin"
 nvcc -fatbin $targets -Xfatbin -compress-all --compress-mode=speed small.cu -o "$here/lz4.fatbin"
 nvcc -fatbin -arch=compute_80 small.cu -o "$here/ptx.fatbin"
 nvcc -c $targets small.cu -o "$here/host.elf"
+# CUDA 13 no longer writes ELF ABI 7. PTXAS12 names the ptxas of CUDA 12.4, which does.
+nvcc -ptx -arch=sm_86 module.cu -o module.ptx
+sed 's/^.version .*/.version 8.4/' module.ptx > old.ptx
+"${PTXAS12:?}" -arch sm_90a old.ptx -o "$here/module.sm_90a.abi7.cubin"
