@@ -64,6 +64,10 @@ func (w *worker) find(c *vec.Call, lane int, r request) (extent, error) {
 	why := fmt.Sprintf("not a multiple of %d", r.align)
 	switch {
 	case fits:
+	case r.space == warp.Local:
+		r.addr = uint64(warp.LocalAddress(r.addr, w.grid.shape.localBytes))
+		f.Kind, f.Addr = hw.ErrOutOfBounds, hw.VA(r.addr)
+		why = fmt.Sprintf("outside the thread's %d bytes of local memory (a stack overflow, or a bad index)", w.grid.shape.localBytes)
 	case r.space != warp.Global:
 		f.Kind, why = hw.ErrOutOfBounds, fmt.Sprintf("the block has %d bytes", len(e.data))
 	case e.holds(r.addr, 1):

@@ -82,12 +82,12 @@ var drivers = []driver{
 type rig struct {
 	*Executor
 	driver
-	t      *testing.T
+	t      testing.TB
 	memory *testMemory
 	launch Launch
 }
 
-func newRig(t *testing.T, d driver, blocks, threads uint32) *rig {
+func newRig(t testing.TB, d driver, blocks, threads uint32) *rig {
 	m := &testMemory{words: make([]uint32, dataWords, dataWords+Slack)}
 	cfg := d.config
 	cfg.GPU, cfg.Memory, cfg.ClockMHz, cfg.Clock = hw.GPU{Arch: hw.SM86, SMs: 4}, m, 1000, func() time.Duration { return 0 }

@@ -1,6 +1,10 @@
 package jit
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"github.com/doorbell/doorbell/sim/internal/vec"
+)
 
 // An assembler encodes x86-64 instructions, as the Intel SDM's volume 2 gives them.
 type assembler struct {
@@ -11,6 +15,11 @@ type assembler struct {
 	entries map[string]int32
 	refs    []routineRef
 	cold    []func()
+}
+
+func (a *assembler) reset(level Level) {
+	clear(a.entries)
+	a.level, a.code, a.pool, a.refs = level, a.code[:0], a.pool[:0], a.refs[:0]
 }
 
 // routineRef is a 32-bit distance to a routine, which ends at code[end].
@@ -55,7 +64,7 @@ func (o operand) plus(bytes int) operand {
 
 // constant places words in the pool.
 func (a *assembler) constant(words ...uint32) operand {
-	data := make([]byte, 0, 4*len(words))
+	data := make([]byte, 0, vec.RowBytes)
 	for _, w := range words {
 		data = binary.LittleEndian.AppendUint32(data, w)
 	}
@@ -145,6 +154,8 @@ var (
 	cmp32   = scalarOp{code: 0x3b}
 	test32  = scalarOp{code: 0x85}
 	imul64  = scalarOp{code: 0xaf, escaped: true, wide: true}
+	test64  = scalarOp{code: 0x85, wide: true}
+	cmovz32 = scalarOp{code: 0x44, escaped: true}
 	cmovz64 = scalarOp{code: 0x44, escaped: true, wide: true}
 	tzcnt32 = scalarOp{code: 0xbc, escaped: true, prefix: 0xf3}
 )
@@ -282,7 +293,7 @@ func (a *assembler) finish() {
 	for i := 0; i < len(a.cold); i++ { // a body may add more
 		a.cold[i]()
 	}
-	a.cold = nil
+	a.cold = a.cold[:0]
 }
 
 func (a *assembler) callRoutine(r routine) { a.transfer(0xe8, r) }

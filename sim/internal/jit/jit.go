@@ -30,6 +30,8 @@ type Compiler struct {
 	level  Level
 	chunks []*chunk
 	bytes  int
+	// generator is kept for its buffers.
+	generator generator
 }
 
 // New returns a compiler for the level, or for the best that the host has if that is lower.
@@ -40,7 +42,8 @@ func (c *Compiler) Compile(p *vec.Program, whole bool) vec.Code {
 	if c.level == Portable {
 		return vec.Portable(p)
 	}
-	g := generate(c.level, p, whole)
+	g := &c.generator
+	g.generate(c.level, p, whole)
 	entry, err := c.place(&g.assembler)
 	if err != nil {
 		// A host may forbid executable memory. The results are the same without it.

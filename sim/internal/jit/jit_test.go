@@ -101,7 +101,7 @@ func randomProgram(r *rand.Rand, whole bool) *vec.Program {
 		func() vec.V { return b.Select(m(), v(), v()) },
 		func() vec.V { return b.Shuffle(b.WholeRow(rowSlot()), v()) },
 		func() vec.V { return b.Shuffle(b.Lane(), v()) },
-		func() vec.V { return b.Shuffle(b.WholeRow(rowSlot()), b.Table(&randomFrames(r, false)[1])) },
+		func() vec.V { return b.Shuffle(b.WholeRow(rowSlot()), b.Table(&randomFrame(r, false)[1])) },
 		func() vec.V { return b.Ballot(m()) },
 		func() vec.V { return b.FAdd(v(), v(), round()) },
 		func() vec.V { return b.FMul(v(), v(), round()) },
@@ -171,19 +171,17 @@ func (o outcome) diff(other outcome) string {
 	return cmp.Diff(o, other)
 }
 
-func randomFrames(r *rand.Rand, whole bool) []vec.Row {
-	frames := make([]vec.Row, testWarps*frameRows)
-	for i := range frames {
-		for l := range frames[i] {
-			frames[i][l] = word(r)
-		}
-		if i%frameRows == 0 {
-			if frames[i][0] = lanes(r); whole {
-				frames[i][0] = vec.AllLanes
-			}
+func randomFrame(r *rand.Rand, whole bool) []vec.Row {
+	frame := make([]vec.Row, frameRows)
+	for i := range frame {
+		for l := range frame[i] {
+			frame[i][l] = word(r)
 		}
 	}
-	return frames
+	if frame[0][0] = lanes(r); whole {
+		frame[0][0] = vec.AllLanes
+	}
+	return frame
 }
 
 func TestMachineCodeEqualsPortable(t *testing.T) {
@@ -194,7 +192,8 @@ func TestMachineCodeEqualsPortable(t *testing.T) {
 			whole := seed%2 == 0
 			constants := [4]uint32{word(r), word(r), word(r), word(r)}
 			m.Constants, m.Words = unsafe.Pointer(&constants), [vec.MachineWords]uint32{word(r), word(r), word(r), word(r)}
-			p, frames, warps := randomProgram(r, whole), randomFrames(r, whole), 1+r.Uint32N(1<<testWarps-1)
+			p, warps := randomProgram(r, whole), 1+r.Uint32N(1<<testWarps-1)
+			frames := slices.Concat(randomFrame(r, whole), randomFrame(r, whole), randomFrame(r, whole))
 			if diff := run(t, m, vec.Portable(p), frames, warps).diff(run(t, m, c.Compile(p, whole), frames, warps)); diff != "" {
 				t.Fatalf("seed %d (-portable +machine code):\n%s", seed, diff)
 			}
@@ -252,6 +251,9 @@ func TestAccessesEqualPlainOnes(t *testing.T) {
 	eachLevel(t, func(t *testing.T, c *Compiler) {
 		m := vec.NewMachine(nil)
 		for seed := range uint64(12000) {
+			if seed%4 != 0 && testing.Short() {
+				continue
+			}
 			if err := compareAccess(m, c, rand.New(rand.NewPCG(seed, 1))); err != nil {
 				t.Fatalf("seed %d: %v", seed, err)
 			}
@@ -264,7 +266,7 @@ func compareAccess(m *vec.Machine, c *Compiler, r *rand.Rand) error {
 	a := vec.Access{Store: r.IntN(2) == 0, Wide: r.IntN(2) == 0, Signed: r.IntN(2) == 0, Size: 1 << r.IntN(5), Offset: r.Int32N(8192) - 4096}
 	a.Add = !a.Store && (a.Size == 4 || a.Size == 8) && r.IntN(3) == 0
 	base := []uint64{0, 7 << 32, 8<<32 - 2048, 1<<40 + 1<<31 - 1024}[r.IntN(4)]
-	frames := randomFrames(r, false)[:frameRows]
+	frames := randomFrame(r, false)
 	start, stride, group := []int{r.IntN(size), 2048/int(a.Size) - r.IntN(40)}[r.IntN(2)], []int{1, 1, 1, 0, 2, 3, -1, 17}[r.IntN(8)], 1<<r.IntN(3)>>r.IntN(3)
 	for l := range vec.Lanes {
 		count := size / int(a.Size)
@@ -282,9 +284,11 @@ func compareAccess(m *vec.Machine, c *Compiler, r *rand.Rand) error {
 		}
 	}
 	initial := make([]byte, size+vec.Slack)
-	for i := range initial {
-		initial[i] = byte(i*7 + i>>8)
+	for i := 0; i+8 <= len(initial); i += 8 {
+		binary.LittleEndian.PutUint64(initial[i:], r.Uint64())
 	}
+	// More than one step makes a family of loads.
+	steps := []int32{0, (r.Int32N(9) - 4) * int32(a.Size), r.Int32N(20)}[:1+r.IntN(3)]
 	attempt := func(prepare func(*vec.Program) vec.Code) (mem []byte, rows []vec.Row, calls int, err error) {
 		mem, rows = slices.Clone(initial), slices.Clone(frames)
 		b := vec.NewBuilder(false)
@@ -295,8 +299,12 @@ func compareAccess(m *vec.Machine, c *Compiler, r *rand.Rand) error {
 		for w := vec.Slot(0); (a.Store || a.Add) && 4*w < vec.Slot(a.Size); w++ {
 			in = append(in, b.Row((3+w)*vec.RowBytes))
 		}
-		for w, v := range b.Access(b.True(), a, plainAccess(a, base, mem[:size], &calls), in...) {
-			b.SetRow(vec.Slot(3+w)*vec.RowBytes, v)
+		for i, step := range steps {
+			a := a
+			a.Offset += step
+			for w, v := range b.Access(b.True(), a, plainAccess(a, base, mem[:size], &calls), in...) {
+				b.SetRow(vec.Slot(7+4*i+w)*vec.RowBytes, v)
+			}
 		}
 		m.Frames, m.Windows[0] = vec.FrameAt(rows), vec.NewWindow(base, mem[:size])
 		err = prepare(b.Finish()).Run(m, 1)
@@ -309,7 +317,7 @@ func compareAccess(m *vec.Machine, c *Compiler, r *rand.Rand) error {
 		return fmt.Errorf("%+v: error %q, want %q", a, fmt.Sprint(err), fmt.Sprint(wantErr))
 	case err == nil && calls != 0:
 		return fmt.Errorf("%+v: called Go though the window covers every lane", a)
-	case !slices.Equal(mem, wantMem), !slices.Equal(rows, wantRows):
+	case !slices.Equal(mem, wantMem), err == nil && !slices.Equal(rows, wantRows):
 		return fmt.Errorf("%+v:\n%s%s", a, cmp.Diff(wantMem, mem), cmp.Diff(wantRows, rows))
 	}
 	return nil

@@ -5,13 +5,16 @@ import "github.com/doorbell/doorbell/sim/internal/vec"
 // generator makes one program's code: a loop over the pending warps.
 type generator struct {
 	allocator
-	prog  *vec.Program
-	whole bool
-	calls []vec.Bound
+	prog     *vec.Program
+	whole    bool
+	calls    []vec.Bound
+	families []*family
 }
 
-func generate(level Level, p *vec.Program, whole bool) *generator {
-	g := &generator{allocator: newAllocator(level, p), prog: p, whole: whole}
+// generate replaces the generator's code with a program's.
+func (g *generator) generate(level Level, p *vec.Program, whole bool) {
+	g.allocator.reset(level, p)
+	g.prog, g.whole, g.calls, g.families = p, whole, make([]vec.Bound, 0, len(p.Calls)), findFamilies(p)
 	var next label
 	g.takeState()
 	g.bind(&next)
@@ -27,7 +30,6 @@ func generate(level Level, p *vec.Program, whole bool) *generator {
 	g.jump(nonZero, &next)
 	g.returnState()
 	g.finish()
-	return g
 }
 
 // takeState fills the registers that hold the machine's state while code runs.
@@ -133,101 +135,4 @@ func (g *generator) decide(outcome operand) {
 	}
 	note(rcx, test32, rax.op())
 	note(rdx, cmp32, activeWord)
-}
-
-func place(row operand) vec.Place {
-	if row.reg == frameReg {
-		return vec.Place{InFrame: true, Offset: uint32(row.disp)}
-	}
-	return vec.Place{Offset: scratchOffset(row)}
-}
-
-func (g *generator) invoke(op *vec.Op) {
-	site := &g.prog.Calls[op.Imm]
-	bound := vec.Bound{Func: site.Func, Tag: site.Tag}
-	var in, out, borrowed []operand
-	for _, id := range site.In {
-		row, lent := g.row(id)
-		in, bound.In = append(in, row), append(bound.In, place(row))
-		if lent {
-			borrowed = append(borrowed, row)
-		}
-	}
-	if !site.Rare {
-		g.evictAll()
-	}
-	for _, id := range site.Out {
-		var row operand
-		if g.prog.LastUse[id] == 0 {
-			row = scratchRow(g.slots.Take())
-			borrowed = append(borrowed, row)
-		} else {
-			row = g.result(id)
-		}
-		out, bound.Out = append(out, row), append(bound.Out, place(row))
-	}
-	for _, row := range borrowed {
-		g.slots.Give(scratchOffset(row))
-	}
-
-	lanes, index, done := g.mask(op.Args[0]), len(g.calls), new(label)
-	g.calls = append(g.calls, bound)
-	callGo := func() { g.callGo(index, lanes, site.Rare) }
-	g.scalar(load32, rax, lanes)
-	g.scalar(test32, rax, rax.op())
-	switch {
-	case site.Access != nil:
-		g.jump(zero, done)
-		g.access(site.Access, append(in, out...))
-		g.seldom(carry, done, callGo)
-	case site.Rare:
-		g.seldom(nonZero, done, callGo)
-	default:
-		g.jump(zero, done)
-		callGo()
-	}
-	g.bind(done)
-}
-
-// callGo returns to Go, which makes the call and comes back. If keep, so do the values in registers.
-func (g *generator) callGo(index int, lanes operand, keep bool) {
-	var resume label
-	if keep {
-		g.callRoutine(routine{kind: saveRoutine})
-	}
-	g.scalar(load32, rax, lanes)
-	g.set(rcx, int32(index))
-	g.address(&resume)
-	g.jumpRoutine(routine{kind: leaveRoutine})
-	g.bind(&resume)
-	g.takeState()
-	g.findFrame()
-	if keep {
-		g.callRoutine(routine{kind: restoreRoutine})
-	}
-}
-
-// access calls the routine for an access, whose rows are the address, the data, and then the results.
-func (g *generator) access(a *vec.Access, rows []operand) {
-	g.scalar(lea64, lowRowReg, rows[0])
-	if rows = rows[1:]; a.Wide {
-		g.scalar(lea64, highRowReg, rows[0])
-		rows = rows[1:]
-	}
-	for i, row := range rows {
-		g.scalar(lea64, firstDataReg+reg(i), row)
-	}
-	window := windowsField.plus(int(windowBytes) * int(a.Window.Index))
-	if a.Window.InFrame {
-		window = at(frameReg, int32(a.Window.Index))
-	}
-	g.scalar(lea64, windowReg, window)
-	g.set(rcx, a.Offset)
-	kind := loadRoutine
-	if a.Store {
-		kind = storeRoutine
-	} else if a.Add {
-		kind = addRoutine
-	}
-	g.callRoutine(routine{kind: kind, size: int(a.Size), wide: a.Wide, signed: a.Signed && a.Size < 4})
 }

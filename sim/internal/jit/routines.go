@@ -21,6 +21,8 @@ const (
 	loadRoutine
 	storeRoutine
 	addRoutine
+	// surveyRoutine looks at the lanes of a family.
+	surveyRoutine
 )
 
 func (r routine) assemble(level Level) *assembler {
@@ -40,6 +42,8 @@ func (r routine) assemble(level Level) *assembler {
 			a.vector(op, v, 0, a.piece(scratchRow(vec.MaxOps*vec.RowBytes), int(v)))
 		}
 		a.ret()
+	case surveyRoutine:
+		accessor{a, r}.survey()
 	default:
 		accessor{a, r}.assemble()
 	}

@@ -21,9 +21,9 @@ func (a accessor) shortcut() {
 // spanReg is where a shortcut's bytes are in the host.
 const spanReg = r14
 
-// locate checks that the window has span bytes from one lane's address, whose
-// words are at lo and hi, and that adding span to lo does not carry.
-func (a accessor) locate(lo, hi operand, span int, fail *label) {
+// origin puts in spanReg the place in the window of one lane's address, whose
+// words are at lo and hi. It must be aligned, and adding span to lo must not carry.
+func (a accessor) origin(lo, hi operand, span int, fail *label) {
 	if a.wide {
 		// The high word goes through a vector, as there is no general register to spare.
 		a.vex(vmovdIn, 0, t0, 0, lo)
@@ -40,6 +40,11 @@ func (a accessor) locate(lo, hi operand, span int, fail *label) {
 	}
 	a.testBits(spanReg, uint32(a.size-1))
 	a.jump(nonZero, fail)
+}
+
+// locate checks that the window has span bytes from one lane's address, and points spanReg past them.
+func (a accessor) locate(lo, hi operand, span int, fail *label) {
+	a.origin(lo, hi, span, fail)
 	a.scalar(add64, spanReg, a.constant(uint32(span), 0))
 	a.jump(carry, fail)
 	a.scalar(cmp64, spanReg, at(windowReg, windowSize))

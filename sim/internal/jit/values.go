@@ -15,7 +15,8 @@ type value struct {
 	// owned says that home is a scratch row, to be given back.
 	owned bool
 	// uses are the operations still to read it, in order.
-	uses []vec.ID
+	uses    []vec.ID
+	readers int
 }
 
 // holder is the piece that a register holds.
@@ -32,28 +33,31 @@ type allocator struct {
 	holders []holder
 	pinned  uint32
 	slots   vec.Slots
-	// inFrame lists the values whose home is each slot, which a write must move.
-	inFrame map[int32][]vec.ID
+	// inFrame lists the values whose home is a slot of the frame, which a write must move.
+	inFrame []vec.ID
+	allUses []vec.ID
 }
 
-func newAllocator(level Level, p *vec.Program) allocator {
-	a := allocator{
-		assembler: assembler{level: level, code: make([]byte, 0, 32*len(p.Ops))},
-		ops:       p.Ops, values: make([]value, len(p.Ops)), holders: make([]holder, 8<<level),
-		inFrame: map[int32][]vec.ID{},
-	}
-	counts, total := make([]int, len(p.Ops)), 0
+// zeroed is n zero values, in the memory of s if it has room.
+func zeroed[T value | holder | vec.ID](s []T, n int) []T { return append(s[:0], make([]T, n)...) }
+
+func (a *allocator) reset(level Level, p *vec.Program) {
+	a.assembler.reset(level)
+	a.ops, a.values, a.holders, a.slots = p.Ops, zeroed(a.values, len(p.Ops)), zeroed(a.holders, 8<<level), vec.Slots{}
+	a.inFrame = a.inFrame[:0]
+	total := 0
 	for i := range p.Ops {
-		p.Inputs(&p.Ops[i], func(in vec.ID) { counts[in]++; total++ })
+		p.Inputs(&p.Ops[i], func(in vec.ID) { a.values[in].readers++; total++ })
 	}
-	all := make([]vec.ID, total)
-	for i, n := range counts {
-		a.values[i].uses, all = all[:0:n], all[n:]
+	a.allUses = zeroed(a.allUses, total)
+	rest := a.allUses
+	for i := range a.values {
+		v := &a.values[i]
+		v.uses, rest = rest[:0:v.readers], rest[v.readers:]
 	}
 	for i := range p.Ops {
 		p.Inputs(&p.Ops[i], func(in vec.ID) { a.values[in].uses = append(a.values[in].uses, vec.ID(i)) })
 	}
-	return a
 }
 
 // piecesOf is how many pieces a value has.
@@ -70,7 +74,7 @@ func (a *allocator) settle(id vec.ID, home operand) {
 	a.disown(v)
 	v.home, v.stored = home, 1<<maxPieces-1
 	if home.kind == based && home.reg == frameReg {
-		a.inFrame[home.disp] = append(a.inFrame[home.disp], id)
+		a.inFrame = append(a.inFrame, id)
 	}
 }
 
@@ -199,10 +203,15 @@ func (a *allocator) row(id vec.ID) (row operand, borrowed bool) {
 
 // vacate moves the values that live in a slot of the frame, before it is written.
 func (a *allocator) vacate(slot int32) {
-	for _, id := range a.inFrame[slot] {
+	kept := a.inFrame[:0]
+	for _, id := range a.inFrame {
 		v := &a.values[id]
 		home := v.home
-		if len(v.uses) == 0 || home.reg != frameReg || home.disp != slot {
+		if len(v.uses) == 0 || home.reg != frameReg {
+			continue
+		}
+		if home.disp != slot {
+			kept = append(kept, id)
 			continue
 		}
 		if a.ops[id].Kind.IsMask() {
@@ -216,7 +225,7 @@ func (a *allocator) vacate(slot int32) {
 		v.home, v.stored = operand{}, 0
 		a.unpin()
 	}
-	delete(a.inFrame, slot)
+	a.inFrame = kept
 }
 
 // retire notes that the operation has read a value, and frees it after its last reader.

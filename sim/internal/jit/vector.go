@@ -227,7 +227,7 @@ func (a *assembler) spread(dst, src reg) {
 
 // pattern is a constant piece.
 func (a *assembler) pattern(lane func(i int) uint32) operand {
-	words := make([]uint32, a.pieceLanes())
+	words := make([]uint32, vec.Lanes)[:a.pieceLanes()]
 	for i := range words {
 		words[i] = lane(i)
 	}

@@ -7,10 +7,12 @@ type Builder struct {
 	// Tag marks the calls added from now on, so that they know their instruction.
 	Tag uint32
 
-	prog   Program
-	shared map[Op]ID
-	slots  map[Slot]slotState
-	whole  bool
+	prog Program
+	// shared is an open hash table of the operations that may be shared. A map is most of a first launch's time.
+	shared  []ID
+	folding [4]Row
+	slots   map[Slot]slotState
+	whole   bool
 }
 
 // slotState is what a program has done with a slot so far.
@@ -21,12 +23,10 @@ type slotState struct {
 
 // NewBuilder starts a program. If whole, it will only run with all lanes active.
 func NewBuilder(whole bool) *Builder {
-	return &Builder{
-		prog:   Program{Ops: make([]Op, 1, 128)},
-		shared: make(map[Op]ID, 64),
-		slots:  make(map[Slot]slotState, 32),
-		whole:  whole,
-	}
+	b := &Builder{prog: Program{Ops: make([]Op, 1, 64)}, shared: make([]ID, 256), slots: map[Slot]slotState{}, whole: whole}
+	b.MaskConst(0)
+	b.MaskConst(AllLanes)
+	return b
 }
 
 // Len counts the operations so far, which must stay within [MaxOps].
@@ -55,12 +55,31 @@ func (b *Builder) push(op Op) ID {
 }
 
 func (b *Builder) share(op Op) ID {
-	id, ok := b.shared[op]
-	if !ok {
-		id = b.push(op)
-		b.shared[op] = id
+	if old := b.shared; 2*b.Len() > len(old) {
+		b.shared = make([]ID, 4*len(old))
+		for _, id := range old {
+			if id != 0 {
+				*b.bucket(b.op(id)) = id
+			}
+		}
 	}
-	return id
+	id := b.bucket(&op)
+	if *id == 0 {
+		*id = b.push(op)
+	}
+	return *id
+}
+
+// bucket is where op is in the table, or would go.
+func (b *Builder) bucket(op *Op) *ID {
+	const golden = 0x9e3779b97f4a7c15
+	h := (uint64(op.Imm)<<32 | uint64(op.Args[0])<<8 | uint64(op.Kind)) * golden
+	h = (h>>32 ^ h ^ uint64(op.Args[1])<<16 ^ uint64(op.Args[2])) * golden
+	for i := h >> 40; ; i++ {
+		if id := &b.shared[i&uint64(len(b.shared)-1)]; *id == 0 || *b.op(*id) == *op {
+			return id
+		}
+	}
 }
 
 // pure adds a computation, or its value where all its arguments are constant.
@@ -86,7 +105,7 @@ func (b *Builder) pure(kind Kind, imm uint32, args ...ID) ID {
 
 // fold computes an operation on constants, if every lane comes out the same.
 func (b *Builder) fold(op Op) ID {
-	var rows [4]Row
+	rows := &b.folding
 	for i, a := range op.Args {
 		if a != 0 {
 			rows[i].fill(b.op(a).Imm)

@@ -5,11 +5,11 @@ func (b *Builder) MaskConst(lanes uint32) M {
 	return M{b.share(Op{Kind: MaskConst, Uniform: lanes == 0 || lanes == AllLanes, Imm: lanes})}
 }
 
-// True holds in every lane.
-func (b *Builder) True() M { return b.MaskConst(AllLanes) }
+// True holds in every lane. Every program starts with False and True.
+func (*Builder) True() M { return M{2} }
 
 // False holds in no lane.
-func (b *Builder) False() M { return b.MaskConst(0) }
+func (*Builder) False() M { return M{1} }
 
 // IsMaskConst gives the lanes of m if they are known now.
 func (b *Builder) IsMaskConst(m M) (uint32, bool) {

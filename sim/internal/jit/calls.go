@@ -1,0 +1,118 @@
+package jit
+
+import "github.com/doorbell/doorbell/sim/internal/vec"
+
+func places(rows []operand) []vec.Place {
+	list := make([]vec.Place, len(rows))
+	for i, row := range rows {
+		if list[i] = (vec.Place{InFrame: true, Offset: uint32(row.disp)}); row.reg != frameReg {
+			list[i] = vec.Place{Offset: scratchOffset(row)}
+		}
+	}
+	return list
+}
+
+// invoke emits a call. Its inputs and outputs are rows in memory, for Go and for the routines alike.
+func (g *generator) invoke(op *vec.Op) {
+	site := &g.prog.Calls[op.Imm]
+	rows := make([]operand, 0, len(site.In)+len(site.Out))
+	var borrowed []operand
+	for _, id := range site.In {
+		row, lent := g.row(id)
+		if rows = append(rows, row); lent {
+			borrowed = append(borrowed, row)
+		}
+	}
+	if !site.Rare {
+		g.evictAll()
+	}
+	for _, id := range site.Out {
+		if g.prog.LastUse[id] != 0 {
+			rows = append(rows, g.result(id))
+			continue
+		}
+		row := scratchRow(g.slots.Take())
+		rows, borrowed = append(rows, row), append(borrowed, row)
+	}
+	bound, lanes, index := places(rows), op.Args[0], len(g.calls)
+	g.calls = append(g.calls, vec.Bound{Func: site.Func, Tag: site.Tag, In: bound[:len(site.In)], Out: bound[len(site.In):]})
+
+	mask := g.mask(lanes)
+	alone := func() {
+		done, callGo := new(label), func() { g.callGo(index, mask, site.Rare) }
+		g.scalar(load32, rax, mask)
+		if site.Access == nil && site.Rare {
+			g.scalar(test32, rax, rax.op())
+			g.seldom(nonZero, done, callGo)
+			g.bind(done)
+			return
+		}
+		if g.ops[lanes].Kind != vec.MaskConst {
+			g.scalar(test32, rax, rax.op())
+			g.jump(zero, done)
+		}
+		if site.Access == nil {
+			callGo()
+		} else {
+			g.access(site.Access, rows)
+			g.seldom(carry, done, callGo)
+		}
+		g.bind(done)
+	}
+	if f := g.families[op.Imm]; f != nil {
+		g.loadInFamily(f, site, mask, rows[:len(site.In)], rows[len(site.In):], alone)
+	} else {
+		alone()
+	}
+	for _, row := range borrowed {
+		g.slots.Give(scratchOffset(row))
+	}
+}
+
+// callGo returns to Go, which makes the call and comes back. If keep, so do the values in registers.
+func (g *generator) callGo(index int, lanes operand, keep bool) {
+	var resume label
+	if keep {
+		g.callRoutine(routine{kind: saveRoutine})
+	}
+	g.scalar(load32, rax, lanes)
+	g.set(rcx, int32(index))
+	g.address(&resume)
+	g.jumpRoutine(routine{kind: leaveRoutine})
+	g.bind(&resume)
+	g.takeState()
+	g.findFrame()
+	if keep {
+		g.callRoutine(routine{kind: restoreRoutine})
+	}
+}
+
+// access calls the routine for an access, whose rows are the address, the data, and then the results.
+func (g *generator) access(a *vec.Access, rows []operand) {
+	g.passRows(a, rows)
+	g.set(rcx, a.Offset)
+	kind := loadRoutine
+	if a.Store {
+		kind = storeRoutine
+	} else if a.Add {
+		kind = addRoutine
+	}
+	g.callRoutine(routine{kind: kind, size: int(a.Size), wide: a.Wide, signed: a.Signed && a.Size < 4})
+}
+
+// passRows points a routine at the rows, the address first, and at the window.
+func (g *generator) passRows(a *vec.Access, rows []operand) {
+	g.scalar(lea64, lowRowReg, rows[0])
+	if rows = rows[1:]; a.Wide {
+		g.scalar(lea64, highRowReg, rows[0])
+		rows = rows[1:]
+	}
+	for i, row := range rows {
+		g.scalar(lea64, firstDataReg+reg(i), row)
+	}
+	window := windowsField.plus(int(windowBytes) * int(a.Window.Index))
+	if a.Window.InFrame {
+		window = at(frameReg, int32(a.Window.Index))
+	}
+	g.scalar(lea64, windowReg, window)
+}
