@@ -1,0 +1,121 @@
+package conformance_test
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/xml"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/doorbell/doorbell"
+	"github.com/doorbell/doorbell/conformance"
+)
+
+func conform(t *testing.T, config conformance.Config) *conformance.Report {
+	t.Helper()
+	config.SaveDir, config.ShrinkTime = t.ArtifactDir(), 10*time.Second
+	report, err := conformance.Run(t.Context(), config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var text strings.Builder
+	if err := report.WriteText(&text); err != nil {
+		t.Fatal(err)
+	}
+	if t.Log(&text); report.Disagreements > 0 {
+		t.Error("the devices disagree; go test -artifacts keeps the saved cases")
+	}
+	return report
+}
+
+var (
+	generated = []string{"plans", "schedules", "hazards", "instructions"}
+	models    = []string{"rtx3090", "a100", "rtx4090", "h100", "rtx5090"}
+)
+
+// TestProperties runs in full on $DOORBELL_DEVICE if that is set, and otherwise briefly on every architecture.
+func TestProperties(t *testing.T) {
+	if device := os.Getenv(doorbell.DeviceEnv); device != "" {
+		conform(t, conformance.Config{Device: device, Mode: os.Getenv(doorbell.ModeEnv)})
+		return
+	}
+	for i, model := range models {
+		if testing.Short() && i > 0 {
+			break
+		}
+		t.Run(model, func(t *testing.T) {
+			conform(t, conformance.Config{Device: "sim:" + model, Checks: 10, Seed: uint64(i), Properties: append(generated, "faults")})
+		})
+	}
+}
+
+func TestDriverAgainstSimulator(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes seconds")
+	}
+	report := conform(t, conformance.Config{Device: "nvsim:h100", Checks: 20, Properties: []string{"plans", "faults"}})
+	if c := report.Coverage; report.Hardware || c.Spills == 0 || c.MostSubmissions <= 4096 {
+		t.Errorf("hardware %v, %d spills, at most %d submissions: want no card, a spill and a full ring", report.Hardware, c.Spills, c.MostSubmissions)
+	}
+}
+
+// TestEveryArchitecture is the seeded run that CI makes.
+func TestEveryArchitecture(t *testing.T) {
+	if os.Getenv("DOORBELL_LONG") != "1" {
+		t.Skip("takes about a minute; set DOORBELL_LONG=1")
+	}
+	for _, model := range models {
+		t.Run(model, func(t *testing.T) {
+			c := conform(t, conformance.Config{Device: "nvsim:" + model, Against: "sim:" + model, Seed: 1}).Coverage
+			if c.Forms*100 < c.ExecutableForms*95 {
+				t.Errorf("covered under 95%% of the forms; missed %q", c.MissedForms)
+			}
+		})
+	}
+}
+
+func TestShardsShareTheCases(t *testing.T) {
+	total := 0
+	for shard := range 3 {
+		total += conform(t, conformance.Config{Checks: 10, Shard: shard, Shards: 3, Properties: []string{"schedules"}}).Cases
+	}
+	if total != 10 {
+		t.Errorf("three shards ran %d of 10 cases", total)
+	}
+}
+
+func TestBadConfig(t *testing.T) {
+	for want, config := range map[string]conformance.Config{
+		"no shard 2 of 2":   {Shard: 2, Shards: 2},
+		"unknown property":  {Properties: []string{"plan"}},
+		"same machine code": {Device: "sim:a100", Against: "sim:h100"},
+		"negative":          {Checks: -1},
+	} {
+		if _, err := conformance.Run(t.Context(), config); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want an error with %q", err, want)
+		}
+	}
+}
+
+func TestJUnit(t *testing.T) {
+	const message = "got <R8> & \"R9\"\nsecond line"
+	report := conformance.Report{Properties: []conformance.PropertyResult{
+		{Name: "plans", Cases: 2, Failures: []conformance.Failure{{Case: 1, Message: message}}},
+		{Name: "time", NotRun: "no card"},
+	}}
+	var out bytes.Buffer
+	var got struct {
+		Tests    int    `xml:"tests,attr"`
+		Failures int    `xml:"failures,attr"`
+		Skipped  int    `xml:"skipped,attr"`
+		Text     string `xml:"testcase>failure"`
+	}
+	if err := cmp.Or(report.WriteJUnit(&out), xml.Unmarshal(out.Bytes(), &got)); err != nil {
+		t.Fatal(err)
+	}
+	if got.Tests != 2 || got.Failures != 1 || got.Skipped != 1 || !strings.Contains(got.Text, message) {
+		t.Errorf("read back %+v from\n%s", got, &out)
+	}
+}

@@ -1,0 +1,156 @@
+package conformance
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/plan"
+	"github.com/doorbell/doorbell/sass"
+)
+
+// Coverage says what the generated cases of a run reached.
+type Coverage struct {
+	// Forms counts the instruction forms in programs that passed, out of those that the simulator executes.
+	Forms           int      `json:"forms"`
+	ExecutableForms int      `json:"executable_forms"`
+	MissedForms     []string `json:"missed_forms"`
+	Methods         []string `json:"methods"`
+	// QMDFields are the fields of [hw.QMD] that some launch set.
+	QMDFields []string `json:"qmd_fields"`
+	// Spills counts the builds whose parameters overflowed the program region.
+	Spills int `json:"spills"`
+	// MostSubmissions is the length of the longest GPFIFO table.
+	MostSubmissions int `json:"most_submissions"`
+}
+
+type method struct {
+	subchannel hw.Subchannel
+	method     hw.Method
+}
+
+type coverage struct {
+	forms   map[*sass.Form]bool
+	methods map[method]bool
+	qmd     hw.QMD // has every field set that any launch did
+	Coverage
+}
+
+func newCoverage() coverage {
+	return coverage{forms: map[*sass.Form]bool{}, methods: map[method]bool{}}
+}
+
+func (c *coverage) addCode(arch hw.Arch, code []byte) error {
+	var in sass.Inst
+	for word := range slices.Chunk(code, sass.WordSize) {
+		if err := in.Decode(arch, sass.ReadWord(word)); err != nil {
+			return err
+		}
+		c.forms[in.Form()] = true
+	}
+	return nil
+}
+
+// A layout is a plan's placement and QMDs, in a form that does not depend on which addresses it was given.
+type layout struct {
+	Regions []plan.Region
+	QMDs    []hw.QMD
+}
+
+// addPlan decodes p's commands, and returns its layout without the pushbuffer.
+func (c *coverage) addPlan(p *plan.Plan) (l layout, err error) {
+	regions := p.Regions()
+	relative := func(a *hw.VA) {
+		if i := slices.IndexFunc(regions, func(r plan.Region) bool { return r.Contains(*a, 1) }); i >= 0 {
+			*a = hw.VA(i+1)<<32 + *a - regions[i].Base
+		}
+	}
+	for _, r := range regions {
+		if r.Role == "spill" {
+			c.Spills++
+		}
+		if r.Base, r.Host = r.Base%hw.VA(hw.DeviceMemory.PageSize()), 0; r.Role != "pushbuffer" {
+			l.Regions = append(l.Regions, r)
+		}
+	}
+	c.MostSubmissions = max(c.MostSubmissions, p.Certificate().Entries)
+	for submission := range p.Submissions() {
+		commands, err := hw.DecodePush(submission.Segment)
+		if err != nil {
+			return l, err
+		}
+		for _, command := range commands {
+			c.methods[method{command.Subchannel, command.Method}] = true
+			for next := command.QMD; command.Kind == hw.LaunchCommand && next != 0; {
+				q, _, err := p.QMD(next)
+				if err != nil {
+					return l, err
+				}
+				next = q.Next
+				eachLeaf(reflect.ValueOf(&q).Elem(), reflect.ValueOf(&c.qmd).Elem(), func(field, seen reflect.Value) {
+					if !field.IsZero() {
+						seen.Set(field)
+					}
+					if a, ok := field.Addr().Interface().(*hw.VA); ok {
+						relative(a)
+					}
+				})
+				l.QMDs = append(l.QMDs, q)
+			}
+		}
+	}
+	return l, nil
+}
+
+// eachLeaf visits the numbers and flags of two values of one type, side by side.
+func eachLeaf(a, b reflect.Value, visit func(a, b reflect.Value)) {
+	switch a.Kind() {
+	case reflect.Struct:
+		for i := range a.NumField() {
+			eachLeaf(a.Field(i), b.Field(i), visit)
+		}
+	case reflect.Array:
+		for i := range a.Len() {
+			eachLeaf(a.Index(i), b.Index(i), visit)
+		}
+	default:
+		visit(a, b)
+	}
+}
+
+// setFields lists the paths to the parts of v that are not zero.
+func setFields(path string, v reflect.Value) (paths []string) {
+	switch {
+	case v.Kind() == reflect.Struct:
+		for field, value := range v.Fields() {
+			paths = append(paths, setFields(path+"."+field.Name, value)...)
+		}
+	case v.Kind() == reflect.Array:
+		for i := range v.Len() {
+			paths = append(paths, setFields(fmt.Sprintf("%s[%d]", path, i), v.Index(i))...)
+		}
+	case !v.IsZero():
+		paths = []string{path[1:]}
+	}
+	return paths
+}
+
+func (c *coverage) summary(executable []*sass.Form) Coverage {
+	sum := c.Coverage
+	for _, form := range executable {
+		if c.forms[form] {
+			sum.Forms++
+		} else {
+			sum.MissedForms = append(sum.MissedForms, form.String())
+		}
+	}
+	sum.ExecutableForms = len(executable)
+	for m := range c.methods {
+		sum.Methods = append(sum.Methods, hw.Call{Subchannel: m.subchannel, Method: m.method}.Name())
+	}
+	slices.Sort(sum.Methods)
+	sum.Methods = slices.Compact(sum.Methods)
+	sum.QMDFields = setFields("", reflect.ValueOf(c.qmd))
+	return sum
+}

@@ -1,0 +1,215 @@
+// Package plans generates random whole programs that are race-free by
+// construction, with the one right answer worked out in plain Go.
+package plans
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"pgregory.net/rapid"
+
+	"github.com/doorbell/doorbell/conformance/internal/trial"
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/plan"
+)
+
+const (
+	maxQueues = 4
+	maxWords  = 512 // that one launch updates
+	// spillLaunches of the kernel "wide" have more than a 2 MiB page of parameters.
+	spillLaunches = 500
+	// wrapSubmissions are more than a channel's ring holds.
+	wrapSubmissions = 4200
+)
+
+// An op is an operation and what it does to the buffers.
+type op struct {
+	trial.Op
+	apply func(memory [][]byte)
+}
+
+// A step is operations on one queue, and an earlier step to follow for no reason.
+type step struct {
+	queue, alsoAfter int
+	ops              []op
+	turns            int
+}
+
+// Stress is what a plan is sized to force.
+type Stress uint8
+
+// The kinds of stress. Each adds one long step.
+const (
+	NoStress Stress = iota
+	Spill
+	RingWrap
+)
+
+// Generator makes plans for a GPU.
+func Generator(gpu hw.GPU, stress Stress) *rapid.Generator[*trial.Case] {
+	buffers := rapid.SliceOfN(rapid.Custom(drawBuffer), 2, 6)
+	return rapid.Custom(func(t *rapid.T) *trial.Case {
+		c := &trial.Case{Fatbin: "plans", Runs: 2, Buffers: buffers.Draw(t, "buffers")}
+		c.Chain, c.Profile = trial.OneIn(t, 2), trial.OneIn(t, 4)
+		d := drawer{gpu, c.Buffers}
+		steps := rapid.SliceOfN(rapid.Custom(d.step), 1, 24).Draw(t, "steps")
+		if stress != NoStress {
+			steps = slices.Insert(steps, trial.Pick(t, len(steps)), d.long(t, stress))
+		}
+		memory := make([][]byte, len(c.Buffers))
+		for i := range c.Buffers {
+			c.Buffers[i].Name = fmt.Sprintf("b%d", i)
+			memory[i] = slices.Clone(c.Buffers[i].Data)
+		}
+		for i, s := range steps {
+			var ops []trial.Op
+			for _, o := range s.ops {
+				ops = append(ops, o.Op)
+			}
+			c.Steps = append(c.Steps, trial.Step{Queue: s.queue, After: dependencies(steps, i), Ops: slices.Repeat(ops, s.turns)})
+		}
+		for range c.Runs {
+			for _, s := range steps {
+				for _, o := range slices.Repeat(s.ops, s.turns) {
+					o.apply(memory)
+				}
+			}
+			c.Want = append(c.Want, trial.CloneAll(memory))
+		}
+		return c
+	})
+}
+
+func drawBuffer(t *rapid.T) trial.Buffer {
+	size := 16 + trial.Pick(t, 256)<<trial.Pick(t, 4)
+	if trial.OneIn(t, 32) {
+		size += 1024 * trial.Pick(t, 256)
+	}
+	var seed [32]byte
+	seed[0] = byte(trial.Pick(t, 256))
+	b := trial.Buffer{Host: trial.OneIn(t, 4), Data: make([]byte, size)}
+	_, _ = rand.NewChaCha8(seed).Read(b.Data) // which never fails
+	return b
+}
+
+// dependencies lists, for each other queue, the last step there that step i must follow.
+func dependencies(steps []step, i int) (after []int) {
+	s := steps[i]
+	var ordered [maxQueues]bool
+	ordered[s.queue] = true
+	for j := i - 1; j >= 0; j-- {
+		if e := steps[j]; !ordered[e.queue] && (j == i-s.alsoAfter || conflict(e, s)) {
+			ordered[e.queue] = true
+			after = append(after, j)
+		}
+	}
+	return after
+}
+
+// conflict is exact to the byte, so neighbouring bytes of one buffer are often written at the same time.
+func conflict(a, b step) bool {
+	for _, x := range a.ops {
+		for _, y := range b.ops {
+			if x.Dst.Overlaps(y.Dst) || x.Dst.Overlaps(y.Src) || x.Src.Overlaps(y.Dst) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+type drawer struct {
+	gpu     hw.GPU
+	buffers []trial.Buffer
+}
+
+func (d drawer) step(t *rapid.T) step {
+	s := step{queue: trial.Pick(t, maxQueues), alsoAfter: trial.Pick(t, 8), turns: 1}
+	switch kind := trial.Pick(t, 64); {
+	case kind >= 50:
+		s.ops = []op{d.copy(t)}
+	case kind >= 40:
+		s.ops = []op{d.fill(t, 1<<20)}
+	default:
+		s.turns = 1 + kind%8/6
+		for range 1 + trial.Pick(t, 2) {
+			s.ops = append(s.ops, d.launch(t, kernelNames[trial.Pick(t, len(kernelNames))], drawShape(t), maxWords))
+		}
+	}
+	return s
+}
+
+func (d drawer) long(t *rapid.T, stress Stress) step {
+	s := step{queue: trial.Pick(t, maxQueues)}
+	thread := plan.Shape{Grid: hw.Dim3{X: 1, Y: 1, Z: 1}, Block: hw.Dim3{X: 1, Y: 1, Z: 1}}
+	if stress == Spill {
+		s.turns, s.ops = spillLaunches, []op{d.launch(t, "wide", thread, 4)}
+	} else {
+		// A launch after a transfer starts a new submission.
+		s.turns, s.ops = wrapSubmissions, []op{d.fill(t, 8), d.launch(t, "census", thread, 1)}
+	}
+	if trial.Pick(t, 1<<8) == 0 {
+		s.turns = 1 // so that a failure which needs no stress can shrink
+	}
+	return s
+}
+
+// span draws whole elements of one buffer, from 1 to most of them.
+func (d drawer) span(t *rapid.T, buffer, element, most int) trial.Span {
+	room := len(d.buffers[buffer].Data) / element
+	count := 1 + trial.Pick(t, min(room, most))
+	return d.place(t, buffer, element, count)
+}
+
+// place often puts a span hard against its buffer's end.
+func (d drawer) place(t *rapid.T, buffer, element, count int) trial.Span {
+	slack := len(d.buffers[buffer].Data)/element - count
+	return trial.Span{Buffer: buffer, Offset: element * min(trial.Pick(t, slack+1+slack/4), slack), Size: element * count}
+}
+
+// pair draws spans of equal size in two different buffers.
+func (d drawer) pair(t *rapid.T, element, most int) (dst, src trial.Span) {
+	n := len(d.buffers)
+	to := trial.Pick(t, n)
+	from := (to + 1 + trial.Pick(t, n-1)) % n
+	dst = d.span(t, to, element, min(most, len(d.buffers[from].Data)/element))
+	return dst, d.place(t, from, element, dst.Size/element)
+}
+
+func (d drawer) copy(t *rapid.T) op {
+	dst, src := d.pair(t, 1, 1<<20)
+	return op{trial.Op{Dst: dst, Src: src}, func(memory [][]byte) { copy(dst.In(memory), src.In(memory)) }}
+}
+
+func (d drawer) fill(t *rapid.T, most int) op {
+	width := 1 << trial.Pick(t, 4)
+	dst := d.span(t, trial.Pick(t, len(d.buffers)), width, most)
+	pattern := plan.AsBytes([]uint64{drawBits(t)})[:width]
+	return op{trial.Op{Dst: dst, Pattern: pattern}, func(memory [][]byte) {
+		for element := range slices.Chunk(dst.In(memory), width) {
+			copy(element, pattern)
+		}
+	}}
+}
+
+// drawBits spreads rapid's mostly small numbers over all 64 bits, and keeps 0.
+func drawBits(t *rapid.T) uint64 { return rapid.Uint64().Draw(t, "bits") * 0x9e3779b97f4a7c15 }
+
+func drawShape(t *rapid.T) plan.Shape {
+	side := func(most uint32) uint32 { return 1 + uint32(trial.Pick(t, int(most))) }
+	s := plan.Shape{Grid: hw.Dim3{X: side(4), Y: 1, Z: 1}, Block: hw.Dim3{X: side(96), Y: 1, Z: 1}}
+	switch trial.Pick(t, 16) {
+	case 10, 11, 12:
+		s.Block = hw.Dim3{X: side(9), Y: side(5), Z: side(4)}
+		s.Grid.Y, s.Grid.Z = side(3), side(2)
+	case 13:
+		s.Block = hw.Dim3{X: side(2), Y: side(2), Z: side(64)}
+	case 14:
+		s.Block.X = hw.MaxBlockThreads + 1 - side(64)
+	case 15:
+		s.Block.X, s.Grid = side(4), hw.Dim3{X: 1, Y: 1, Z: 1}
+		*[]*uint32{&s.Grid.X, &s.Grid.Y, &s.Grid.Z}[trial.Pick(t, 3)] = side(300)
+	}
+	return s
+}

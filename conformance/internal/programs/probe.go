@@ -1,0 +1,226 @@
+package programs
+
+import (
+	"math/rand/v2"
+	"slices"
+
+	"pgregory.net/rapid"
+
+	"github.com/doorbell/doorbell/conformance/internal/trial"
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sass"
+)
+
+// drawsPerForm is how many instructions are drawn before a form is given up.
+// Some forms have hundreds of combinations of modifiers, and few that run.
+const drawsPerForm = 400
+
+// A Prober makes programs that run one instruction, on corner and random operands.
+type Prober struct {
+	Arch hw.Arch
+	// Executes reports whether the simulator knows an instruction.
+	Executes func(*sass.Inst) bool
+}
+
+// Forms lists the forms of which the simulator executes some instruction.
+func (p Prober) Forms() []*sass.Form {
+	r := rand.New(rand.NewPCG(0, 0))
+	return slices.DeleteFunc(slices.Clone(sass.Forms(p.Arch)), func(f *sass.Form) bool {
+		for range drawsPerForm {
+			if probe := newProbe(f.Random(r), r); p.Executes(&probe.Inst) {
+				return false
+			}
+		}
+		return true
+	})
+}
+
+// Generator makes cases for one form. They have no model, and no Source if
+// no instruction of the form has one right result in the frame.
+func (p Prober) Generator(form *sass.Form) *rapid.Generator[*trial.Case] {
+	return rapid.Custom(func(t *rapid.T) *trial.Case {
+		f := drawFrame(t, p.Arch)
+		r := rand.New(rand.NewPCG(uint64(trial.Pick(t, 1<<24)), 0))
+		for range drawsPerForm {
+			if probe := newProbe(form.Random(r), r); probe.fits() && p.Executes(&probe.Inst) {
+				if probe.fullBlock && f.threads < maxThreads {
+					f.threads, f.start = maxThreads, slices.Repeat(f.start, 2)
+				}
+				c := f.launch()
+				c.Source, c.Subject = f.source(probe.emit), &probe.Inst
+				return c
+			}
+		}
+		return f.launch()
+	})
+}
+
+// Scratch registers that a probe sets up, besides the frame's.
+const (
+	recordOffsetReg = 5  // of the thread's record in the buffer
+	scaledSharedReg = 6  // R4 over an address's scale
+	zeroReg         = 24 // a pair
+	operandReg      = 26 // a pair that a scaffold fills
+	bufferUR        = 6  // a pair: the buffer's address
+	zeroUR          = 16 // a quad
+	operandUR       = 20 // a quad that a scaffold fills
+)
+
+// A probe is a random instruction whose operands have been moved into the frame.
+type probe struct {
+	sass.Inst
+	scaffold
+	refused bool
+}
+
+func newProbe(in sass.Inst, r *rand.Rand) *probe {
+	p := &probe{Inst: in}
+	p.confine(&p.Guard, r)
+	for _, operands := range [][]sass.Operand{p.Dst(), p.Src()} {
+		for i := range operands {
+			p.confine(&operands[i], r)
+		}
+	}
+	if build := scaffolds[in.Op]; build != nil {
+		build(p, r)
+	}
+	return p
+}
+
+func (p *probe) fits() bool {
+	_, err := p.Encode()
+	return err == nil && !p.refused
+}
+
+// deterministic lists the special registers that read the same on every device and in every run.
+var deterministic = []sass.SpecialReg{
+	sass.SRZero, sass.SRCtaIDX, sass.SRCtaIDY, sass.SRCtaIDZ,
+	sass.SRLaneID, sass.SRTidX, sass.SRTidY, sass.SRTidZ, sass.SREqMask, sass.SRLtMask, sass.SRLeMask, sass.SRGtMask, sass.SRGeMask,
+}
+
+func (p *probe) confine(o *sass.Operand, r *rand.Rand) {
+	within := func(first, count uint8) {
+		if !o.IsZero() {
+			o.Reg = first + o.Reg%count&^(max(o.Count, 1)-1)
+		}
+	}
+	switch o.Kind {
+	case sass.GPR:
+		within(firstReg, poolRegs)
+	case sass.UR:
+		within(firstUR, poolURs)
+	case sass.Pred, sass.UPred:
+		if o.Reg != sass.True {
+			o.Reg %= poolPreds
+		}
+	case sass.Const:
+		p.confineConstant(o, r)
+	case sass.Mem:
+		p.confineAddress(o, r)
+	case sass.Special:
+		choices := map[sass.Op]int{sass.S2R: len(deterministic), sass.S2UR: 4}[p.Op] // the first four are uniform
+		o.Reg = uint8(deterministic[r.IntN(max(choices, 1))])
+	case sass.Barrier:
+		o.Reg %= 4
+	}
+}
+
+// confineConstant points a constant at the parameter that fills the uniform registers.
+func (p *probe) confineConstant(o *sass.Operand, r *rand.Rand) {
+	// The parameter starts at 8 past a multiple of 16.
+	o.Bank, o.Imm = 0, int64(p.Arch().Bank0().Params+16)+int64(r.IntN(16)&^(4*int(max(o.Count, 1))-1))
+	if o.Reg != sass.Zero {
+		o.Reg = zeroReg
+	}
+	if o.UReg != sass.Zero {
+		o.UReg = zeroUR
+	}
+	p.refused = p.refused || o.Desc != sass.Zero
+}
+
+func (p *probe) spaceOf(o *sass.Operand) space {
+	switch p.Op {
+	case sass.LDL, sass.STL, sass.CCTLL:
+		return local
+	case sass.LDS, sass.STS, sass.ATOMS, sass.LDSM, sass.STSM, sass.SYNCS, sass.ARRIVES:
+		return shared
+	case sass.LDGSTS:
+		if o == &p.Src()[0] {
+			return shared
+		}
+	}
+	return global
+}
+
+// confineAddress points an address at the thread's own cells.
+func (p *probe) confineAddress(o *sass.Operand, r *rand.Rand) {
+	size := max(p.AccessSize(), 1)
+	if p.Op == sass.LDSM || p.Op == sass.STSM {
+		size = 16
+	}
+	o.Imm = int64(r.IntN(cellBytes) &^ (size - 1))
+	if o.UCount > 0 {
+		o.UReg = zeroUR
+	}
+	if o.Desc != sass.Zero || p.describes(o) {
+		o.Desc = 4
+	}
+	switch s := p.spaceOf(o); {
+	case s == local:
+		o.Reg = 1
+	case s == shared:
+		o.Reg = scaledSharedReg
+		p.before = append(p.before, "SHF.R.U32.HI R6, RZ, "+map[uint8]string{1: "0x0", 4: "0x2", 8: "0x3", 16: "0x4"}[o.Scale]+", R4")
+	case o.Count == 2:
+		o.Reg, o.Imm = 2, o.Imm+globalCells
+	case o.UCount == 2:
+		o.Reg, o.UReg, o.Imm = recordOffsetReg, bufferUR, o.Imm+globalCells
+	default:
+		p.refused = true // no buffer lies at a 32-bit address
+	}
+}
+
+// describes reports whether the address has a descriptor, which was drawn as URZ.
+func (p *probe) describes(o *sass.Operand) bool {
+	o.Desc = 4
+	w, err := p.Encode()
+	if o.Desc = sass.Zero; err != nil {
+		return false
+	}
+	other, err := p.Encode()
+	return err != nil || other != w
+}
+
+func (p *probe) uses(kinds ...sass.Kind) bool {
+	return slices.ContainsFunc(slices.Concat(p.Dst(), p.Src(), []sass.Operand{p.Guard}), func(o sass.Operand) bool {
+		return slices.Contains(kinds, o.Kind)
+	})
+}
+
+func (p *probe) emit(w *writer) {
+	w.linef("SHF.L.U32 R5, R6, 0x8, RZ")
+	w.linef("CS2R R%d, SRZ", zeroReg)
+	w.loadUniformPair(bufferUR, w.arch.Bank0().Params)
+	for i := range 4 {
+		w.linef("UMOV UR%d, URZ", zeroUR+i)
+	}
+	for i := poolPreds; i < sass.True && p.uses(sass.AllPreds); i++ {
+		w.linef("ISETP.LT.AND P%d, PT, R%d, R%d, PT", i, firstReg+i, firstReg+i+1)
+	}
+	uniformPredicates := p.uses(sass.UPred, sass.AllUPreds)
+	for i := 0; i < sass.True && uniformPredicates; i++ {
+		w.linef("UISETP.LT.AND UP%d, UPT, UR%d, UR%d, UPT", i, firstUR+i, firstUR+i+1)
+	}
+	for _, line := range p.before {
+		w.linef("%s", line)
+	}
+	w.instruction(p.Inst, 0, func(int64) string { return p.target })
+	for _, line := range p.after {
+		w.linef("%s", line)
+	}
+	for i := 0; i < poolPreds && uniformPredicates; i++ {
+		w.linef("USEL UR%d, UR%d, 0x1, !UP%d", operandUR+i, zeroUR, i)
+		w.linef("MOV R7, UR%d", operandUR+i)
+		w.linef("STG.E desc[UR4][R2.64+%#x], R7", 4*(poolRegs+1+i))
+	}
+}

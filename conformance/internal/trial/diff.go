@@ -1,0 +1,41 @@
+package trial
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+// shownWords keeps a diff readable.
+const shownWords = 8
+
+// Diff describes the first run in which got differs from want, or returns "".
+// near, if not nil, accepts some pairs of unequal words.
+func (c *Case) Diff(want, got Memory, near func(want, got uint32) bool) string {
+	for run := range want {
+		wanted, seen, wrong := map[string]string{}, map[string]string{}, 0
+		for i, buf := range c.Buffers {
+			if bytes.Equal(want[run][i], got[run][i]) {
+				continue
+			}
+			for offset := 0; offset < len(buf.Data); offset += 4 {
+				w, g := word(want[run][i], offset), word(got[run][i], offset)
+				if w == g || near != nil && near(w, g) {
+					continue
+				}
+				if wrong++; wrong <= shownWords {
+					where := fmt.Sprintf("%s+%#04x", buf.Name, offset)
+					if c.Describe != nil {
+						where += " " + c.Describe(offset)
+					}
+					wanted[where], seen[where] = fmt.Sprintf("%#08x", w), fmt.Sprintf("%#08x", g)
+				}
+			}
+		}
+		if wrong > 0 {
+			return fmt.Sprintf("%d words differ after run %d (-want +got):\n%s", wrong, run+1, cmp.Diff(wanted, seen))
+		}
+	}
+	return ""
+}

@@ -1,0 +1,203 @@
+package conformance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/google/go-cmp/cmp"
+	"pgregory.net/rapid"
+
+	"github.com/doorbell/doorbell/conformance/internal/plans"
+	"github.com/doorbell/doorbell/conformance/internal/programs"
+	"github.com/doorbell/doorbell/conformance/internal/trial"
+	"github.com/doorbell/doorbell/conformance/kernels"
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/plan"
+	"github.com/doorbell/doorbell/sass"
+)
+
+type caseGenerator = *rapid.Generator[*trial.Case]
+
+// A property is something that holds for every case.
+type property struct {
+	name string
+	// cases is the length of a fixed list, or else the default number to generate.
+	cases func(*session) int
+	// generator is nil for a fixed list, whose check gets no case.
+	generator func(s *session, index int) caseGenerator
+	check     func(ctx context.Context, s *session, index int, c *trial.Case) error
+	// skip, if not nil, gives a reason not to run, or "".
+	skip func(*session) string
+}
+
+func count(n int) func(*session) int { return func(*session) int { return n } }
+
+var properties = []property{
+	{name: "kernels", cases: count(len(kernels.All())), check: checkKernel},
+	{name: "laws", cases: count(1), check: checkLaws},
+	{name: "time", cases: count(len(timedWorkloads())), check: checkTime, skip: skipTime},
+	{name: "plans", cases: count(300), generator: planCases, check: checkPlan},
+	{name: "schedules", cases: count(600), generator: programCases, check: checkSchedules},
+	{name: "hazards", cases: count(100), generator: programCases, check: checkHazards},
+	{name: "instructions", cases: instructionCount, generator: instructionCases, check: checkInstruction},
+	{name: "faults", cases: count(len(plans.Faults())), check: checkFault, skip: skipFaults},
+}
+
+type generators struct {
+	plans    [3]caseGenerator // by stress
+	programs caseGenerator
+	forms    func() []*sass.Form // those that the simulator executes
+	prober   programs.Prober
+}
+
+// executableForms keeps each architecture's list, which takes thousands of trials to find.
+var executableForms sync.Map
+
+func newGenerators(gpu hw.GPU, simulator hw.Inspector) (g generators) {
+	for stress := range g.plans {
+		g.plans[stress] = plans.Generator(gpu, plans.Stress(stress))
+	}
+	g.programs = programs.Generator(gpu.Arch)
+	g.prober = programs.Prober{Arch: gpu.Arch, Executes: func(in *sass.Inst) bool {
+		w, err := in.Encode()
+		return err == nil && simulator.CheckCode(w.Append(nil)) == nil
+	}}
+	g.forms = func() []*sass.Form {
+		forms, known := executableForms.Load(gpu.Arch)
+		if !known {
+			forms, _ = executableForms.LoadOrStore(gpu.Arch, g.prober.Forms())
+		}
+		return forms.([]*sass.Form)
+	}
+	return g
+}
+
+func programCases(s *session, _ int) caseGenerator { return s.generators.programs }
+
+// planCases puts the long plans at fixed, early numbers, so that a short run has them too.
+func planCases(s *session, index int) caseGenerator {
+	switch {
+	case index%127 == 11:
+		return s.generators.plans[plans.Spill]
+	case index%1021 == 17:
+		return s.generators.plans[plans.RingWrap]
+	}
+	return s.generators.plans[plans.NoStress]
+}
+
+func checkPlan(ctx context.Context, s *session, _ int, c *trial.Case) error {
+	var plain, profiled layout
+	err := s.agree(ctx, c, func(p *plan.Plan) (err error) {
+		plain, err = s.coverage.addPlan(p)
+		return err
+	}, nil)
+	if err != nil || !c.Profile {
+		return err
+	}
+	got, err := s.run(ctx, s.device(), c, true, func(p *plan.Plan) (err error) {
+		profiled, err = s.coverage.addPlan(p)
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("the profiled build: %w", err)
+	}
+	if diff := c.Diff(c.Want, got, nil); diff != "" {
+		return fmt.Errorf("the profiled build on %v against the model: %s", s.device(), diff)
+	}
+	if !slices.Equal(plain.Regions, profiled.Regions) || !slices.Equal(plain.QMDs, profiled.QMDs) {
+		return fmt.Errorf("the profiled build is laid out differently (-plain +profiled):\n%s", cmp.Diff(plain, profiled))
+	}
+	return nil
+}
+
+func checkKernel(ctx context.Context, s *session, index int, _ *trial.Case) error {
+	w := kernels.All()[index]
+	for _, u := range s.subjects {
+		err := u.use(ctx, func(ctx context.Context, dev hw.Device) error {
+			_, err := w.Run(ctx, dev, w.Test, plan.Options{Exclusive: true})
+			return err
+		})
+		if err != nil {
+			return fmt.Errorf("workload %s on %w", w.Name, err)
+		}
+	}
+	return nil
+}
+
+func checkLaws(ctx context.Context, s *session, _ int, _ *trial.Case) error {
+	for _, u := range s.subjects {
+		// The laws depend on the host's timing, so they stay out of a recording.
+		u = u.spare()
+		err := u.use(ctx, func(ctx context.Context, dev hw.Device) error { return TestDevice(ctx, dev, s.Seed) })
+		if err := errors.Join(err, u.close()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func skipFaults(s *session) string {
+	if s.report.Hardware && !s.Faults {
+		return "deliberate faults go to a card only when asked for"
+	}
+	return ""
+}
+
+func checkFault(ctx context.Context, s *session, index int, _ *trial.Case) error {
+	fault := plans.Faults()[index]
+	for _, u := range s.subjects {
+		u = u.spare()
+		_, err := s.run(ctx, u, fault.Case, false, nil)
+		if err := u.close(); err != nil {
+			return err
+		}
+		if !errors.Is(err, fault.Kind) {
+			return disagreement{fmt.Errorf("%v should stop with a fault of kind %s, and gave: %v", u, fault.Kind, fmt.Sprint(err)), fault.Case}
+		}
+	}
+	return nil
+}
+
+func timedWorkloads() []kernels.Workload {
+	return slices.DeleteFunc(kernels.All(), func(w kernels.Workload) bool { return w.Small == 0 })
+}
+
+func skipTime(s *session) string {
+	if !s.device().hardware && s.Mode != "timed" {
+		return "the device is neither a card nor in timed mode"
+	}
+	return ""
+}
+
+// checkTime adds a line to the table of errors. Only a wrong result fails it.
+func checkTime(ctx context.Context, s *session, index int, _ *trial.Case) error {
+	w, gate := timedWorkloads()[index], s.subjects[0]
+	model := gate.spare()
+	model.config.Mode = "timed"
+	defer model.close()
+	var times [3]float64
+	for i, u := range []*subject{gate, model, s.device()} {
+		err := u.use(ctx, func(ctx context.Context, dev hw.Device) error {
+			l, err := w.Job(w.Small).Load(ctx, dev, plan.Options{Profile: true, Exclusive: true})
+			if err != nil {
+				return err
+			}
+			res, err := l.Run(ctx)
+			if err == nil {
+				err = l.Check(ctx)
+			}
+			for _, launch := range res.Launches {
+				times[i] += float64(launch.Time)
+			}
+			return errors.Join(err, l.Close())
+		})
+		if err != nil {
+			return fmt.Errorf("workload %s on %w", w.Name, err)
+		}
+	}
+	s.report.Times = append(s.report.Times, Time{Workload: w.Name, PredictedNS: times[1], MeasuredNS: times[2]})
+	return nil
+}

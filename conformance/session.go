@@ -1,0 +1,206 @@
+package conformance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/doorbell/doorbell"
+	"github.com/doorbell/doorbell/conformance/internal/trial"
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/hw/recording"
+	"github.com/doorbell/doorbell/plan"
+	"github.com/doorbell/doorbell/sim"
+)
+
+// casesPerOpen makes local memory grow, and caches fill, again and again.
+const casesPerOpen = 512
+
+// A subject is a device under test. It is opened again after a failure, since a fault is sticky.
+type subject struct {
+	name     string
+	config   doorbell.Config
+	timeout  time.Duration
+	hardware bool
+	recorded bool
+	device   hw.Device // nil while closed
+}
+
+func (u *subject) String() string {
+	if u.hardware {
+		return u.name
+	}
+	return fmt.Sprintf("%s (%s)", u.name, u.config.Mode)
+}
+
+// open returns another device of the same name.
+func (u *subject) open() (hw.Device, error) {
+	b, err := doorbell.OpenBackend(u.name, u.config)
+	if err != nil {
+		return nil, err
+	}
+	return b.Device, nil
+}
+
+// use runs f on the device within the timeout, and names the device in its error.
+func (u *subject) use(ctx context.Context, f func(context.Context, hw.Device) error) (err error) {
+	if u.device == nil {
+		if u.device, err = u.open(); err != nil {
+			return err
+		}
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, u.timeout, &hw.Fault{Kind: hw.ErrTimeout, Detail: fmt.Sprint("still running after ", u.timeout)})
+	defer cancel()
+	if err = f(ctx, u.device); err != nil {
+		return fmt.Errorf("%v: %w", u, errors.Join(err, u.close()))
+	}
+	return nil
+}
+
+// spare is the same device, not yet open, for work that would spoil u or its recording.
+func (u *subject) spare() *subject {
+	return &subject{name: u.name, config: u.config, timeout: u.timeout, hardware: u.hardware}
+}
+
+func (u *subject) close() error {
+	device := u.device
+	if u.device, u.recorded = nil, false; device == nil {
+		return nil
+	}
+	return device.Close()
+}
+
+// A session is one run of the suite.
+type session struct {
+	Config
+	gpu hw.GPU
+	// subjects take each case in this order. Before any card comes the checked simulator.
+	subjects []*subject
+	tried    int
+	// simulator runs nothing; it says which instructions are executable.
+	simulator *sim.Device
+
+	generators generators
+	coverage   coverage
+	report     *Report
+}
+
+func newSession(config Config) (_ *session, err error) {
+	s := &session{Config: config, coverage: newCoverage()}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, s.close())
+		}
+	}()
+	// A plain "sim" is opened second, to fit the other.
+	names, modes := []string{s.Device, s.Against}, []string{s.Mode, s.AgainstMode}
+	first := 0
+	if s.Device == "sim" {
+		first = 1
+	}
+	for _, i := range []int{first, 1 - first} {
+		u, err := s.openFitting(names[i], modes[i])
+		if err != nil {
+			return nil, err
+		}
+		s.subjects = append(s.subjects, u)
+	}
+	if first == 0 {
+		slices.Reverse(s.subjects)
+	}
+	against, device := s.subjects[0], s.subjects[1]
+	if a, b := device.device.GPU().Arch, against.device.GPU().Arch; a != b {
+		return nil, fmt.Errorf("%s is %v and %s is %v, so they cannot run the same machine code", device.name, a, against.name, b)
+	}
+	s.report = &Report{Device: device.String(), Against: against.String(), Arch: s.gpu.Arch.String(), Seed: s.Seed,
+		Hardware: device.hardware || against.hardware}
+	if s.report.Hardware && (against.hardware || against.config.Mode != "checked") {
+		gate, err := s.openFitting("sim", "checked")
+		if err != nil {
+			return nil, err
+		}
+		s.subjects = slices.Insert(s.subjects, 0, gate)
+	}
+	if s.Record != nil {
+		device.device = recording.Record(device.device, s.Record, recording.Origin{Device: device.name, Tool: "doorbell conform"})
+		device.recorded = true
+	}
+	if s.simulator, err = sim.Open(sim.Options{GPU: &s.gpu, Mode: sim.Fast}); err != nil {
+		return nil, err
+	}
+	s.generators = newGenerators(s.gpu, s.simulator)
+	return s, nil
+}
+
+// openFitting gives a plain "sim" the architecture of the first device opened.
+func (s *session) openFitting(name, mode string) (*subject, error) {
+	config := doorbell.Config{Mode: mode, Workers: s.Workers, Seed: s.Seed}
+	if s.gpu.Arch != 0 {
+		config.Fit = []hw.Arch{s.gpu.Arch}
+	}
+	b, err := doorbell.OpenBackend(name, config)
+	if err != nil {
+		return nil, err
+	}
+	if s.gpu.Arch == 0 {
+		s.gpu = b.Device.GPU()
+	}
+	return &subject{name: b.Name, config: config, timeout: s.Timeout, hardware: b.Hardware(), device: b.Device}, nil
+}
+
+// device is the subject that Config.Device names.
+func (s *session) device() *subject { return s.subjects[len(s.subjects)-1] }
+
+// refresh is called before each case, and now and then closes the devices.
+func (s *session) refresh() (err error) {
+	if s.tried++; s.tried%casesPerOpen != 0 {
+		return nil
+	}
+	for _, u := range s.subjects {
+		if !u.recorded {
+			err = errors.Join(err, u.close())
+		}
+	}
+	return err
+}
+
+func (s *session) close() (err error) {
+	if s.simulator != nil {
+		err = s.simulator.Close()
+	}
+	for _, u := range s.subjects {
+		err = errors.Join(err, u.close())
+	}
+	return err
+}
+
+// run runs c on u, and counts what it covers.
+func (s *session) run(ctx context.Context, u *subject, c *trial.Case, profile bool, inspect func(*plan.Plan) error) (got trial.Memory, err error) {
+	err = u.use(ctx, func(ctx context.Context, dev hw.Device) error {
+		got, err = c.Run(ctx, dev, profile, inspect)
+		return err
+	})
+	if err != nil {
+		return nil, disagreement{err, c}
+	}
+	return got, nil
+}
+
+// agree runs c on every subject, and holds each to the model, or to the first if there is none.
+func (s *session) agree(ctx context.Context, c *trial.Case, inspect func(*plan.Plan) error, near func(want, got uint32) bool) error {
+	want, witness := c.Want, "the model"
+	for _, u := range s.subjects {
+		got, err := s.run(ctx, u, c, false, inspect)
+		if err != nil {
+			return err
+		}
+		if want == nil {
+			want, witness = got, u.String()
+		} else if diff := c.Diff(want, got, near); diff != "" {
+			return disagreement{fmt.Errorf("%v against %s: %s", u, witness, diff), c}
+		}
+	}
+	return nil
+}
