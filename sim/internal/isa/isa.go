@@ -52,6 +52,9 @@ func (l *lowering) refuseLeftovers() {
 		l.refused = "modifier ." + string(l.mods[0])
 	}
 	for i, o := range l.src {
+		if o.Kind == sass.Const && o.Desc != sass.Zero {
+			l.refuse("a bindless constant bank")
+		}
 		if l.applied>>i&1 == 0 && (o.Neg || o.Abs || o.Not || o.Swizzle != sass.Whole) {
 			l.refuse("a sign or swizzle on source %d", i+1)
 		}

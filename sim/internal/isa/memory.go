@@ -122,7 +122,6 @@ func loadConstant(l *lowering) {
 	case o.Reg != sass.Zero || o.UReg != sass.Zero || o.Imm%int64(min(size, 4)) != 0:
 		r := constantRef(l.Builder, o, 0, size)
 		r.Signed = t.Signed
-		l.word(0) // to refuse a bindless bank
 		l.result(l.Load(r)...)
 	case size < 4:
 		l.result(l.field(l.word(0), t, 0))

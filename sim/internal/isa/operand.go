@@ -39,13 +39,7 @@ func constantRef(b *warp.Builder, o *sass.Operand, skip int, size uint8) warp.Re
 }
 
 // part is word n of source i, as it is stored.
-func (l *lowering) part(i, n int) vec.V {
-	o := &l.src[i]
-	if o.Kind == sass.Const && o.Desc != sass.Zero {
-		l.refuse("a bindless constant bank")
-	}
-	return Source(l.Builder, o, n)
-}
+func (l *lowering) part(i, n int) vec.V { return Source(l.Builder, &l.src[i], n) }
 
 func (l *lowering) word(i int) vec.V { return l.part(i, 0) }
 

@@ -27,6 +27,25 @@ func (s space) spell(ptx string) string {
 	return s.setup + strings.NewReplacer(".@", s.name, "[@", "["+s.addr).Replace(ptx)
 }
 
+func constantOps() *family {
+	f := &family{name: "constant", input: (*rand.Rand).Uint64}
+	for _, t := range ptxIntegers() {
+		size := uint64(t.Int.Bits / 8)
+		at := func(offset uint64) uint64 {
+			x := table[offset/8] >> (offset % 8 * 8) << (64 - t.Int.Bits)
+			if t.Signed {
+				return uint64(int64(x) >> (64 - t.Int.Bits))
+			}
+			return x >> (64 - t.Int.Bits)
+		}
+		f.add(fmt.Sprintf("mov.u64 U, table; and.b64 T, A, %d; add.u64 U, U, T; ld.const.%s D, [U+8]", 16-size, t.name), func(a, _, _ uint64) uint64 { return at(a&(16-size) + 8) })
+		f.add(fmt.Sprintf("ld.const.%s T, [table+%d]; add.u64 D, T, B", t.name, 8-size), func(_, b, _ uint64) uint64 { return at(8-size) + b })
+	}
+	f.add("mov.u64 U, table; and.b64 T, A, 16; add.u64 U, U, T; ld.const.v2.u64 {T, U}, [U]; sub.u64 D, T, U", func(a, _, _ uint64) uint64 { return table[a&16/8] - table[a&16/8+1] })
+	f.add("ld.const.u16 th, [table+6]; cvt.rn.f32.s16 d, th", func(_, _, _ uint64) uint64 { return uint64(math.Float32bits(float32(int16(table[0] >> 48)))) })
+	return f
+}
+
 func memoryOps() *family {
 	f := &family{name: "memory", input: edgyInteger, threaded: true}
 	for _, s := range []space{globalSpace, sharedSpace, anySpace} {

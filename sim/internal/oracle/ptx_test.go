@@ -53,7 +53,7 @@ func (f *family) on(arch hw.Arch) (ops []op) {
 
 func families() []*family {
 	return []*family{integerOps(), bitOps(), packedOps(), floatOps(), doubleOps(), halfOps(), bfloatOps(), approximateOps(),
-		memoryOps(), atomicOps(), warpOps()}
+		constantOps(), memoryOps(), atomicOps(), warpOps()}
 }
 
 // lanes is the number of input triples that one launch takes.
@@ -92,8 +92,11 @@ func opsPTX(arch hw.Arch) string {
 	return s.String()
 }
 
+// table is in constant memory.
+var table = [4]uint64{0x8899aabb00112233, 0x7f80ff0144556677, 0xccddeeff8000ffff, 0x0123456789abcdef}
+
 func ptxHeader(arch hw.Arch) string {
-	return fmt.Sprintf(".version 9.0\n.target %v\n.address_size 64\n", arch)
+	return fmt.Sprintf(".version 9.0\n.target %v\n.address_size 64\n.const .align 16 .b64 table[4] = {%#x, %#x, %#x, %#x};\n", arch, table[0], table[1], table[2], table[3])
 }
 
 func opsBody(ops []op) string {

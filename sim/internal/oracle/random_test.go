@@ -32,7 +32,7 @@ var (
 		"(s64)<s32> * <s32>", "(u64)<u32> * <u32> + <u64>", "quotient(<T>, <T>)", "rest(<T>, <T>)", "<T> / 10", "<T> % 7",
 		"least(<T>, <T>)", "most(<T>, <T>)", "<test> ? <T> : <T>", "<test>", "<int>", "<int>", "rotate(<U>, <u32>)", "high(<U>, <U>)", "high(<s32>, <s32>)", "high(<s64>, <s64>)",
 		"ones(<int>)", "leading(<u32>)", "first(<int>)", "swapped(<u32>)", "bits(<float>)", "table[<u32> & 7]", "array[<u32> & 7]",
-		"cut<s32>(<f32>, -2e9f, 2e9f)", "cut<u32>(<f64>, 0., 4e9)", "cut<s64>(<f64>, -9e18, 9e18)", "cut<u64>(<f32>, 0.f, 1e19f)", "cut<u8>(<f32>, 0.f, 256.f)",
+		"cut< s32 >(<f32>, -2e9f, 2e9f)", "cut< u32 >(<f64>, 0., 4e9)", "cut< s64 >(<f64>, -9e18, 9e18)", "cut< u64 >(<f32>, 0.f, 1e19f)", "cut< u8 >(<f32>, 0.f, 256.f)",
 	}
 	floatForms = []string{
 		"<T> + <T>", "<T> - <T>", "<T> * <T>", "<T> * <T> + <T>", "<T> / <T>", "fma(<T>, <T>, <T>)", "fma(-<T>, <T>, -<T>)", "-<T>", "fabs(<T>)", "sqrt(fabs(<T>))",
@@ -128,12 +128,12 @@ func (w writer) function(kind, name string, depth int) string {
 	return s.String() + digest.String() + "return c + array[a & 7];\n}\n"
 }
 
-// randomSource is one file of functions f0, f1 and so on, for either compiler.
+// randomSource is one file of functions fn0, fn1 and so on, for either compiler.
 func randomSource(rng *rand.Rand, count int) string {
 	w, names := writer{rng}, make([]string, count)
 	source := randomHeader + w.function("CALLED", "helper", 0)
 	for i := range names {
-		names[i] = fmt.Sprint("f", i)
+		names[i] = fmt.Sprint("fn", i)
 		source += w.function("INLINE", names[i], 2) + "KERNEL(" + names[i] + ")\n"
 	}
 	return source + "#ifndef __CUDACC__\nint main() { return run({" + strings.Join(names, ", ") + "}); }\n#endif\n"
@@ -165,12 +165,12 @@ func checkRandom(t *testing.T, seed uint64, count int, build string) {
 		j, got := newJob(compiled(t, "random.cu", source, arch, build, "-fmad=false", "-w")), make([]uint64, len(want))
 		out, inputs := mirror(j, got), mirror(j, in)
 		for i := range uint64(count) {
-			j.Launch(fmt.Sprint("k_f", i), shape(1, threads), out.Slice(8*threads*i, 8*threads).Arg(), inputs.Arg(), plan.Value(in[3*threads]))
+			j.Launch(fmt.Sprint("k_fn", i), shape(1, threads), out.Slice(8*threads*i, 8*threads).Arg(), inputs.Arg(), plan.Value(in[3*threads]))
 		}
 		j.run(t, device)
 		for i := 0; i < len(got); i++ {
 			if thread := i % threads; got[i] != want[i] {
-				t.Errorf("f%d(%#x, %#x) = %#x in thread %d; the host has %#x", i/threads, in[3*thread:][:3], in[3*threads], got[i], thread, want[i])
+				t.Errorf("fn%d(%#x, %#x) = %#x in thread %d; the host has %#x", i/threads, in[3*thread:][:3], in[3*threads], got[i], thread, want[i])
 				i += threads - 1 - thread
 			}
 		}
