@@ -2,6 +2,7 @@ package conformance_test
 
 import (
 	"context"
+	"os"
 	"strings"
 	"testing"
 
@@ -65,5 +66,15 @@ func TestLawsCatchABrokenDevice(t *testing.T) {
 	err := conformance.TestDevice(ctx, dirtyMemory{openForLaws(t, "sim", "fast"), stop}, 5)
 	if err == nil || !strings.Contains(err.Error(), "memory (seed 5): the end of new memory: byte 255") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestLawsOnACard(t *testing.T) {
+	name := os.Getenv("DOORBELL_CARD")
+	if name == "" {
+		t.Skip("needs a GPU; name it with DOORBELL_CARD=nv")
+	}
+	if err := conformance.TestDevice(t.Context(), openForLaws(t, name, ""), 1); err != nil {
+		t.Error(err)
 	}
 }
