@@ -39,13 +39,29 @@ func (r *rig) repeat(b *testing.B, build func(p *hw.Push)) {
 }
 
 func eachMode(b *testing.B, run func(b *testing.B, r *rig)) {
-	for _, mode := range []sim.Mode{sim.Fast} {
+	for _, mode := range []sim.Mode{sim.Fast, sim.Checked} {
 		b.Run(mode.String(), func(b *testing.B) { run(b, newRig(b, sim.Options{Mode: mode})) })
 	}
 }
 
 func BenchmarkRoundTrip(b *testing.B) {
 	eachMode(b, func(b *testing.B, r *rig) { r.repeat(b, func(*hw.Push) {}) })
+}
+
+// BenchmarkLaunch times empty launches, each after the last.
+func BenchmarkLaunch(b *testing.B) {
+	eachMode(b, func(b *testing.B, r *rig) {
+		const launches = 1000
+		qmd := r.encode(r.launch("nothing"))
+		r.repeat(b, func(p *hw.Push) {
+			for range launches {
+				p.WaitIdle()
+				p.Invalidate(hw.AllCaches)
+				p.Launch(qmd)
+			}
+		})
+		b.ReportMetric(launches*float64(b.N)/b.Elapsed().Seconds(), "launches/s")
+	})
 }
 
 func BenchmarkCopy(b *testing.B) {

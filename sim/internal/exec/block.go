@@ -48,6 +48,9 @@ type Block struct {
 
 	// ready gangs are sorted, lowest address last. Those in later wait for the next round.
 	ready, later []gang
+	// gaveWay says that the block stopped in the middle of a round, with so much of it left.
+	gaveWay     bool
+	quantumLeft int
 	// steppable are the warps that can issue, in a stepped grid, which has no gangs.
 	steppable uint32
 	barriers  [warp.Barriers]barrier

@@ -80,10 +80,14 @@ func (w *worker) enter(b *Block) {
 func (w *worker) turn(b *Block, work int) error {
 	w.enter(b)
 	for limit := w.work + work; ; {
-		if err := w.round(b, roundQuantum); err != nil {
+		quantum := roundQuantum
+		if b.gaveWay {
+			quantum, b.gaveWay = b.quantumLeft, false
+		}
+		if err := w.round(b, quantum); err != nil {
 			return err
 		}
-		if b.Done() || w.work >= limit || w.spinning && !w.stirred {
+		if b.Done() || b.gaveWay || w.work >= limit || w.spinning && !w.stirred {
 			w.cycles = max(w.cycles, b.Cycles)
 			return nil
 		}
@@ -102,12 +106,24 @@ func (w *worker) round(b *Block, quantum int) error {
 		if err := w.run(next.at, next.warps); err != nil {
 			return err
 		}
+		if b.grid.Observer != nil && len(b.ready) > 0 && b.givesWay(next.at) {
+			b.gaveWay, b.quantumLeft = true, w.quantum
+			return nil
+		}
 	}
 	b.ready, b.later = b.later, b.ready
 	if len(b.ready) == 0 {
 		return b.end()
 	}
 	return nil
+}
+
+// givesWay reports whether an observed block ends its turn after a segment. Blocks that
+// wait on one flag must each see a change before the first of them makes the next, or
+// they would all seem ordered after it. A seed also switches blocks anywhere.
+func (b *Block) givesWay(after *segment) bool {
+	g := b.grid
+	return !g.suspected && (after.polls && len(g.waiting) > 0 || g.random != nil && g.random.IntN(16) == 0)
 }
 
 // end is for a block in which no warp can run.

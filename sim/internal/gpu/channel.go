@@ -10,6 +10,7 @@ import (
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/hw/backend"
+	"github.com/doorbell/doorbell/sim/internal/check"
 )
 
 const (
@@ -45,6 +46,7 @@ type Channel struct {
 	bound   [8]bool
 	onCopy  bool // the last engine method went to the copy engine
 	grids   int
+	queue   *check.Queue // in checked mode
 	inline  inlineJob
 	copy    copyJob
 	pace    pace
@@ -56,6 +58,9 @@ func (g *GPU) NewChannel(name string, kind hw.ChannelKind) *Channel {
 	g.lock()
 	defer g.machine.Unlock()
 	g.channels = append(g.channels, c)
+	if g.checker != nil {
+		c.queue = g.checker.NewQueue(name)
+	}
 	return c
 }
 
@@ -67,6 +72,9 @@ func (c *Channel) Close() {
 	g.host.mu.Lock()
 	defer g.host.mu.Unlock()
 	c.closed, c.rung = true, nil
+	if g.checker != nil {
+		g.checker.DropQueue(c.queue)
+	}
 	g.channels = slices.DeleteFunc(g.channels, func(other *Channel) bool { return other == c })
 }
 
@@ -143,6 +151,9 @@ func (c *Channel) makeRoom() {
 
 // admit moves rung entries into the ring. The pump calls it with both locks held.
 func (c *Channel) admit() {
+	if c.queue != nil {
+		c.gpu.checker.Submitted(c.queue)
+	}
 	if t := c.gpu.timed; t != nil {
 		t.ring(c)
 	}
@@ -211,6 +222,9 @@ func (c *Channel) advance() (progress bool, err error) {
 	if err != nil {
 		return false, c.position().fault(c, err)
 	}
+	if c.queue != nil && !c.held && c.next == len(c.ring) && c.reader.Offset() >= len(c.segment) {
+		c.queue.Drained()
+	}
 	return progress, nil
 }
 
@@ -224,6 +238,7 @@ func (c *Channel) fetch() error {
 	if c.fetched.Add(1) == c.wakeAt.Load() {
 		c.makeRoom()
 	}
+	c.segment = c.segment[:0]
 	c.reader.Feed(nil)
 	if opcode, ok := entry.Control(); ok {
 		switch opcode {

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sim/internal/check"
 	"github.com/doorbell/doorbell/sim/internal/exec"
 	"github.com/doorbell/doorbell/sim/internal/timing"
 )
@@ -42,6 +43,7 @@ type Grid struct {
 
 	run           *exec.Grid
 	timed         *timing.Grid
+	work          *check.Work // in checked mode
 	channel       *Channel
 	from          position
 	ordinal       uint64

@@ -50,7 +50,12 @@ func (g *GPU) execLaunch(grid *Grid) exec.Launch {
 func (e *functional) Start(grid *Grid) (err error) {
 	launch := e.gpu.execLaunch(grid)
 	e.now += launchTime
-	grid.run, err = e.executor.Start(&launch)
+	if grid.work != nil {
+		launch.Observer = grid.work
+	}
+	if grid.run, err = e.executor.Start(&launch); err == nil && grid.work != nil && grid.run.StaleCode() {
+		e.gpu.checker.StaleCode(grid.work)
+	}
 	return err
 }
 

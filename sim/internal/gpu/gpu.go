@@ -4,7 +4,6 @@
 package gpu
 
 import (
-	"errors"
 	"fmt"
 	"runtime"
 	"sync"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/hw/backend"
+	"github.com/doorbell/doorbell/sim/internal/check"
 	"github.com/doorbell/doorbell/sim/internal/mem"
 	"github.com/doorbell/doorbell/sim/internal/model"
 )
@@ -50,7 +50,8 @@ type GPU struct {
 	// go between slices when a host goroutine is knocking.
 	machine   sync.Mutex
 	knocking  atomic.Int32
-	space     mem.Space // its mappings change only under host.mu as well
+	space     mem.Space      // its mappings change only under host.mu as well
+	checker   *check.Checker // nil unless the mode is Checked
 	channels  []*Channel
 	grids     []*Grid
 	spare     []*Grid
@@ -91,6 +92,9 @@ func New(config Config) (*GPU, error) {
 	g := &GPU{config: config, desc: desc, stopped: make(chan struct{})}
 	g.host.kick = make(chan struct{}, 1)
 	g.host.eager = config.Polled || config.Mode == Fast
+	if g.checker, err = g.newChecker(); err != nil {
+		return nil, err
+	}
 	if g.engine, err = g.newEngine(); err != nil {
 		return nil, err
 	}
@@ -135,6 +139,9 @@ func (g *GPU) Unmap(r hw.Range) {
 	g.host.mu.Lock()
 	defer g.host.mu.Unlock()
 	g.space.Unmap(r)
+	if g.checker != nil {
+		g.checker.Unmapped(r)
+	}
 	g.host.wakePump()
 }
 
@@ -155,7 +162,7 @@ const (
 	Checked
 	Timed
 
-	DefaultMode = Fast
+	DefaultMode = Checked
 )
 
 func (m Mode) String() string {
@@ -180,8 +187,8 @@ func (g *GPU) newEngine() (engine Engine, err error) {
 	if g.config.Rivals != 0 || g.config.Estimate {
 		return nil, fmt.Errorf("rival contexts and estimates need timed mode, not %v", g.config.Mode)
 	}
-	if g.config.Mode != Fast {
-		return nil, fmt.Errorf("%w: %v mode is not built", errors.ErrUnsupported, g.config.Mode)
+	if g.config.Mode > Timed {
+		return nil, fmt.Errorf("%v does not exist", g.config.Mode)
 	}
 	return newFunctional(g), nil
 }

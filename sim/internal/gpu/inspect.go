@@ -32,6 +32,9 @@ func (g *GPU) NameBuffer(r hw.Range, name string) {
 	g.lock()
 	defer g.machine.Unlock()
 	g.space.NameBuffer(r, name)
+	if g.checker != nil {
+		g.checker.Allocated(r)
+	}
 }
 
 // ForgetBuffer implements [hw.Inspector].
@@ -39,6 +42,9 @@ func (g *GPU) ForgetBuffer(r hw.Range) {
 	g.lock()
 	defer g.machine.Unlock()
 	g.space.ForgetBuffer(r)
+	if g.checker != nil {
+		g.checker.Wrote(r)
+	}
 }
 
 // NameCode implements [hw.Inspector].
@@ -54,7 +60,14 @@ func (g *GPU) CheckCode(code []byte) error {
 }
 
 // HostWrote implements [hw.Inspector].
-func (g *GPU) HostWrote(hw.Range) { g.host.wakePump() }
+func (g *GPU) HostWrote(r hw.Range) {
+	if g.checker != nil {
+		g.lock()
+		g.checker.Wrote(r)
+		g.machine.Unlock()
+	}
+	g.host.wakePump()
+}
 
 // HostFinished implements [hw.Inspector].
 func (g *GPU) HostFinished(finished bool) {
@@ -77,6 +90,9 @@ func (g *GPU) Report() hw.Report {
 		report.Launches = append(report.Launches, f.stats)
 	}
 	g.finished = g.finished[:0]
+	if g.checker != nil {
+		report.Findings = g.checker.Findings()
+	}
 	if g.timed != nil {
 		g.timed.report(&report)
 	}

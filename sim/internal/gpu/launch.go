@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sim/internal/check"
 )
 
 // residentGrids may run at once, as on a card; further launches wait.
@@ -15,10 +16,11 @@ func (c *Channel) launch() (bool, error) {
 	if len(c.gpu.grids) >= residentGrids {
 		return false, nil
 	}
-	return true, c.start(c.state.QMD(), c.position())
+	return true, c.start(c.state.QMD(), c.position(), nil)
 }
 
-func (c *Channel) start(addr hw.VA, from position) error {
+// start starts a grid. In checked mode previous is the launch before it in a chain.
+func (c *Channel) start(addr hw.VA, from position, previous *check.Work) error {
 	g := c.gpu
 	var grid *Grid
 	if n := len(g.spare); n > 0 {
@@ -39,7 +41,7 @@ func (c *Channel) start(addr hw.VA, from position) error {
 	grid.SharedWindow, grid.LocalWindow = c.state.Windows()
 	grid.Stats, grid.BlocksDone, grid.Done = hw.LaunchStats{Kernel: code.Name, QMD: addr}, 0, false
 	grid.channel, grid.from, grid.ordinal, grid.blocksCounted = c, from, g.started, 0
-	if err := c.prepare(grid); err != nil {
+	if err := c.prepare(grid, &code, previous); err != nil {
 		fault, ok := errors.AsType[*hw.Fault](err)
 		if !ok {
 			fault = &hw.Fault{Kind: hw.ErrBadCommand, Addr: addr, Detail: fmt.Sprintf("%v (QMD at %v)", err, addr)}
@@ -58,7 +60,7 @@ func (c *Channel) start(addr hw.VA, from position) error {
 }
 
 // prepare refuses a launch that a card would fault on, and loads its banks.
-func (c *Channel) prepare(grid *Grid) error {
+func (c *Channel) prepare(grid *Grid, code *hw.Code, previous *check.Work) error {
 	g, q := c.gpu, &grid.QMD
 	if err := g.desc.CheckShape(&q.Shape); err != nil {
 		return err
@@ -78,6 +80,12 @@ func (c *Channel) prepare(grid *Grid) error {
 	if err := c.checkLocalMemory(q.LocalBytes); err != nil {
 		return err
 	}
+	if g.checker != nil {
+		if err := g.checkNeeds(q, code); err != nil {
+			return err
+		}
+		grid.work = g.checker.BeginLaunch(c.queue, grid.from.origin(), previous, q)
+	}
 	g.invalidate(q.Invalidate)
 	for i, bank := range q.Banks {
 		if grid.Banks[i] = nil; bank.Size == 0 {
@@ -89,6 +97,9 @@ func (c *Channel) prepare(grid *Grid) error {
 			return g.badAddress(fmt.Sprintf("constant bank %d", i), bank.Base)
 		}
 		grid.Banks[i] = g.constants.load(bank.Base, memory, q.InvalidateBanks>>i&1 != 0)
+		if g.checker != nil {
+			g.checker.Bank(grid.work, i, bank.Base, grid.Banks[i], memory)
+		}
 	}
 	return nil
 }
@@ -142,15 +153,18 @@ func (g *GPU) retire() error {
 // complete performs a finished grid's releases, and starts the next of its chain.
 func (g *GPU) complete(grid *Grid) error {
 	g.record(grid)
+	if g.checker != nil {
+		g.checker.End(grid.work)
+	}
 	for i := range grid.QMD.Releases {
 		if s := &grid.QMD.Releases[i]; s.Addr != 0 {
-			if err := g.release(*s); err != nil {
+			if err := grid.channel.release(*s, grid.work); err != nil {
 				return err
 			}
 		}
 	}
 	if next := grid.QMD.Next; next != 0 {
-		if err := grid.channel.start(next, grid.from); err != nil {
+		if err := grid.channel.start(next, grid.from, grid.work); err != nil {
 			return err
 		}
 	}

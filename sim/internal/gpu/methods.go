@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sim/internal/check"
 )
 
 // obey carries out a call, or reports that it has to wait.
@@ -30,7 +31,11 @@ func (c *Channel) obey(call hw.Call) (done bool, err error) {
 
 // waitIdle reports whether all the channel's earlier work is complete.
 func (c *Channel) waitIdle() bool {
-	return c.grids == 0 && !c.copy.active && (c.gpu.timed == nil || c.gpu.timed.flushed(c))
+	idle := c.grids == 0 && !c.copy.active && (c.gpu.timed == nil || c.gpu.timed.flushed(c))
+	if c.queue != nil {
+		c.queue.WaitIdle(idle)
+	}
+	return idle
 }
 
 func unsupported(call hw.Call) error {
@@ -128,12 +133,16 @@ func (c *Channel) obeyCompute(call hw.Call) (bool, error) {
 func (c *Channel) semaphore(s hw.Semaphore) (bool, error) {
 	if !s.Writes() {
 		seen, err := c.gpu.readSemaphore(s)
-		return err == nil && s.Acquired(seen), err
+		acquired := err == nil && s.Acquired(seen)
+		if acquired && c.queue != nil {
+			c.gpu.checker.Acquired(c.queue, s, seen)
+		}
+		return acquired, err
 	}
 	if s.WaitIdle && !c.waitIdle() {
 		return false, nil
 	}
-	return true, c.gpu.release(s)
+	return true, c.release(s, nil)
 }
 
 // acquiring returns the acquire that holds the channel, if one does.
@@ -168,7 +177,9 @@ func (g *GPU) readSemaphore(s hw.Semaphore) (uint64, error) {
 }
 
 // release writes a semaphore with atomic stores, the time first, since the host may be polling it.
-func (g *GPU) release(s hw.Semaphore) error {
+// It follows the channel's commands so far, or if by is set only that launch.
+func (c *Channel) release(s hw.Semaphore, by *check.Work) error {
+	g := c.gpu
 	data, err := g.semaphoreMemory(s)
 	if err != nil {
 		return err
@@ -179,18 +190,21 @@ func (g *GPU) release(s hw.Semaphore) error {
 	if s.Timestamp {
 		word64(data[hw.SemaphoreTimeOffset:]).Store(uint64(now))
 	}
+	var old uint64
 	for stored := false; !stored; {
 		if s.Narrow && !s.Timestamp {
-			old := word32(data).Load()
-			stored = word32(data).CompareAndSwap(old, uint32(s.Result(uint64(old))))
+			old = uint64(word32(data).Load())
+			stored = word32(data).CompareAndSwap(uint32(old), uint32(s.Result(old)))
 			continue
 		}
-		old := word64(data).Load()
-		payload := old
-		if s.Narrow {
-			payload = uint64(uint32(old))
+		whole := word64(data).Load()
+		if old = whole; s.Narrow {
+			old = uint64(uint32(whole))
 		}
-		stored = word64(data).CompareAndSwap(old, s.Result(payload))
+		stored = word64(data).CompareAndSwap(whole, s.Result(old))
+	}
+	if c.queue != nil {
+		g.checker.Released(c.queue, by, s, old, s.Result(old))
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sim/internal/check"
 )
 
 // copySlice is how much the copy engine moves before others get a turn. It is
@@ -53,6 +54,7 @@ type inlineJob struct {
 	active bool
 	dst    hw.Lines
 	at     cursor
+	work   *check.Work // in checked mode
 }
 
 func (c *Channel) startInline(call hw.Call) error {
@@ -61,6 +63,9 @@ func (c *Channel) startInline(call hw.Call) error {
 	}
 	c.inline = inlineJob{dst: c.state.InlineDst()}
 	c.inline.active = !c.inline.at.done(c.inline.dst)
+	if c.inline.active && c.queue != nil {
+		c.inline.work = c.gpu.checker.BeginTransfer(c.queue, c.position().origin(), "inline data")
+	}
 	return checkLines("inline destination", c.inline.dst)
 }
 
@@ -91,8 +96,16 @@ func (c *Channel) writeInline(data []byte) error {
 		if err := g.mapped("inline write", r); err != nil {
 			return err
 		}
-		g.write(r.Base, data[:r.Size])
 		job.active = !job.at.done(job.dst)
+		if job.work != nil {
+			g.checker.Write(job.work, r, func() []byte { return data[:r.Size] })
+			if !job.active {
+				// The compute engine finishes it before its next method.
+				g.checker.End(job.work)
+				c.queue.Follow(job.work)
+			}
+		}
+		g.write(r.Base, data[:r.Size])
 		// A line is padded to whole words.
 		data = data[hw.RoundUp(r.Size, 4):]
 	}
@@ -106,6 +119,7 @@ type copyJob struct {
 	launch   uint32
 	release  hw.Semaphore
 	releases bool
+	work     *check.Work // in checked mode
 	from     position
 	pace     copyPace
 }
@@ -159,7 +173,16 @@ func (c *Channel) startCopy(call hw.Call) error {
 			}
 		}
 	}
-	job.transfer = t
+	if job.transfer = t; c.queue != nil {
+		if hw.CopyTransfer.Get(launch) == hw.TransferInOrder {
+			c.queue.WaitIdle(true)
+		}
+		what := "a fill"
+		if reads {
+			what = "a copy"
+		}
+		job.work = c.gpu.checker.BeginTransfer(c.queue, job.from.origin(), what)
+	}
 	return errors.Join(checkLines("copy destination", t.Dst), checkLines("copy source", t.Src))
 }
 
@@ -185,13 +208,22 @@ func (c *Channel) stepCopy() error {
 		if err := g.mapped("copy's write", dst); err != nil {
 			return err
 		}
+		if job.work != nil {
+			c.checkMove(dst, src)
+		}
 		c.move(dst, src)
 		g.engine.Spend(dst.Size)
 		budget -= int64(max(dst.Size, 256))
 	}
 	job.active = false
+	if job.work != nil {
+		g.checker.End(job.work)
+	}
 	if job.releases {
-		if err := g.release(job.release); err != nil {
+		if c.queue != nil {
+			c.queue.WaitIdle(true)
+		}
+		if err := c.release(job.release, nil); err != nil {
 			return err
 		}
 	}

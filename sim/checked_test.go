@@ -1,0 +1,210 @@
+package sim_test
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/plan"
+	"github.com/doorbell/doorbell/sim"
+)
+
+//go:generate go run ../conformance/kernels/internal/compile testdata/twins.cu
+
+var twins = sync.OnceValue(func() *plan.Module { return must(plan.ReadModule("testdata/twins.fatbin")) })
+
+var fourBlocks = plan.Shape{Grid: hw.Dim3{X: 4}, Block: hw.Dim3{X: 128}}
+
+// findings runs a plan in checked mode, with two zeroed buffers, and returns what is found.
+func findings(t testing.TB, o sim.Options, build func(p *plan.Builder, a, b plan.Buffer)) []*hw.Fault {
+	t.Helper()
+	o.Mode = sim.Checked
+	d := must(sim.Open(o))
+	defer d.Close()
+	builder := plan.New(twins())
+	a, b := builder.Buffer("a", 1<<14), builder.Buffer("b", 1<<14)
+	build(builder, a, b)
+	p, err := builder.Compile(t.Context(), d, plan.Options{Exclusive: true})
+	if err == nil {
+		err = errors.Join(p.Set(t.Context(), a, plan.Value(int32(0))), p.Set(t.Context(), b, plan.Value(int32(0))))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	result, err := p.Run(t.Context())
+	if err != nil && len(result.Findings) == 0 {
+		t.Fatal(err)
+	}
+	return result.Findings
+}
+
+func launching(kernel string) func(p *plan.Builder, a, b plan.Buffer) {
+	return func(p *plan.Builder, a, b plan.Buffer) { p.Launch(kernel, fourBlocks, a.Arg(), b.Arg()) }
+}
+
+// expect wants nothing found if pattern is empty, and otherwise a finding that matches it.
+func expect(t testing.TB, found []*hw.Fault, pattern string) {
+	t.Helper()
+	matches := func(f *hw.Fault) bool { return regexp.MustCompile(pattern).MatchString(f.Error()) }
+	if slices.ContainsFunc(found, matches) != (pattern != "") {
+		t.Errorf("want %s, got %d findings:\n%s", cmp.Or(pattern, "nothing"), len(found), list(found))
+	}
+}
+
+func list(found []*hw.Fault) string {
+	var b strings.Builder
+	for _, f := range found {
+		fmt.Fprintln(&b, f)
+	}
+	return b.String()
+}
+
+func seeds() int {
+	if os.Getenv("DOORBELL_LONG") == "1" {
+		return 20
+	}
+	return 1
+}
+
+func TestTwins(t *testing.T) {
+	const inShared, inA = `^race: .* of shared memory is not ordered`, `^race: .* of buffer "a" is not ordered`
+	for name, want := range map[string]string{
+		"reverse": inShared, "reuse_tile": inShared, "read_then_reset": inShared, "any_found": inShared, "wide_and_narrow": inShared,
+		"one_neighbour":  `offset 128 of shared memory.*thread \((31|32),0,0\).*thread \((31|32),0,0\)`,
+		"shared_counter": inShared, "clear_bins": inShared, "named_barrier": inShared, "barrier_object": inShared,
+		"increment": inA, "warp_increment": inA, "warp_scatter": inA, "same_value": inA, "in_place": inA, "diverged_lanes": inA,
+		"bytes":            `^race: write at offset 1 of buffer "a"`,
+		"block_scope":      `^race: block-scope atomic`,
+		"last_block_fence": inA, "last_block_barrier": inA, "lock_fence": inA, "wrong_lock": inA,
+		"message": inA, "message_scope": inA, "grid_sync": inA,
+		"async_wait": `^race: read .* asynchronous copy, not yet waited for`, "async_barrier": inShared,
+		"skipped_barrier": `^barrier: only some`, "barrier_count": `^barrier: barrier 1 is given a count of`,
+
+		"lock_every_lane": "", "bulk_copy": "", "early_exit": "", "specialised_warps": "", "warp_synchronous": "",
+		"leader_then_warp": "", "everyone_initialises": "", "atomic_loops": "", "shared_flag": "", "shared_flag_unfenced": "",
+		"shared_lock": "", "plain_unlock": "", "relay": "",
+	} {
+		for i, model := range []string{"a100", "rtx3090", "h100", "rtx5090"} {
+			t.Run(name+"/"+model, func(t *testing.T) {
+				for seed := uint64(i); seed < uint64(i+seeds()) && !t.Failed(); seed++ {
+					o := sim.Options{Model: must(sim.LoadModel(model)), Seed: seed}
+					if expect(t, findings(t, o, launching(name+"_ok")), ""); want != "" {
+						expect(t, findings(t, o, launching(name+"_bug")), want)
+					}
+				}
+			})
+		}
+	}
+}
+
+func TestQueuesMustBeOrdered(t *testing.T) {
+	type step func(q *plan.Queue, a, b plan.Buffer)
+	store := func(value int32) step {
+		return func(q *plan.Queue, a, _ plan.Buffer) { q.Launch("store", fourBlocks, a.Arg(), plan.Value(value)) }
+	}
+	fill := func(value int32) step {
+		return func(q *plan.Queue, a, _ plan.Buffer) { q.Fill(a.Slice(2044, 64), plan.Value(value)) }
+	}
+	load := func(q *plan.Queue, a, b plan.Buffer) { q.Launch("add_one", fourBlocks, b.Arg(), a.Arg()) }
+	copyOut := func(q *plan.Queue, a, b plan.Buffer) { q.Copy(b.Slice(8192, 4096), a.Slice(0, 4096)) }
+	for name, c := range map[string]struct {
+		first, second step
+		want          string
+	}{
+		"kernel and kernel": {store(1), load, `^race: .* of buffer "a" .*(store.*add_one|add_one.*store)`},
+		"two writers":       {store(1), store(2), `^race: write .*channel \d, ring entry`},
+		"kernel and copy":   {store(1), copyOut, `^race: write .* read by a copy`},
+		"fill and kernel":   {fill(1), load, `^race: read .* offset 2044 of buffer "a" .* write by a fill.*thread \(127,0,0\)`},
+		"fill and copy":     {fill(1), copyOut, `^race: .*(a copy.*a fill|a fill.*a copy)`},
+		"two fills":         {fill(1), fill(2), `^race: write by a fill`},
+		"equal writers":     {store(1), store(1), ""},
+		"equal fills":       {fill(1), fill(1), ""},
+		"equal of each":     {store(1), fill(1), ""},
+		"two readers":       {load, copyOut, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			// A delay on either queue changes which side runs first.
+			for variant := range 4 {
+				ordered, want := variant == 0, c.want
+				if ordered {
+					want = ""
+				}
+				expect(t, findings(t, sim.Options{}, func(p *plan.Builder, a, b plan.Buffer) {
+					queues, mark := []*plan.Queue{p.NewQueue("one"), p.NewQueue("two")}, p.NewMark("first")
+					for i := 0; variant >= 2 && i < 3; i++ {
+						queues[variant-2].Launch("nothing", fourBlocks)
+					}
+					if c.first(queues[0], a, b); ordered {
+						queues[0].Signal(mark)
+						queues[1].Wait(mark)
+					}
+					c.second(queues[1], a, b)
+				}), want)
+			}
+		})
+	}
+}
+
+func TestKernelsSignalAcrossQueues(t *testing.T) {
+	expect(t, findings(t, sim.Options{}, func(p *plan.Builder, a, b plan.Buffer) {
+		p.Launch("await", fourBlocks, b.Arg(), b.Slice(4096, 4096).Arg(), a.Arg())
+		q := p.NewQueue("other")
+		q.Launch("store", fourBlocks, a.Arg(), plan.Value(int32(3)))
+		q.Launch("message_ok", fourBlocks, a.Slice(4096, 4096).Arg(), b.Arg())
+	}), "")
+}
+
+func TestUnwrittenRead(t *testing.T) {
+	for filled, want := range map[uint64]string{2048: "", 2047: `^unwritten-read: read of offset 2047 of buffer "c".*block \(3,0,0\) thread \(127,0,0\)`} {
+		expect(t, findings(t, sim.Options{}, func(p *plan.Builder, a, _ plan.Buffer) {
+			c := p.Buffer("c", 2048)
+			p.Launch("store", plan.Cover(100, 50), c.Arg(), plan.Value(int32(1)))
+			p.Fill(c.Slice(400, filled-400), plan.Value(uint8(1)))
+			p.Launch("add_one", fourBlocks, a.Arg(), c.Arg())
+		}), want)
+	}
+}
+
+func TestRepeatsFoldAndSitesAreSuppressed(t *testing.T) {
+	if found := findings(t, sim.Options{}, launching("reuse_tile_bug")); len(found) > 2 || !strings.Contains(list(found), " times)") {
+		t.Errorf("an unrolled loop gave:\n%s", list(found))
+	}
+	both := findings(t, sim.Options{}, launching("two_races"))
+	if len(both) != 2 || !strings.HasPrefix(both[0].Site.Source, "twins.cu:") {
+		t.Fatalf("got:\n%s", list(both))
+	}
+	for text, want := range map[string][]*hw.Fault{
+		both[0].Site.Source: both[1:],
+		fmt.Sprintf("race:two_races+%#x", both[1].Site.PC): both[:1],
+		"two_races": nil, "stale:two_races": both, "other": both,
+	} {
+		if got := findings(t, sim.Options{Suppress: []string{text}}, launching("two_races")); list(got) != list(want) {
+			t.Errorf("suppressing %s left:\n%s", text, list(got))
+		}
+	}
+	for _, text := range []string{"", "race:", "rase:kernel", "kernel+pc"} {
+		_, err := sim.Open(sim.Options{Suppress: []string{text}})
+		wantError(t, err, nil, "suppression")
+	}
+}
+
+func TestSeedsReplay(t *testing.T) {
+	seen := map[string]bool{}
+	for seed := range uint64(5) {
+		one := list(findings(t, sim.Options{Seed: seed, Workers: 1}, launching("reuse_tile_bug")))
+		if many := list(findings(t, sim.Options{Seed: seed, Workers: 4}, launching("reuse_tile_bug"))); one != many {
+			t.Errorf("seed %d gave\n%sand then\n%s", seed, one, many)
+		}
+		seen[one] = true
+	}
+	if len(seen) == 1 {
+		t.Error("every seed gave the same interleaving")
+	}
+}

@@ -1,0 +1,253 @@
+package check
+
+import (
+	"math/bits"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sim/internal/warp"
+)
+
+// A visit is the access being checked. Its lanes are taken a piece at a time:
+// those that lie evenly spaced in one line.
+type visit struct {
+	c      *Checker
+	launch *Work
+	block  *block
+	warp   *warpState
+	access *access
+	store  *store
+	shared bool
+	agent  uint32
+	size   uint32
+	flags  flags
+	site   uint16
+	// settling marks the completion of an asynchronous store, which was checked when it began.
+	settling bool
+
+	// The piece.
+	addr   uint64
+	lanes  uint32
+	stride uint32
+
+	// mayCollide says that two lanes may have stored to one place; readFirst, that the warp read a place that it stores to.
+	mayCollide, readFirst bool
+	other                 *Work // the launch of the last record from another
+}
+
+func (v *visit) start(w *Work, b *block, a *access) *visit {
+	v.launch, v.block, v.warp, v.access = w, b, &b.warps[a.Warp], a
+	v.agent, v.size = b.agent+uint32(a.Warp), uint32(a.Size)
+	v.site = v.c.siteOf(w, a.PC)
+	v.settling, v.mayCollide, v.readFirst = false, false, false
+	v.store, v.shared = &v.c.global, a.Space == warp.Shared
+	if v.shared {
+		v.store = &b.store
+	}
+	switch a.Kind {
+	case warp.Load:
+		v.flags = 0
+	case warp.Store:
+		v.flags = wrote
+	default:
+		v.flags = wrote | strong | atomic
+	}
+	if a.Scope != warp.Weak {
+		v.flags |= strong
+		if a.Scope == warp.BlockScope && !v.shared {
+			v.flags |= narrow
+		}
+	}
+	return v
+}
+
+func (v *visit) address(lane int) uint64 {
+	a := v.access
+	if v.shared {
+		return uint64(a.Lo[lane&31] + uint32(a.Offset))
+	}
+	return (uint64(a.Hi[lane&31])<<32 | uint64(a.Lo[lane&31])) + uint64(int64(a.Offset))
+}
+
+// single reports whether all the lanes access one place.
+func (v *visit) single() bool {
+	lanes := v.access.Lanes
+	return v.access.Pattern == warp.Broadcast || lanes&(lanes-1) == 0
+}
+
+// laneAt is the piece's lane that accesses addr.
+func (v *visit) laneAt(addr uint64) int {
+	if v.stride == 0 || addr < v.addr {
+		return lowest(v.lanes)
+	}
+	return lowest(v.lanes) + int(addr-v.addr)/int(v.stride)
+}
+
+// walk checks each piece of the access.
+func (v *visit) walk() {
+	a := v.access
+	for lanes := a.Lanes; lanes != 0; lanes &^= v.lanes {
+		first := lowest(lanes)
+		v.addr = v.address(first)
+		switch a.Pattern {
+		case warp.Contiguous:
+			fit := (lineBytes - v.addr%lineBytes) >> (bits.TrailingZeros32(v.size) & 7)
+			v.lanes, v.stride = lanes&span(uint64(first), fit), v.size
+		case warp.Broadcast:
+			v.lanes, v.stride = lanes, 0
+		default:
+			v.gather(lanes, first)
+		}
+		v.checkPiece()
+	}
+}
+
+// gather makes a piece of the first lane and those that follow it at one stride.
+func (v *visit) gather(lanes uint32, first int) {
+	v.lanes, v.stride = 1<<first, 0
+	rest := lanes & (lanes - 1)
+	if rest == 0 {
+		return
+	}
+	a := v.access
+	second, base, room := lowest(rest), a.Lo[first], uint32(lineBytes-v.addr%lineBytes)
+	stride := a.Lo[second] - base
+	if stride >= room {
+		return
+	}
+	if second != first+1 {
+		stride /= uint32(second - first)
+	}
+	if !packable(stride) {
+		return
+	}
+	for ; rest != 0; rest &= rest - 1 {
+		lane := lowest(rest)
+		if ahead := uint32(lane-first) * stride; ahead >= room || a.Lo[lane] != base+ahead || !v.shared && a.Hi[lane] != a.Hi[first] {
+			break
+		}
+		v.lanes, v.stride = v.lanes|1<<lane, stride
+	}
+}
+
+// words is the piece's mask in its line, unless it covers part of a word.
+func (v *visit) words() (mask uint32, whole bool) {
+	offset, run := v.addr%lineBytes, v.lanes>>lowest(v.lanes)
+	switch {
+	case v.stride == 4 && v.size == 4:
+		return run << (offset / 4), true
+	case v.stride == 0:
+		return span(offset/4, uint64(v.size/4)), (offset|uint64(v.size))%4 == 0
+	case v.stride == v.size && run&(run+1) == 0:
+		n := uint64(bits.Len32(run)) * uint64(v.size)
+		return span(offset/4, n/4), (offset|n)%4 == 0
+	case v.size < 4:
+		return 0, false
+	}
+	return v.granules(v.lanes, v.addr&^(lineBytes-1), wordShift), true
+}
+
+// granules is the mask that some of the piece's lanes touch; bit i stands for base + i<<shift.
+func (v *visit) granules(lanes uint32, base uint64, shift uint8) (mask uint32) {
+	first, round := lowest(v.lanes), uint64(1)<<(shift&63)-1
+	for ; lanes != 0; lanes &= lanes - 1 {
+		from := v.addr + uint64(lowest(lanes)-first)*uint64(v.stride)
+		if to := from + uint64(v.size); to > base {
+			mask |= span(0, (to-base+round)>>(shift&63)) &^ span(0, (max(from, base)-base)>>(shift&63))
+		}
+		if v.stride == 0 {
+			break
+		}
+	}
+	return mask
+}
+
+func (v *visit) checkPiece() {
+	var ln *line
+	var p *page
+	tag, index := v.c.era, v.addr/lineBytes
+	if v.shared {
+		if index >= uint64(len(v.block.lines)) {
+			return
+		}
+		ln, tag = &v.block.lines[index], v.block.interval
+	} else {
+		p = v.c.page(v.addr)
+		ln = &p.lines[index%pageLines]
+		if len(v.launch.rivals) > 0 && p.clearOf != v.launch.rivalsTag {
+			v.checkRivals(p)
+		}
+		if p.blankLines>>(index%pageLines)&1 == 0 {
+			p = nil
+		}
+	}
+	if ln.tag != tag {
+		ln.tag, ln.count, ln.class = tag, 0, 0
+		ln.touched, ln.written, ln.plain, ln.plainWritten, ln.saturated = 0, 0, 0, 0, 0
+	}
+	if v.stride == 0 && v.lanes&(v.lanes-1) != 0 && v.access.Kind == warp.Store {
+		v.mayCollide = true
+	}
+	if v.shared && v.block.pendingStores > 0 && !v.settling {
+		v.checkPending()
+	}
+	base := index * lineBytes
+	if mask, whole := v.words(); whole && ln.class != splitClass {
+		if p != nil && mask == 1<<32-1 && v.access.Kind == warp.Store {
+			p.blankLines &^= 1 << (index % pageLines)
+		} else if p != nil {
+			for i, words := uint64(0), mask; words != 0; i, words = i+1, words>>8 {
+				v.checkBlank(p, i, bytesOfWords(words))
+			}
+		}
+		v.touch(ln, mask, base, wordShift)
+		return
+	}
+	quarters := v.store.divide(ln)
+	last := v.addr + uint64(bits.Len32(v.lanes)-1-lowest(v.lanes))*uint64(v.stride) + uint64(v.size) - 1
+	for i := v.addr % lineBytes / quarterBytes; i <= last%lineBytes/quarterBytes; i++ {
+		if mask := v.granules(v.lanes, base+i*quarterBytes, 0); mask != 0 {
+			if p != nil {
+				v.checkBlank(p, i, mask)
+			}
+			v.touch(&quarters[i], mask, base+i*quarterBytes, 0)
+		}
+	}
+}
+
+// changed is the lanes that give memory a new value. An atomic or a bulk copy is taken to.
+func (v *visit) changed() uint32 {
+	if a := v.access; a.Kind == warp.Store && a.values != nil {
+		return a.values.Changes()
+	}
+	return v.access.Lanes
+}
+
+// storeDiffers reports whether two lanes store different bytes.
+func (v *visit) storeDiffers(i, j int) bool {
+	for word := range int(v.size+3) / 4 {
+		if row := v.access.values.Stored(word); (row[i]^row[j])&span(0, 8*uint64(v.size)) != 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// checkCollisions finds two lanes of one store that write one place, where one of them is lost.
+func (v *visit) checkCollisions() {
+	a := v.access
+	for rest := a.Lanes; rest != 0; rest &= rest - 1 {
+		i := lowest(rest)
+		for others := rest & (rest - 1); others != 0; others &= others - 1 {
+			j := lowest(others)
+			if a.Lo[i] != a.Lo[j] || v.address(i) != v.address(j) {
+				continue
+			}
+			// Lanes that all read a value and then all change it lose an update, as in x += 1.
+			if v.storeDiffers(i, j) || v.readFirst && v.changed()>>i&1 != 0 {
+				v.c.race(v.party(j), v.party(i), hw.VA(v.address(i)), v.shared)
+				return
+			}
+			break
+		}
+	}
+}

@@ -1,0 +1,118 @@
+// Package check finds the bugs that a card hides: races, missing order between
+// launches and copies, stale caches, barrier misuse and reads of unwritten memory.
+//
+// Order is followed at two levels. Launches and copies ([Work]) are ordered by
+// the commands of their channels ([Queue]). Warps are ordered by barriers,
+// fences and strong accesses. Shadow memory keeps, for each 128-byte line, a few
+// records that each stand for one warp's access to it.
+//
+// Every approximation errs towards silence: it may lose a race, never invent one.
+// One goroutine at a time uses a Checker.
+package check
+
+import (
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sim/internal/mem"
+	"github.com/doorbell/doorbell/sim/internal/vec"
+)
+
+// A Checker watches one GPU context.
+type Checker struct {
+	arch  hw.Arch
+	space *mem.Space
+
+	// Order between works.
+	queues     []*Queue
+	heads      order // the latest work of each chain
+	completed  order
+	running    []*Work
+	semaphores map[hw.VA][]release
+	scratch    order
+
+	// The history of the current era: see forget.
+	era       uint32
+	launches  []*Work // sorted by agent
+	copies    []*Work
+	transfers []transfer
+	nextAgent uint32
+	tick      uint32
+	released  map[uint64]globalObject
+	farSites  map[hw.VA]uint16
+	farCode   []hw.VA
+	idioms    map[hw.VA]idiom
+	global    store
+	memory    shadowMemory
+
+	serial      uint32 // gives tags and generations that are never reused
+	visit       visit
+	current     access
+	lone        loneAccess
+	bulkRows    [2]vec.Row
+	joins       joinCache
+	spareWork   []*Work
+	spareBlocks []*block
+	spareLogs   [][]loggedLoad
+
+	findings findings
+}
+
+// New returns a checker for the memory in space, which hides the findings that suppress names.
+func New(arch hw.Arch, space *mem.Space, suppress []Suppression) *Checker {
+	c := &Checker{
+		arch: arch, space: space, era: 1, tick: 1,
+		semaphores: map[hw.VA][]release{}, released: map[uint64]globalObject{}, idioms: map[hw.VA]idiom{}, farSites: map[hw.VA]uint16{},
+	}
+	c.global.crowd, c.global.twins = 8, 4
+	c.memory.chunks = map[uint64]*chunk{}
+	c.findings.suppress = suppress
+	c.visit.c = c
+	return c
+}
+
+func (c *Checker) nextSerial() uint32 {
+	c.serial++
+	return c.serial
+}
+
+// forget starts a new era, in which no earlier access can conflict with anything.
+// That is free of loss when everything to come is ordered after everything so
+// far, as it is at most launches. It is also how full counters start again.
+func (c *Checker) forget() {
+	c.era++
+	c.global.reset()
+	c.tick, c.nextAgent, c.transfers = 1, 0, c.transfers[:0]
+	c.visit.other = nil
+	clear(c.released)
+	clear(c.idioms)
+	clear(c.farSites)
+	c.farCode = c.farCode[:0]
+	c.launches, c.copies = c.recycle(c.launches), c.recycle(c.copies)
+	for _, w := range c.launches {
+		w.rivals = w.rivals[:0]
+		for _, b := range w.blocks {
+			if b != nil {
+				b.forget(c)
+			}
+		}
+	}
+}
+
+// recycle keeps the works that are still running.
+func (c *Checker) recycle(works []*Work) []*Work {
+	kept := works[:0]
+	for _, w := range works {
+		if w.running {
+			kept = append(kept, w)
+		} else {
+			c.spareWork = append(c.spareWork, w)
+		}
+	}
+	return kept
+}
+
+func pop[T any](pool *[]T) (v T, ok bool) {
+	if n := len(*pool); n > 0 {
+		v, *pool, ok = (*pool)[n-1], (*pool)[:n-1], true
+	}
+	return v, ok
+}

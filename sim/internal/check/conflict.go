@@ -1,0 +1,211 @@
+package check
+
+import "github.com/doorbell/doorbell/hw"
+
+// touch checks the piece's granules of a line against its records, and adds its own.
+func (v *visit) touch(ln *line, mask uint32, base uint64, shift uint8) {
+	if mask&ln.touched != 0 {
+		var contested uint32
+		switch v.flags & category {
+		case wrote, wrote | strong | narrow:
+			contested = ln.touched
+		case strong:
+			contested = ln.plainWritten
+		case wrote | strong:
+			contested = ln.plain
+		default:
+			contested = ln.written
+		}
+		if mask&(contested|^ln.saturated) == 0 && ln.generation == v.generation() {
+			return
+		}
+		if mask = v.scan(ln, mask, base, shift); mask == 0 {
+			return
+		}
+	}
+	v.store.add(ln, v.record(mask))
+}
+
+func (v *visit) record(mask uint32) record {
+	return record{
+		agent: v.agent, mask: mask, stamp: v.block.tick<<8 | uint32(v.flags),
+		site: v.site, shape: packShape(lowest(v.lanes), v.addr, v.stride),
+	}
+}
+
+func (v *visit) generation() uint16 { return v.store.generation<<3 | uint16(v.flags&category) }
+
+func (v *visit) sameBlock(agent uint32) bool { return (agent^v.agent)>>(v.launch.warpBits&31) == 0 }
+
+// scan compares the piece with each record that it overlaps. It drops those
+// that the piece makes needless, and returns the granules that need a new one.
+//
+// Of unordered accesses that do not conflict, such as reads, two are kept for a
+// granule, from different blocks if possible: a later write cannot be both.
+func (v *visit) scan(ln *line, mask uint32, base uint64, shift uint8) uint32 {
+	var near, nearTwice, far, farTwice, suspect, orderedTwin uint32
+	var firstFar, twins uint32
+	mine := v.flags & category
+	records, emptied := v.store.records(ln), false
+	for i := range records {
+		r := &records[i]
+		overlap, f := r.mask&mask, r.flags()
+		switch {
+		case overlap == 0:
+		case r.agent == v.agent || v.follows(r):
+			if f&twin != 0 {
+				orderedTwin |= overlap
+			}
+			if r.agent == v.agent && mine&wrote != 0 && v.flags&atomic == 0 {
+				v.mayCollide = v.mayCollide || r.site == v.site && v.lanes != v.access.Lanes
+				v.readFirst = v.readFirst || f&category == 0 && mine == wrote && v.warp.loadSites>>(r.site%64)&1 != 0
+			}
+			if mine == wrote || mine == f&category {
+				r.mask &^= mask
+				emptied = emptied || r.mask == 0
+			}
+		case v.conflicts(r):
+			suspect |= overlap
+		case f&category != mine:
+		case v.sameBlock(r.agent):
+			nearTwice |= near & overlap
+			near |= overlap
+		case far == 0:
+			far, firstFar = overlap, r.agent
+		default:
+			if (r.agent^firstFar)>>(v.launch.warpBits&31) != 0 {
+				farTwice |= far & overlap
+			}
+			far |= overlap
+		}
+	}
+	if suspect != 0 {
+		mask, twins = v.resolve(records, mask, orderedTwin, base, shift)
+	}
+	if emptied || suspect != 0 {
+		kept := 0
+		for _, r := range records {
+			if r.mask != 0 {
+				records[kept] = r
+				kept++
+			}
+		}
+		ln.count = uint8(kept)
+	}
+	if twins != 0 {
+		r := v.record(twins)
+		r.stamp |= uint32(twin)
+		v.store.add(ln, r)
+	}
+	if mine == wrote {
+		ln.saturated &^= mask
+		return mask
+	}
+
+	enough, saturated := farTwice|far&near|nearTwice, far
+	if v.shared {
+		saturated = near
+	}
+	if int(ln.count) >= v.store.crowd {
+		enough, saturated = near|far, mask
+	}
+	if generation := v.generation(); ln.generation != generation {
+		ln.generation, ln.saturated = generation, 0
+	}
+	ln.saturated |= saturated
+	return mask &^ enough
+}
+
+// follows reports whether the visit comes after another warp's record.
+func (v *visit) follows(r *record) bool {
+	tick, k := r.tick(), &v.warp.knows
+	if r.flags()&releasing != 0 {
+		// To have seen what it released is to have seen it.
+		tick = 0
+	}
+	remotely := k.remote != nil && k.remote[r.agent%clockSize] > tick
+	if v.sameBlock(r.agent) {
+		b, index := v.block, (r.agent-v.block.agent)%32
+		// Other blocks share its place in the remote clock, so that counts only for what this block has published.
+		return r.tick() < b.floor || k.local != nil && k.local[index] > tick || remotely && b.published[index] > tick
+	}
+	if remotely {
+		return true
+	}
+	if r.agent-v.launch.firstAgent < v.launch.agents {
+		return false
+	}
+	if v.other == nil || r.agent-v.other.firstAgent >= v.other.agents {
+		v.other = v.c.launchOf(r.agent)
+	}
+	return v.launch.after.has(v.other)
+}
+
+// conflicts reports whether the visit and a record must not be unordered.
+func (v *visit) conflicts(r *record) bool {
+	both, either := v.flags&r.flags(), v.flags|r.flags()
+	switch {
+	case either&wrote == 0:
+		return false
+	case both&strong != 0:
+		return either&narrow != 0 && !v.sameBlock(r.agent)
+	case either&signal != 0:
+		return both&wrote != 0
+	}
+	return true
+}
+
+// resolve reports the conflicts that are races, and returns the granules
+// that need a record: an ordinary one, and one that has twins.
+func (v *visit) resolve(records []record, mask, orderedTwin uint32, base uint64, shift uint8) (ordinary, twins uint32) {
+	unordered := func(r *record) bool {
+		return r.mask&mask != 0 && r.agent != v.agent && !v.follows(r) && v.conflicts(r)
+	}
+	// Where a write repeats the value of an unordered one, nobody can tell which came first.
+	count := 0
+	if v.flags&(wrote|atomic) == wrote {
+		same := mask
+		if !v.settling {
+			same &^= v.granules(v.changed()&v.lanes, base, shift)
+		}
+		for i := range records {
+			if r := &records[i]; r.mask&same != 0 && r.flags()&(wrote|atomic) == wrote && unordered(r) {
+				twins |= r.mask & same
+				r.stamp |= uint32(twin)
+				count++
+			}
+		}
+	}
+	for i := range records {
+		r := &records[i]
+		if v.settling || !unordered(r) {
+			continue
+		}
+		bad := r.mask & mask &^ twins
+		if v.flags&wrote == 0 && r.flags()&twin != 0 {
+			// A read may follow any one of the equal writes.
+			if bad &^= orderedTwin; v.block.lostTwin {
+				bad = 0
+			}
+		}
+		if bad == 0 {
+			continue
+		}
+		other := v.launch
+		if r.agent-other.firstAgent >= other.agents {
+			other = v.c.launchOf(r.agent)
+		}
+		if !v.excused(r, other) {
+			addr := base + uint64(lowest(bad))<<shift
+			v.c.race(v.party(v.laneAt(addr)), r.party(other, addr), hw.VA(addr), v.shared)
+		}
+		if v.flags&category == wrote {
+			r.mask &^= bad
+		}
+	}
+	if count >= v.store.twins {
+		v.block.lostTwin = true
+		return mask &^ twins, 0
+	}
+	return mask &^ twins, twins
+}

@@ -1,0 +1,176 @@
+package check
+
+import (
+	"math/bits"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sass"
+	"github.com/doorbell/doorbell/sim/internal/exec"
+	"github.com/doorbell/doorbell/sim/internal/vec"
+	"github.com/doorbell/doorbell/sim/internal/warp"
+)
+
+var _ exec.Observer = (*Work)(nil)
+
+// access is an [exec.Access] that can be kept, or made up.
+type access struct {
+	PC          hw.VA
+	Warp        int
+	Lanes, Path uint32
+	Offset      int32
+	Pattern     warp.Pattern
+	Space       warp.Space
+	Kind        warp.AccessKind
+	Scope       warp.Scope
+	Size        uint8
+	Async       bool
+	Lo, Hi      *vec.Row
+	values      *exec.Access // nil if the stored bytes are not known
+}
+
+// Access implements [exec.Observer].
+func (w *Work) Access(a *exec.Access) {
+	b := w.blocks[a.Block.Slot]
+	if a.Kind == warp.Load {
+		ws := &b.warps[a.Warp]
+		ws.loadSites |= 1 << ((a.PC - w.program) / sass.WordSize % 64)
+		// Loads of shared memory cannot race until something writes it, so they are only logged.
+		if a.Space == warp.Shared && !b.sharedWritten && a.Path == ws.lanes && len(ws.apart) == 0 && b.logLoad(w.c, a) {
+			return
+		}
+	}
+	own := &w.c.current
+	own.PC, own.Warp, own.Lanes, own.Path, own.Offset, own.Pattern = a.PC, a.Warp, a.Lanes, a.Path, a.Offset, a.Pattern
+	own.Space, own.Kind, own.Scope, own.Size, own.Async, own.values = a.Space, a.Kind, a.Scope, a.Size, a.Async, a
+	own.Lo, own.Hi = a.Rows()
+	if a.Kind > warp.Store && own.uniform() {
+		own.Pattern = warp.Broadcast
+	}
+	w.check(b, own)
+}
+
+func (a *access) uniform() bool {
+	first := lowest(a.Lanes)
+	for rest := a.Lanes; rest != 0; rest &= rest - 1 {
+		if lane := lowest(rest); a.Lo[lane] != a.Lo[first] || a.Hi != nil && a.Hi[lane] != a.Hi[first] {
+			return false
+		}
+	}
+	return true
+}
+
+// Bulk implements [exec.Observer].
+func (w *Work) Bulk(at exec.Where, space warp.Space, addr uint64, size uint32, use vec.Use) {
+	c, lane := w.c, lowest(at.Lanes)
+	a := &c.current
+	*a = access{PC: at.PC, Warp: at.Warp, Lanes: at.Lanes, Path: at.Path, Pattern: warp.Broadcast, Space: space, Lo: &c.bulkRows[0], Hi: &c.bulkRows[1]}
+	switch kind := c.idiomAt(at.PC); {
+	case use == vec.Reading:
+	case kind == phaseCheck:
+		a.Scope = warp.BlockScope
+	case use == vec.Synchronising:
+		a.Kind, a.Scope = warp.Atomic, warp.SystemScope
+	case kind == bulkReduction:
+		a.Kind, a.Scope = warp.Reduction, warp.SystemScope
+	default:
+		a.Kind = warp.Store
+	}
+	for end := addr + uint64(size); addr < end; addr += uint64(a.Size) {
+		a.Lo[lane], a.Hi[lane], a.Size = uint32(addr), uint32(addr>>32), uint8(min(end-addr, lineBytes-addr%lineBytes))
+		w.check(w.blocks[at.Block.Slot], a)
+	}
+}
+
+func (w *Work) check(b *block, a *access) {
+	if a.Space == warp.Shared && a.Kind != warp.Load && !b.sharedWritten {
+		b.replayLoads(w.c)
+		b.sharedWritten = true
+	}
+	v := w.c.visit.start(w, b, a)
+	ws := v.warp
+	if ws.justFenced && v.flags&wrote != 0 {
+		v.promote()
+	}
+	if v.flags&strong != 0 || v.shared && len(b.objects) > 0 {
+		v.acquire()
+	}
+	releases := v.flags&(wrote|strong) == wrote|strong && v.releases()
+	if a.Path != ws.lanes || len(ws.apart) > 0 {
+		v.checkDiverged()
+	}
+	v.walk()
+	if v.mayCollide && a.values != nil {
+		v.checkCollisions()
+	}
+	if releases {
+		v.release()
+	}
+	if a.Async && v.shared {
+		v.beginAsync()
+	}
+}
+
+// A loggedLoad is a load of shared memory that has not been checked yet.
+type loggedLoad struct {
+	pc         hw.VA
+	lanes      uint32
+	offset     int32
+	warp, size uint8
+	pattern    uint8
+	lo         vec.Row
+}
+
+const maxLoggedLoads = 1 << 11
+
+func (b *block) logLoad(c *Checker, a *exec.Access) bool {
+	n := len(b.log)
+	if n == cap(b.log) {
+		if n >= maxLoggedLoads {
+			b.replayLoads(c)
+			return false
+		}
+		if n == 0 {
+			b.log, _ = pop(&c.spareLogs)
+		}
+		b.log = append(b.log, loggedLoad{})
+	}
+	b.log = b.log[:n+1]
+	e := &b.log[n]
+	lo, _ := a.Rows()
+	e.pc, e.lanes, e.offset, e.warp, e.size, e.pattern = a.PC, a.Lanes, a.Offset, uint8(a.Warp), a.Size, uint8(a.Pattern)
+	if a.Pattern == warp.Scattered {
+		e.lo = *lo
+	} else {
+		e.lo[0] = lo[lowest(a.Lanes)]
+	}
+	return true
+}
+
+// replayLoads checks the logged loads, before a write or a change of order that they must precede.
+func (b *block) replayLoads(c *Checker) {
+	a := &b.replayed
+	for i := range b.log {
+		e := &b.log[i]
+		*a = access{
+			Warp: int(e.warp), PC: e.pc, Space: warp.Shared, Kind: warp.Load, Size: e.size,
+			Lanes: e.lanes, Offset: e.offset, Pattern: warp.Pattern(e.pattern), Lo: &e.lo,
+		}
+		if a.Pattern != warp.Scattered {
+			first, addr, stride := lowest(e.lanes), e.lo[0], uint32(e.size)
+			if a.Pattern == warp.Broadcast {
+				stride = 0
+			}
+			for lane := first; lane < bits.Len32(e.lanes); lane, addr = lane+1, addr+stride {
+				e.lo[lane&31] = addr
+			}
+		}
+		c.visit.start(b.launch, b, a).walk()
+	}
+	b.dropLog(c)
+}
+
+func (b *block) dropLog(c *Checker) {
+	if b.log != nil {
+		c.spareLogs, b.log = append(c.spareLogs, b.log[:0]), nil
+	}
+}

@@ -1,0 +1,218 @@
+package check
+
+import (
+	"math/bits"
+)
+
+const (
+	lineBytes    = 128
+	quarterBytes = lineBytes / 4
+	wordShift    = 2
+)
+
+// flags say what kind of access a record stands for.
+type flags uint8
+
+const (
+	wrote     flags = 1 << iota
+	strong          // atomic or volatile
+	narrow          // strong only within its block
+	signal          // a shared store that follows a fence, which SASS does not mark as strong
+	releasing       // a strong write that published what came before it
+	twin            // an unordered write of the same value exists
+	atomic          // for reports only
+
+	category = wrote | strong | narrow
+)
+
+// A record is one warp's access to some of a line.
+type record struct {
+	agent uint32
+	mask  uint32 // of words, or in a quarter of bytes
+	stamp uint32 // tick<<8 | flags
+	site  uint16 // see siteOf
+	shape uint16 // lets a report find the lane: see packShape
+}
+
+const maxTick = 1<<24 - 1
+
+func (r *record) tick() uint32 { return r.stamp >> 8 }
+func (r *record) flags() flags { return flags(r.stamp) }
+
+// packable reports whether lanes that far apart can share a record.
+func packable(stride uint32) bool { return stride <= 2 || stride <= 52 && stride%4 == 0 }
+
+// packShape holds the first lane, its offset in the line, and the stride of the others.
+func packShape(lane int, offset uint64, stride uint32) uint16 {
+	if stride > 2 {
+		stride = stride/4 + 2
+	}
+	return uint16(lane) | uint16(offset%lineBytes)<<5 | uint16(stride)<<12
+}
+
+// lane is the one that accessed addr.
+func (r *record) lane(addr uint64) int {
+	first, offset, stride := int(r.shape&31), int(r.shape>>5&127), int(r.shape>>12)
+	if stride > 2 {
+		stride = (stride - 2) * 4
+	}
+	if stride == 0 {
+		return first
+	}
+	return first + max(int(addr%lineBytes)-offset, 0)/stride
+}
+
+// A line is the history of 128 bytes, in one host cache line. Its masks say
+// which words some record may cover, so that most accesses read no record.
+type line struct {
+	tag uint32 // the era, or in shared memory the barrier interval; any other means empty
+
+	touched, written    uint32
+	plain, plainWritten uint32 // by accesses that conflict with strong ones
+	// saturated words have as many records of one category as are kept.
+	saturated  uint32
+	generation uint16 // of the store, with that category
+	count      uint8
+	class      uint8  // 0 keeps records inline, n has 2<<n in the store, splitClass has quarters
+	more       uint32 // where in the store
+	inline     [2]record
+}
+
+const (
+	classes    = 8
+	splitClass = 0xff
+	slabBits   = 9
+	maxRecords = 255
+)
+
+// A store holds what does not fit in lines. It has no pointers to speak of, and empties at once.
+type store struct {
+	slabs    []*[1 << slabBits]record
+	used     uint32
+	free     [classes][]uint32
+	quarters []*[4]line
+	split    uint32
+
+	// generation changes when order does, since saturated masks then mislead.
+	generation uint16
+	// Past crowd records in a line, a word keeps one reader and no more. A word keeps up to twins equal writes.
+	crowd, twins int
+}
+
+func (s *store) reset() {
+	s.generation++
+	if s.used == 0 && s.split == 0 {
+		return
+	}
+	s.used, s.split = 0, 0
+	for i := range s.free {
+		s.free[i] = s.free[i][:0]
+	}
+}
+
+func (s *store) slots(ln *line) []record {
+	if ln.class == 0 {
+		return ln.inline[:]
+	}
+	return s.slabs[ln.more>>slabBits][ln.more%(1<<slabBits):][:2<<ln.class]
+}
+
+func (s *store) records(ln *line) []record { return s.slots(ln)[:ln.count] }
+
+func (s *store) add(ln *line, r record) {
+	ln.touched |= r.mask
+	f := r.flags()
+	if f&wrote != 0 {
+		ln.written |= r.mask
+	}
+	if f&(strong|narrow) != strong {
+		ln.plain |= r.mask
+		if f&wrote != 0 {
+			ln.plainWritten |= r.mask
+		}
+	}
+	if ln.class == 0 && ln.count < 2 {
+		ln.inline[ln.count&1] = r
+		ln.count++
+		return
+	}
+	s.addToMany(ln, r)
+}
+
+func (s *store) addToMany(ln *line, r record) {
+	slots := s.slots(ln)
+	// A thread that walks along a line needs only one record.
+	if ln.count > 0 {
+		if last := &slots[ln.count-1]; last.agent == r.agent && last.stamp == r.stamp && last.site == r.site &&
+			(last.shape^r.shape)&31 == 0 && (last.shape|r.shape)>>12 == 0 {
+			last.mask |= r.mask
+			return
+		}
+	}
+	if ln.count == maxRecords {
+		return
+	}
+	if int(ln.count) == len(slots) {
+		if ln.class > 0 {
+			s.free[ln.class] = append(s.free[ln.class], ln.more)
+		}
+		ln.class++
+		ln.more = s.allocate(ln.class)
+		old := slots
+		slots = s.slots(ln)
+		copy(slots, old)
+	}
+	slots[ln.count] = r
+	ln.count++
+}
+
+func (s *store) allocate(class uint8) uint32 {
+	if at, ok := pop(&s.free[class]); ok {
+		return at
+	}
+	size := uint32(2) << class
+	if s.used%(1<<slabBits)+size > 1<<slabBits {
+		s.used = (s.used>>slabBits + 1) << slabBits
+	}
+	at := s.used
+	if s.used += size; int(at>>slabBits) == len(s.slabs) {
+		s.slabs = append(s.slabs, new([1 << slabBits]record))
+	}
+	return at
+}
+
+// bytesOfWords widens a mask of 8 words to one of their 32 bytes.
+func bytesOfWords(words uint32) uint32 {
+	x := words & 0xff
+	x = (x | x<<12) & 0x000f000f
+	x = (x | x<<6) & 0x03030303
+	x = (x | x<<3) & 0x11111111
+	return x * 0xf
+}
+
+// divide gives a line byte precision, as four lines of 32 bytes.
+func (s *store) divide(ln *line) *[4]line {
+	if ln.class == splitClass {
+		return s.quarters[ln.more]
+	}
+	if int(s.split) == len(s.quarters) {
+		s.quarters = append(s.quarters, new([4]line))
+	}
+	quarters := s.quarters[s.split]
+	*quarters = [4]line{}
+	for _, r := range s.records(ln) {
+		for i, words := 0, r.mask; words != 0; i, words = i+1, words>>8 {
+			if r.mask = bytesOfWords(words); r.mask != 0 {
+				s.add(&quarters[i], r)
+			}
+		}
+	}
+	ln.class, ln.more = splitClass, s.split
+	s.split++
+	return quarters
+}
+
+// span is a mask of n bits from the first, clipped to 32.
+func span(first, n uint64) uint32 { return uint32((1<<min(n, 32) - 1) << (first & 63)) }
+
+func lowest(mask uint32) int { return bits.TrailingZeros32(mask) & 31 }

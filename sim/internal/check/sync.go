@@ -1,0 +1,249 @@
+package check
+
+import (
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sim/internal/exec"
+	"github.com/doorbell/doorbell/sim/internal/warp"
+)
+
+// A clock gives, for each warp, the tick before which its accesses are known.
+// A launch has too many warps for an entry each, so those whose numbers are equal
+// modulo clockSize share one. That keeps every join cheap, and only adds order.
+// Clocks never change, so they are shared freely; nil knows nothing.
+type clock [clockSize]uint32
+
+const clockSize = 64
+
+// knowledge is what a warp comes after, beyond its block's last barrier.
+type knowledge struct {
+	local  *clock // of its own block, by warp
+	remote *clock // through global memory, by agent
+	ready  *clock // the part that a fence has readied for a strong write to publish
+}
+
+// globalObject is what strong writes to one word of global memory have published.
+type globalObject struct {
+	clock *clock
+	work  *Work // the last to write
+}
+
+// joinCache remembers recent joins, since the lanes of an access and the turns of a spin repeat them.
+type joinCache struct {
+	entries [4]struct{ a, b, joined *clock }
+	next    int
+}
+
+func (c *Checker) join(a, b *clock) *clock {
+	if b == nil || a == b {
+		return a
+	}
+	if a == nil {
+		return b
+	}
+	for _, e := range &c.joins.entries {
+		if e.b == b && (e.a == a || e.joined == a) {
+			return e.joined
+		}
+	}
+	var sum clock
+	for i := range sum {
+		sum[i] = max(a[i], b[i])
+	}
+	joined := a
+	if sum == *b {
+		joined = b
+	} else if sum != *a {
+		joined = new(sum)
+	}
+	c.joins.next = (c.joins.next + 1) % len(c.joins.entries)
+	e := &c.joins.entries[c.joins.next]
+	e.a, e.b, e.joined = a, b, joined
+	return joined
+}
+
+func (c *Checker) merge(a, b knowledge) knowledge {
+	return knowledge{c.join(a.local, b.local), c.join(a.remote, b.remote), c.join(a.ready, b.ready)}
+}
+
+func (k *clock) clone() *clock {
+	if k == nil {
+		return new(clock)
+	}
+	return new(*k)
+}
+
+// withWarps adds the accesses that some of the block's warps stamped before tick.
+func (k knowledge) withWarps(warps, tick uint32) knowledge {
+	k.local = k.local.clone()
+	for ; warps != 0; warps &= warps - 1 {
+		k.local[lowest(warps)] = tick
+	}
+	return k
+}
+
+// learn adds to what the warp comes after.
+func (v *visit) learn(k knowledge) {
+	merged := v.c.merge(v.warp.knows, k)
+	if merged == v.warp.knows {
+		return
+	}
+	if merged.remote != v.warp.knows.remote {
+		v.c.global.generation++
+	}
+	v.warp.knows, v.block.synced = merged, true
+	v.block.store.generation++
+}
+
+// Signal implements [exec.Observer].
+func (w *Work) Signal(at exec.Where, s warp.Signal) {
+	b, warpIndex := w.blocks[at.Block.Slot], at.Warp
+	ws := &b.warps[warpIndex]
+	switch s.Kind {
+	case warp.Fence:
+		b.fence(w.c, warpIndex, s.Scope)
+	case warp.CommitAsync:
+		ws.asyncGroup++
+	case warp.WaitAsync:
+		b.settleAsync(w.c, warpIndex, s.Groups)
+	case warp.Converge:
+		ws.converge(at.Path)
+		ws.loadSites = 0
+	}
+}
+
+// Converge implements [exec.Observer].
+func (w *Work) Converge(at exec.Where) { w.blocks[at.Block.Slot].warps[at.Warp].converge(at.Lanes) }
+
+// fence readies all that the warp comes after. A card's fence covers the whole warp, too.
+func (b *block) fence(c *Checker, index int, scope warp.Scope) {
+	ws := &b.warps[index]
+	ws.fenced, ws.justFenced, ws.fencedBlock, b.synced = true, true, scope < warp.DeviceScope, true
+	ws.apart = ws.apart[:0]
+	if scope < warp.DeviceScope {
+		return
+	}
+	b.replayLoads(c)
+	now := b.advance(c)
+	c.tick = now
+	ready := ws.knows.remote.clone()
+	for i := range b.warps {
+		tick := b.floor
+		if i == index {
+			tick = now
+		} else if ws.knows.local != nil {
+			tick = max(tick, ws.knows.local[i])
+		}
+		entry := &ready[(b.agent+uint32(i))%clockSize]
+		*entry, b.published[i] = max(*entry, tick), max(b.published[i], tick)
+	}
+	ws.knows.ready = ready
+}
+
+// promote takes the first write after a fence, if it is to one place, for a
+// flag being raised. In shared memory even a volatile store looks plain.
+func (v *visit) promote() {
+	v.warp.justFenced = false
+	if v.flags&strong == 0 && v.single() && !v.access.Async && v.access.values != nil {
+		if v.flags |= strong; v.shared {
+			v.flags |= signal
+		}
+	}
+}
+
+// eachWord visits the first word of each place that the access reaches.
+func (v *visit) eachWord(visit func(addr uint64)) {
+	lanes := v.access.Lanes
+	if v.access.Pattern == warp.Broadcast {
+		lanes &= -lanes
+	}
+	for ; lanes != 0; lanes &= lanes - 1 {
+		visit(v.address(lowest(lanes)) &^ 3)
+	}
+}
+
+// acquire learns what was published at the places that a strong access reads.
+// It asks for no fence afterwards, since NVIDIA's own samples have none.
+func (v *visit) acquire() {
+	c, l, b, a := v.c, v.launch, v.block, v.access
+	if v.flags&strong != 0 {
+		v.warp.apart = v.warp.apart[:0]
+	}
+	if !v.shared && a.Kind != warp.Reduction && c.page(v.address(lowest(a.Lanes))).hostVisible {
+		// The host may pass a message on.
+		if a.Kind == warp.Load {
+			c.heardFromHost(&l.after)
+		}
+		l.toldHost = l.toldHost || a.Kind != warp.Load
+	}
+	if a.Kind == warp.Store || a.Kind == warp.Reduction {
+		return
+	}
+	if len(b.objects) > 0 && (v.flags&strong != 0 || v.single()) {
+		v.eachWord(func(addr uint64) { v.learn(b.objects[addr]) })
+	}
+	if v.shared {
+		return
+	}
+	if len(c.released) > 0 {
+		v.eachWord(func(addr uint64) {
+			if object, ok := c.released[addr]; ok {
+				if v.learn(knowledge{remote: object.clock}); object.work != l {
+					l.after.join(object.work.after)
+				}
+			}
+		})
+	}
+	if a.Kind == warp.Load && v.single() {
+		if history := c.semaphores[hw.VA(v.address(lowest(a.Lanes)))]; len(history) > 0 {
+			l.after.join(history[len(history)-1].after)
+		}
+	}
+}
+
+// releases reports whether a strong write has anything to publish. Shared
+// memory keeps each warp's order, so a lock or a barrier object there needs no fence.
+func (v *visit) releases() bool {
+	releases := v.warp.fenced || !v.shared && v.warp.knows.ready != nil
+	if !v.single() {
+		return releases
+	}
+	if v.shared {
+		switch v.c.idiomAt(v.access.PC) {
+		case arrival:
+			// Before sm_90 the wait for it is a plain load.
+			v.flags |= signal
+			releases = true
+		case handOver:
+			releases = true
+		}
+	}
+	if releases {
+		v.flags |= releasing
+	}
+	return releases
+}
+
+func (v *visit) release() {
+	c, b, ws := v.c, v.block, v.warp
+	if ready := ws.knows.ready; ready != nil && !v.shared {
+		v.eachWord(func(addr uint64) {
+			c.released[addr] = globalObject{c.join(c.released[addr].clock, ready), v.launch}
+		})
+	}
+	// The block's own warps learn of a wider fence as any others do.
+	if !v.shared && !ws.fencedBlock {
+		return
+	}
+	b.replayLoads(c)
+	tick := b.advance(c)
+	k := ws.knows.withWarps(1<<v.access.Warp, tick)
+	if b.objects == nil {
+		b.objects = map[uint64]knowledge{}
+	}
+	v.eachWord(func(addr uint64) {
+		// An mbarrier is polled by its high word.
+		if b.objects[addr] = c.merge(b.objects[addr], k); v.size == 8 {
+			b.objects[addr+4] = b.objects[addr]
+		}
+	})
+}

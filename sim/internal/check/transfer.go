@@ -1,0 +1,131 @@
+package check
+
+import (
+	"bytes"
+	"fmt"
+	"math/bits"
+	"slices"
+
+	"github.com/doorbell/doorbell/hw"
+)
+
+const maxTransfers = 1 << 10
+
+// A transfer is a range that a copy, fill or inline write has read or written.
+// It leaves no trace in shadow memory, so its size costs nothing.
+type transfer struct {
+	hw.Range
+	work  *Work
+	write bool
+}
+
+func (t transfer) party() party {
+	kind := "read"
+	if t.write {
+		kind = "write"
+	}
+	return party{work: t.work, action: fmt.Sprintf("%s by %s", kind, t.work.what)}
+}
+
+// Read says that w is about to read r.
+func (c *Checker) Read(w *Work, r hw.Range) { c.transfer(transfer{r, w, false}, nil) }
+
+// Write says that w is about to write r. The new bytes are asked for only on a conflict.
+func (c *Checker) Write(w *Work, r hw.Range, data func() []byte) {
+	c.transfer(transfer{r, w, true}, data)
+	c.Wrote(r)
+}
+
+func (c *Checker) transfer(t transfer, data func() []byte) {
+	if t.Size == 0 {
+		return
+	}
+	var fresh []byte
+	// harmless reports whether t leaves r, which another has written, as it is.
+	harmless := func(r hw.Range) bool {
+		if t.write && fresh == nil {
+			fresh = data()
+		}
+		return t.write && bytes.Equal(c.space.Read(r), fresh[r.Base-t.Base:][:r.Size])
+	}
+	for _, earlier := range c.transfers {
+		if earlier.work == t.work || !t.write && !earlier.write || !earlier.Overlaps(t.Range) || t.work.after.has(earlier.work) {
+			continue
+		}
+		if both := intersect(earlier.Range, t.Range); !earlier.write || !harmless(both) {
+			c.race(t.party(), earlier.party(), both.Base, false)
+		}
+	}
+	unordered := false
+	for _, l := range c.launches {
+		if t.work.after.has(l) {
+			continue
+		}
+		if unordered = true; l.running {
+			l.rivals, l.rivalsTag = remember(l.rivals, t), c.nextSerial()
+		}
+	}
+	if unordered {
+		c.eachRecord(t.Range, func(r *record, base hw.VA, shift uint8) {
+			l := c.launchOf(r.agent)
+			if !t.write && r.flags()&wrote == 0 || t.work.after.has(l) {
+				return
+			}
+			for mask := r.mask; mask != 0; mask &= mask - 1 {
+				both := intersect(hw.Range{Base: base + hw.VA(bits.TrailingZeros32(mask))<<shift, Size: 1 << shift}, t.Range)
+				if both.Size > 0 && (r.flags()&wrote == 0 || !harmless(both)) {
+					c.race(t.party(), r.party(l, uint64(both.Base)), both.Base, false)
+					return
+				}
+			}
+		})
+	}
+	c.transfers = remember(c.transfers, t)
+}
+
+// remember adds t to a bounded list, joining it to a piece that it continues.
+func remember(list []transfer, t transfer) []transfer {
+	for i := len(list) - 1; i >= 0 && i >= len(list)-2; i-- {
+		if last := &list[i]; last.work == t.work && last.write == t.write && last.End() == t.Base {
+			last.Size += t.Size
+			return list
+		}
+	}
+	if len(list) == maxTransfers {
+		list = slices.Delete(list, 0, maxTransfers/2)
+	}
+	return append(list, t)
+}
+
+func intersect(a, b hw.Range) hw.Range {
+	base, end := max(a.Base, b.Base), min(a.End(), b.End())
+	return hw.Range{Base: base, Size: uint64(max(base, end) - base)}
+}
+
+// checkRivals holds a kernel's piece against the transfers that it is not ordered with.
+func (v *visit) checkRivals(p *page) {
+	l, near := v.launch, false
+	around := hw.Range{Base: hw.VA(v.addr &^ (pageBytes - 1)), Size: pageBytes}
+	for _, t := range l.rivals {
+		if !t.Overlaps(around) || l.after.has(t.work) {
+			continue
+		}
+		if near = true; !t.write && v.flags&wrote == 0 {
+			continue
+		}
+		lanes := v.lanes
+		if t.write && v.flags&wrote != 0 {
+			lanes &= v.changed()
+		}
+		for ; lanes != 0; lanes &= lanes - 1 {
+			lane := bits.TrailingZeros32(lanes)
+			if both := intersect(hw.Range{Base: hw.VA(v.address(lane)), Size: uint64(v.size)}, t.Range); both.Size > 0 {
+				v.c.race(v.party(lane), t.party(), both.Base, false)
+				break
+			}
+		}
+	}
+	if !near {
+		p.clearOf = l.rivalsTag
+	}
+}

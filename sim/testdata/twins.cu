@@ -1,0 +1,403 @@
+// Kernels for checked mode. Each TWINS gives NAME_bug and its corrected NAME_ok;
+// each CORRECT gives only NAME_ok. All take two zeroed buffers.
+#include <cooperative_groups.h>
+#include <cuda/atomic>
+#include <cuda/barrier>
+#include <cuda_pipeline.h>
+
+#define BODY(name) template <bool bug> __device__ __forceinline__ void name(int *a, int *b)
+#define KERNEL(name, suffix, bug) extern "C" __global__ void name##suffix(int *a, int *b) { name<bug>(a, b); }
+#define CORRECT(name) BODY(name); KERNEL(name, _ok, false) BODY(name)
+#define TWINS(name) BODY(name); KERNEL(name, _ok, false) KERNEL(name, _bug, true) BODY(name)
+#define T threadIdx.x
+#define N blockDim.x
+#define I (blockIdx.x * blockDim.x + threadIdx.x)
+#define SYNC_UNLESS_BUG if (!bug) __syncthreads()
+
+TWINS(reverse) {
+  __shared__ int s[128];
+  s[T] = I;
+  SYNC_UNLESS_BUG;
+  a[I] = s[N - 1 - T];
+}
+
+TWINS(reuse_tile) {
+  __shared__ int s[128];
+  int sum = 0;
+#pragma unroll 4
+  for (int k = 0; k < 4; k++) {
+    s[T] = I + k;
+    __syncthreads();
+    sum += s[(T * 7 + 33) % 128];
+    SYNC_UNLESS_BUG;
+  }
+  a[I] = sum;
+}
+
+// Only one word is read across warps.
+TWINS(one_neighbour) {
+  __shared__ int s[129];
+  s[T] = I + 1;
+  __syncwarp();
+  SYNC_UNLESS_BUG;
+  if (T < 32) a[I] = s[T + 1];
+}
+
+TWINS(read_then_reset) {
+  __shared__ int s;
+  if (T == 0) s = 5;
+  __syncthreads();
+  a[I] = s;
+  SYNC_UNLESS_BUG;
+  if (T == 0) s = 6;
+  __syncthreads();
+  b[I] = s;
+}
+
+TWINS(shared_counter) {
+  __shared__ int count;
+  if (T == 0) count = 0;
+  __syncthreads();
+  a[blockIdx.x * N + atomicAdd(&count, 1)] = 1;
+  SYNC_UNLESS_BUG;
+  if (T == 0) b[blockIdx.x] = count;
+}
+
+TWINS(clear_bins) {
+  __shared__ int bins[128];
+  bins[T] = 0;
+  SYNC_UNLESS_BUG;
+  atomicAdd(&bins[(T * 37 + a[I]) % 128], 1);
+  __syncthreads();
+  b[I] = bins[T];
+}
+
+TWINS(increment) {
+  if (bug) a[0] += 1; else atomicAdd(a, 1);
+}
+
+TWINS(warp_increment) {
+  if (I >= 32) return;
+  if (bug) a[T % 5] += 1; else atomicAdd(&a[T % 5], 1);
+}
+
+TWINS(warp_scatter) {
+  if (I < 32) a[T * 7 % 9] = bug ? T : 1;
+}
+
+TWINS(same_value) { a[0] = bug ? blockIdx.x : 7; }
+
+TWINS(any_found) {
+  __shared__ int found;
+  if (T == 0) found = 0;
+  __syncthreads();
+  if (T >= 32 && a[I] == 0) found = 1;
+  SYNC_UNLESS_BUG;
+  if (T == 0) b[blockIdx.x] = found;
+}
+
+TWINS(in_place) { (bug ? a : b)[I + 1] = a[I] + a[I + 2] + 1; }
+
+TWINS(bytes) {
+  // Neighbouring bytes belong to different warps and blocks.
+  ((char *)a)[T * gridDim.x + blockIdx.x + (bug && I == 0)] = 1 + blockIdx.x;
+}
+
+TWINS(wide_and_narrow) {
+  __shared__ int4 s[128];
+  s[T] = make_int4(I, I + 1, I + 2, I + 3);
+  SYNC_UNLESS_BUG;
+  a[I] = ((volatile short *)s)[(T * 8 + 517) % 1024];
+}
+
+TWINS(block_scope) {
+  if (bug) atomicAdd_block(a, 1); else atomicAdd_block(a + blockIdx.x, 1);
+}
+
+TWINS(diverged_lanes) {
+  int *mine = a + I / 2;
+  if (T % 2 == 0) {
+    for (int k = 0; k < b[I] + 2; k++) *(float *)mine = sqrtf(*(float *)mine + k + 1);
+    if (bug) return;
+  }
+  if (!bug) __syncwarp();
+  if (T % 2 == 1) b[I] = *mine;
+}
+
+template <bool fence, bool sync> __device__ __forceinline__ void sum_in_last_block(int *a, int *b) {
+  __shared__ bool last;
+  a[I] = I;
+  if (fence) __threadfence();
+  if (sync) __syncthreads();
+  if (T == 0) last = atomicInc((unsigned *)b, 1 << 30) == gridDim.x - 1;
+  __syncthreads();
+  if (!last) return;
+  int sum = 0;
+  for (int k = 0; k < gridDim.x; k++) sum += a[k * N + N - 1 - T];
+  b[1 + T] = sum;
+  if (T == 0) b[0] = 0;
+}
+TWINS(last_block_fence) { sum_in_last_block<!bug, true>(a, b); }
+TWINS(last_block_barrier) { sum_in_last_block<true, !bug>(a, b); }
+
+__device__ __forceinline__ void locked_add(int *lock, int *x, bool fence) {
+  while (atomicCAS(lock, 0, 1) != 0) {}
+  if (fence) __threadfence();
+  *x += 1;
+  if (fence) __threadfence();
+  atomicExch(lock, 0);
+}
+TWINS(lock_fence) { if (T % 32 == 0) locked_add(b, a, !bug); }
+TWINS(wrong_lock) { if (T == 0) locked_add(b + (bug ? blockIdx.x % 2 * 64 : 0), a, true); }
+CORRECT(lock_every_lane) { if (T < 40) locked_add(b + T % 3, a + T % 3, true); }
+
+TWINS(message) {
+  volatile int *flag = b;
+  if (T != 0) return;
+  if (blockIdx.x == 1) {
+    if (!bug) a[0] = 42;
+    __threadfence();
+    *flag = 1;
+    if (bug) a[0] = 42;
+  } else {
+    while (*flag == 0) {}
+    __threadfence();
+    a[1 + blockIdx.x] = a[0];
+  }
+}
+
+TWINS(message_scope) {
+  cuda::atomic_ref<int, cuda::thread_scope_device> flag(*b);
+  if (I == 0) {
+    a[0] = 42;
+    if (bug) __threadfence_block();
+    flag.store(1, bug ? cuda::memory_order_relaxed : cuda::memory_order_release);
+  } else if (T == 0) {
+    while (flag.load(cuda::memory_order_acquire) == 0) {}
+    a[1 + blockIdx.x] = a[0];
+  }
+}
+
+TWINS(grid_sync) {
+  for (int k = 0; k < 2; k++) {
+    a[I] = I + k;
+    cooperative_groups::this_grid().sync();
+    b[I] += a[(I + 200) % (gridDim.x * N)];
+    if (!bug) cooperative_groups::this_grid().sync();
+  }
+}
+
+TWINS(async_wait) {
+  __shared__ int s[2][128];
+  for (int k = 0; k < 2; k++) {
+    __pipeline_memcpy_async(&s[k][T], &a[I + 1024 * k], 4);
+    __pipeline_commit();
+  }
+  __pipeline_wait_prior(1);
+  __syncthreads();
+  b[I] = s[bug][N - 1 - T];
+  __pipeline_wait_prior(0);
+}
+
+TWINS(async_barrier) {
+  __shared__ int s[128];
+  __pipeline_memcpy_async(&s[T], &a[I], 4);
+  __pipeline_commit();
+  __syncthreads();
+  __pipeline_wait_prior(0);
+  b[I] = s[bug ? N - 1 - T : T];
+}
+
+TWINS(named_barrier) {
+  __shared__ int s[64];
+  if (T < 64) {
+    if (!bug) s[T] = I;
+    asm volatile("bar.arrive 1, 128;" ::: "memory");
+    if (bug) s[T] = I;
+  } else {
+    asm volatile("bar.sync 1, 128;" ::: "memory");
+    a[I] = s[T - 64];
+  }
+}
+
+#pragma nv_diag_suppress static_var_with_dynamic_init
+TWINS(barrier_object) {
+  __shared__ cuda::barrier<cuda::thread_scope_block> bar;
+  __shared__ int s[128];
+  if (T == 0) init(&bar, N);
+  __syncthreads();
+  for (int k = 0; k < 3; k++) {
+    s[T] = I + k;
+    auto token = bar.arrive();
+    if (!bug) bar.wait(std::move(token));
+    a[I] += s[N - 1 - T];
+    if (bug) bar.wait(std::move(token));
+    bar.arrive_and_wait();
+  }
+}
+
+CORRECT(bulk_copy) {
+#if __CUDA_ARCH__ < 1200 // there it is a call into libcuda
+  __shared__ cuda::barrier<cuda::thread_scope_block> bar;
+  __shared__ alignas(16) int s[512];
+  auto block = cooperative_groups::this_thread_block();
+  if (T == 0) init(&bar, N);
+  block.sync();
+  for (int k = 0; k < 2; k++) {
+    cuda::memcpy_async(block, s, a + 512 * k, cuda::aligned_size_t<16>(sizeof s), bar);
+    bar.arrive_and_wait();
+    b[I] += s[511 - 3 * T];
+    bar.arrive_and_wait();
+  }
+#endif
+}
+
+TWINS(skipped_barrier) {
+  if (!bug || T < 64) {
+    a[I] = 1;
+    __syncthreads();
+  }
+  b[I] = 2;
+  __syncthreads();
+  b[I] += a[I];
+}
+
+TWINS(barrier_count) {
+  if (T < 32) asm volatile("bar.sync 1, 64;" ::: "memory");
+  else if (T < 64 && !bug) asm volatile("bar.sync 1, 64;" ::: "memory");
+  else if (T < 64) asm volatile("bar.sync 1, 96;" ::: "memory");
+}
+
+CORRECT(early_exit) {
+  __shared__ int s[128];
+  if (T >= 77) return;
+  s[T] = I;
+  __syncthreads();
+  a[I] = s[76 - T];
+}
+
+CORRECT(specialised_warps) {
+  __shared__ int s[64];
+  auto block = cooperative_groups::this_thread_block();
+  if (T < 64) {
+    for (int k = 0; k < 3; k++) { s[T] = k; block.sync(); block.sync(); }
+  } else {
+    for (int k = 0; k < 3; k++) { block.sync(); a[I] += s[127 - T]; block.sync(); }
+  }
+}
+
+CORRECT(warp_synchronous) {
+  __shared__ int s[160];
+  s[T] = I;
+  __syncthreads();
+  if (T < 32) {
+    int v = s[T] + s[T + 32];
+    for (int d = 16; d > 0; d /= 2) {
+      __syncwarp();
+      s[T] = v;
+      __syncwarp();
+      v += s[T + d];
+    }
+    volatile int *old = s;
+    for (int d = 16; d > 0; d /= 2) old[T] += old[T + d];
+    a[I] = v + old[0];
+  }
+}
+
+CORRECT(leader_then_warp) {
+  __shared__ float s[4];
+  for (int k = 0; k < 3; k++) {
+    if (T % 32 == k)
+      for (int n = 0; n <= b[I] + k; n++) s[T / 32] = sinf(n * 1e6f + I);
+    __syncwarp();
+    if (T % 3 == 0) a[I] += s[T / 32] / (b[I] + 3.0f);
+    __syncwarp();
+  }
+}
+
+CORRECT(everyone_initialises) {
+  __shared__ int s;
+  *(volatile int *)&s = blockIdx.x + 1;
+  a[0] = 9;
+  __syncwarp();
+  b[I] = *(volatile int *)&s + __ldca(a);
+}
+
+CORRECT(atomic_loops) {
+  __shared__ float f;
+  __shared__ double d[4];
+  if (T < 4) f = d[T] = 0;
+  __syncthreads();
+  atomicAdd(&f, 1);
+  atomicAdd(&d[T % 4], 1);
+  int old = a[T % 2], assumed;
+  do {
+    assumed = old;
+    old = atomicCAS(&a[T % 2], assumed, __float_as_int(fmaxf(__int_as_float(assumed), I)));
+  } while (old != assumed);
+  __syncthreads();
+  b[I] = f + d[0];
+}
+
+template <bool fence> __device__ __forceinline__ void pass_along(int *a) {
+  __shared__ volatile int turn, value;
+  if (T == 0) turn = value = 0;
+  __syncthreads();
+  if (T % 32 != 0) return;
+  while (turn != 3 - T / 32) {}
+  a[I] = value = value + 1;
+  if (fence) __threadfence_block();
+  turn = 4 - T / 32;
+}
+CORRECT(shared_flag) { pass_along<true>(a); }
+CORRECT(shared_flag_unfenced) { pass_along<false>(a); }
+
+CORRECT(shared_lock) {
+  __shared__ int lock, sum;
+  if (T == 0) lock = sum = 0;
+  __syncthreads();
+  if (T % 8 == 0) {
+    while (atomicCAS(&lock, 0, 1) != 0) {}
+    __threadfence_block();
+    sum += T;
+    a[blockIdx.x] += T;
+    __threadfence_block();
+    atomicExch(&lock, 0);
+  }
+  __syncthreads();
+  b[I] = sum;
+}
+
+CORRECT(plain_unlock) {
+  if (T % 32 != 0) return;
+  while (atomicCAS(b, 0, 1) != 0) {}
+  __threadfence();
+  a[0] += 1;
+  __threadfence();
+  *b = 0;
+}
+
+CORRECT(relay) {
+  volatile int *done = b;
+  if (T == 0 && blockIdx.x > 0) while (done[blockIdx.x - 1] == 0) {}
+  __syncthreads();
+  a[I] = 1 + (blockIdx.x > 0 ? a[(T * 5) % N] + a[I - N] : 0);
+  __syncthreads();
+  if (T == 0) {
+    __threadfence();
+    done[blockIdx.x] = 1;
+  }
+}
+
+// For the front end's tests.
+extern "C" __global__ void nothing() {}
+extern "C" __global__ void store(int *a, int value) { a[I] = value; }
+extern "C" __global__ void add_one(int *to, const int *from) { to[I] = from[I] + 1; }
+extern "C" __global__ void await(volatile int *flag, int *to, const int *from) {
+  while (*flag == 0) {}
+  to[I] = __ldcg(from + I) + from[I];
+}
+extern "C" __global__ void two_races(int *a, int *b) {
+  a[0] = blockIdx.x;
+  b[0] = blockIdx.x;
+}
