@@ -30,7 +30,7 @@ type cache struct {
 // resize empties the cache and sets its capacity. Its memory is taken at the first use.
 func (c *cache) resize(bytes uint64) {
 	c.invalidate()
-	c.count = max(bytes/(lineBytes*ways), 1)
+	c.count = nearestPrime(max(bytes/(lineBytes*ways), 1))
 }
 
 func (c *cache) invalidate() {
@@ -40,18 +40,33 @@ func (c *cache) invalidate() {
 	}
 }
 
-// locate keeps consecutive lines in consecutive sets, so that an array as large
-// as the cache fits, and scatters strides, as the cards' address hashes do.
+// nearestPrime is the count of sets. It spreads every stride over them, as the
+// cards' address hashes do, and still lets an array as large as the cache fit.
+func nearestPrime(n uint64) uint64 {
+	prime := func(n uint64) bool {
+		for d := uint64(2); d*d <= n; d++ {
+			if n%d == 0 {
+				return false
+			}
+		}
+		return true
+	}
+	for d := uint64(0); ; d++ {
+		if prime(n - d) {
+			return n - d
+		} else if prime(n + d) {
+			return n + d
+		}
+	}
+}
+
+// locate puts two neighbours in one set. They have their homes in different halves of a split L2, so each half fills evenly.
 func (c *cache) locate(number uint64) (set *[ways]line, tag uint32) {
 	if uint64(len(c.sets)) < c.count {
 		c.sets = make([][ways]line, c.count)
 	}
-	turn, i := number/c.count, number%c.count
-	skew, _ := bits.Mul64(turn*goldenRatio, c.count)
-	if i += skew; i >= c.count {
-		i -= c.count
-	}
-	return &c.sets[i], uint32(turn^turn>>31)<<1 | 1
+	turn := number / 2 / c.count
+	return &c.sets[number/2-turn*c.count], uint32(turn^turn>>30)<<2 | uint32(number%2)<<1 | 1
 }
 
 // touch finds a line or makes room for it, and returns the dirty sectors that this pushes out.

@@ -53,7 +53,7 @@ func newEstimator(memory Memory) *estimator {
 type sampling struct {
 	*uses
 	repeat    *repeat
-	histories []*history
+	histories [][]history // by instruction and SM
 	// In a sample, the grid's blocks stand for so many.
 	population uint64
 
@@ -253,7 +253,7 @@ func (g *Grid) sample(perBlock float64) error {
 		return err
 	}
 	defer part.run.Release()
-	part.blocks, part.sampling = blocks, &sampling{histories: g.sampling.histories, population: g.blocks}
+	part.blocks, part.sampling = blocks, &sampling{histories: replays(g.sampling.histories, sms), population: g.blocks}
 
 	steady := []checkpoint{{part.start, 0}}
 	for part.BlocksDone < blocks && part.WarpInstructions() < sampleBudget+sampleBudget/4 && m.Yield() {
@@ -278,52 +278,4 @@ func (g *Grid) sample(perBlock float64) error {
 	}
 	g.conclude(part, float64(g.blocks)*perBlock/issued, cycles)
 	return nil
-}
-
-// A history is a sample of what one load found in L2 when its own SM had not brought the data there.
-type history struct {
-	// waits are the cycles until data that another SM had asked for was there, or missed.
-	waits  []uint32
-	seen   uint64
-	replay bool
-}
-
-const (
-	historyLength = 4096
-	missed        = math.MaxUint32
-)
-
-func (s *sampling) history(o *op) *history {
-	for len(s.histories) <= o.in.Number {
-		s.histories = append(s.histories, nil)
-	}
-	h := &s.histories[o.in.Number]
-	if *h == nil {
-		*h = new(history)
-	}
-	(*h).replay = s.population > 0
-	return *h
-}
-
-// record favours the later part of a run, when the caches are warm.
-func (h *history) record(wait Cycle) {
-	if h == nil || h.replay {
-		return
-	}
-	h.seen++
-	if len(h.waits) < historyLength {
-		h.waits = append(h.waits, uint32(wait))
-	} else if i, _ := bits.Mul64(h.seen*goldenRatio, max(h.seen/2, historyLength)); i < historyLength {
-		h.waits[h.seen*goldenRatio>>20%historyLength] = uint32(wait)
-	}
-}
-
-// draw says whether an SM outside the sample would have asked for some data first.
-func (h *history) draw() (wait Cycle, found bool) {
-	if h == nil || !h.replay || len(h.waits) == 0 {
-		return 0, false
-	}
-	h.seen++
-	i, _ := bits.Mul64(h.seen*goldenRatio, uint64(len(h.waits)))
-	return Cycle(h.waits[i]), h.waits[i] != missed
 }

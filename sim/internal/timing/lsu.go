@@ -130,7 +130,7 @@ func (x *transaction) transfer(lines []request, cached bool, turns uint64) {
 	s, g, reads := x.sm, x.warp.block.grid, x.reads
 	var h *history
 	if g.sampling != nil && reads {
-		h = g.sampling.history(x.op)
+		h = g.sampling.history(x.op, s)
 	}
 	m, host := s.machine, x.onHost(lines[0].number*lineBytes)
 	g.counters.GlobalRequests++

@@ -1,0 +1,89 @@
+package calibrate
+
+import (
+	"encoding/json"
+	"math"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/doorbell/doorbell/sim"
+)
+
+func long() bool { return os.Getenv("DOORBELL_LONG") == "1" }
+
+func load(t *testing.T, name string) sim.Model {
+	t.Helper()
+	m, err := sim.LoadModel(name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return m
+}
+
+func open(t *testing.T, m sim.Model) *sim.Device {
+	t.Helper()
+	device, err := sim.Open(sim.Options{Model: m, Mode: sim.Timed})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { device.Close() })
+	return device
+}
+
+// invented differs from every built-in model in all that is measured, so nothing can be recovered by inheriting it.
+const invented = `{"version": 1, "name": "invented", "arch": 86, "memory_mib": 4096, "gpcs": 4, "tpcs_per_gpc": 4, "sms": 30, "clock_mhz": 1234,
+"timing": {"fp32_lanes": 32, "imad_lanes": 16, "alu_lanes": 32, "fp64_lanes": 8, "xu_lanes": 8, "tensor_fmas": 256, "tensor_fmas_f32": 128,
+"fp64_latency": 40, "xu_latency": 33, "shared_latency": 31, "l1_latency": 45, "l1_kib": 96, "l1_bytes_per_cycle": 32,
+"l2_kib": 3072, "l2_latency": 180, "l2_far_cycles": 120, "l2_bytes_per_cycle": 700, "dram_latency": 700, "dram_gbps": 300,
+"pcie_gbps": 12, "launch_ns": 2000, "wait_idle_ns": 500}}`
+
+func TestRecoversTheSimulatorsParameters(t *testing.T) {
+	if testing.Short() {
+		t.Skip("runs every microbenchmark")
+	}
+	path := filepath.Join(t.TempDir(), "model.json")
+	write := func(text []byte) {
+		if err := os.WriteFile(path, text, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	write([]byte(invented))
+	models := []sim.Model{load(t, path)}
+	if long() {
+		models = append(models, sim.Models()...)
+	}
+	for _, want := range models {
+		t.Run(want.Name, func(t *testing.T) {
+			measured, err := Model(t.Context(), open(t, want), "the simulator")
+			if err != nil {
+				t.Fatal(err)
+			}
+			text, err := json.Marshal(measured)
+			if err != nil {
+				t.Fatal(err)
+			}
+			write(text)
+			got := load(t, path)
+			if got.ClockMHz != want.ClockMHz {
+				t.Errorf("measured %d MHz for %d", got.ClockMHz, want.ClockMHz)
+			}
+			values, count, worst := map[string]float64{}, 0, 0.0
+			for name, p := range want.Timing.All() {
+				values[name] = p.Value
+			}
+			for name, p := range got.Timing.All() {
+				if p.Origin != sim.Measured {
+					continue
+				}
+				off := math.Abs(p.Value-values[name]) / max(values[name], 1)
+				if count, worst = count+1, max(worst, off); off > 0.05 {
+					t.Errorf("%s: measured %g for %g", name, p.Value, values[name])
+				}
+			}
+			if t.Logf("worst error %.1f%%", 100*worst); count != 22 {
+				t.Errorf("%d parameters were measured", count)
+			}
+		})
+	}
+}

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/doorbell/doorbell/bench/calibrate"
+	"github.com/doorbell/doorbell/sim"
+)
+
+func init() { register(newCalibrateCommand) }
+
+func newCalibrateCommand() *cobra.Command {
+	var flags deviceFlags
+	var output string
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "calibrate",
+		Short: "Measure a GPU and write a model of it",
+		Long: `Run microbenchmarks on a device, and make a model file for --device sim:FILE.
+Parameters that are not measured come from the closest built-in model.`,
+		Example: `  doorbell calibrate --device nv -o mine.json
+  doorbell estimate plan.json --device sim:mine.json`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			flags.config.Mode = cmp.Or(flags.config.Mode, sim.Timed.String())
+			backend, err := flags.open()
+			if err != nil {
+				return err
+			}
+			defer func() { err = errors.Join(err, backend.Device.Close()) }()
+			if !backend.Hardware() && backend.Mode != sim.Timed.String() {
+				return fmt.Errorf("the simulator's %s mode has no times to measure; use --mode timed", backend.Mode)
+			}
+			ctx, cancel := flags.bound(cmd.Context())
+			defer cancel()
+			model, err := calibrate.Model(ctx, backend.Device, "doorbell calibrate on "+backend.Name)
+			if err != nil {
+				return err
+			}
+			write := func(w io.Writer) error {
+				enc := json.NewEncoder(w)
+				enc.SetIndent("", "  ")
+				return enc.Encode(model)
+			}
+			if asJSON {
+				err = write(cmd.OutOrStdout())
+			} else {
+				err = printMeasured(cmd.OutOrStdout(), &model)
+			}
+			return errors.Join(err, writeRendered("--output", output, write))
+		},
+	}
+	flags.add(cmd)
+	cmd.Flags().StringVarP(&output, "output", "o", "", "write the model to this `file`")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the model, not a table of what was measured")
+	return cmd
+}
+
+func printMeasured(w io.Writer, model *sim.Model) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(table, "%s\n  clock_mhz\t%d\n", model.Card, model.ClockMHz)
+	for name, p := range model.Timing.All() {
+		if p.Origin == sim.Measured {
+			fmt.Fprintf(table, "  %s\t%g\n", name, p.Value)
+		}
+	}
+	return table.Flush()
+}
