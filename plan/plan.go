@@ -105,11 +105,14 @@ func (p *Plan) do(ctx context.Context, f func() error) error {
 	if p.broken != nil {
 		return p.broken
 	}
-	err := p.settle(ctx)
-	if err == nil {
-		err = f()
+	// This wait is over at once, and fails on a closed device, whose memory must not be touched.
+	if err := p.device.Wait(ctx, p.transfers.Semaphore(), 0); err != nil {
+		return timeline.Cause(ctx, err)
 	}
-	return err
+	if err := p.settle(ctx); err != nil {
+		return err
+	}
+	return f()
 }
 
 // settle waits for the run in flight, if there is one.

@@ -295,6 +295,18 @@ func TestACancelledRunFinishesBeforeTheNext(t *testing.T) {
 	expect(t, p, v, 2)
 }
 
+func TestUseAfterCloseIsAnError(t *testing.T) {
+	device, b := open(t, "rtx3090", ""), plan.New(kernels)
+	b.Launch("nothing", oneThread)
+	closed, orphan := rig.Must(b.Compile(t.Context(), device, plan.Options{})), rig.Must(b.Compile(t.Context(), device, plan.Options{}))
+	rig.Check(t, errors.Join(closed.Close(), closed.Close(), device.Close()))
+	for _, p := range []*plan.Plan{closed, orphan} {
+		if _, err := p.Run(t.Context()); !strings.Contains(strings.ToLower(fmt.Sprint(err)), "close") {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
 func TestCompileNamesTheCause(t *testing.T) {
 	device := open(t, "rtx3090", "")
 	for want, build := range map[string]func(b *plan.Builder, v plan.Buffer){

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -16,15 +17,20 @@ import (
 	"github.com/doorbell/doorbell/plan"
 )
 
-// settleTime bounds the wait for work that a test leaves in flight.
-const settleTime = time.Minute
+const (
+	// settleTime bounds the wait for work that a test leaves in flight.
+	settleTime = time.Minute
+	// stallTime is how long kernels that are all blocked may wait for the host.
+	stallTime = 10 * time.Second
+)
 
 // Open gives the test a device of its own, so tests may run in parallel. The
 // simulator's model is one that runs the given cubins or fatbins, if any are given.
 //
 // When the test ends, Open waits for the work in flight and closes the device.
 // A fault, a finding (a read of unwritten memory too) or a buffer that was never
-// freed then fails the test. Build with nvcc -lineinfo to have failures name the .cu line.
+// freed then fails the test. Kernels that stay blocked for 10 s are a deadlock.
+// Build with nvcc -lineinfo to have failures name the .cu line.
 func Open(t testing.TB, code ...[]byte) *doorbell.Device {
 	t.Helper()
 	var config doorbell.Config
@@ -52,13 +58,43 @@ func OpenWith(t testing.TB, config doorbell.Config) *doorbell.Device {
 	if err != nil {
 		t.Fatal(err)
 	}
+	ctx, stop := context.WithCancel(context.Background())
+	var watching sync.WaitGroup
+	if inspector, ok := device.Device().(hw.Inspector); ok {
+		watching.Go(func() { watch(ctx, inspector) })
+	}
 	t.Cleanup(func() {
 		t.Helper()
+		stop()
+		watching.Wait()
 		for _, problem := range finish(device) {
 			t.Errorf("%s: %v", device.Name(), problem)
 		}
 	})
 	return device
+}
+
+// watch turns a hang into a deadlock that names its kernel. The simulator cannot
+// know that the host will never unblock a kernel, so a long stall is taken to
+// say so. A slow kernel that is not blocked is unaffected.
+func watch(ctx context.Context, inspector hw.Inspector) {
+	var before uint64
+	for ticker, stalled := time.NewTicker(stallTime/100), time.Now(); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case now := <-ticker.C:
+			done, launched := inspector.Progress()
+			if done == launched || done != before {
+				if before = done; now.Sub(stalled) > stallTime {
+					inspector.HostFinished(false)
+				}
+				stalled = now
+			} else if now.Sub(stalled) > stallTime {
+				inspector.HostFinished(true)
+			}
+		}
+	}
 }
 
 // finish closes the device, and lists what went wrong on it.

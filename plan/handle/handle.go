@@ -52,34 +52,44 @@ func (l *list) pop(slots []slot) uint32 {
 // Acquire returns a handle that the host holds once. An exhausted pool sends
 // off its partial batches and waits for the device, and then gives [ErrExhausted].
 func (p *Pool) Acquire(ctx context.Context, kind Kind) (Handle, error) {
-	var one [1]Handle
-	err := p.AcquireAll(ctx, kind, one[:])
-	return one[0], err
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err := p.reserve(ctx, kind, 1); err != nil {
+		return 0, err
+	}
+	return p.revive(kind), nil
 }
 
 // AcquireAll fills handles as Acquire would, or fails and takes none.
-func (p *Pool) AcquireAll(ctx context.Context, kind Kind, handles []Handle) (err error) {
-	if int(kind) >= len(p.dead) {
-		return fmt.Errorf("the pool has %d kinds, and no kind %d", len(p.dead), kind)
-	}
+func (p *Pool) AcquireAll(ctx context.Context, kind Kind, handles []Handle) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.err != nil {
-		return p.err
-	}
-	if int(p.free.length) < len(handles) {
-		if err := p.refill(ctx, len(handles)); err != nil {
-			return err
-		}
+	if err := p.reserve(ctx, kind, len(handles)); err != nil {
+		return err
 	}
 	for i := range handles {
-		index := p.free.pop(p.slots)
-		s := &p.slots[index]
-		s.tag = (s.tag+generationOne)&^(generationOne-1) | uint32(kind)<<kindShift | liveBit
-		s.low = uint32(lifetime.Host)
-		handles[i] = Handle(s.tag)<<32 | Handle(index)
+		handles[i] = p.revive(kind)
 	}
 	return nil
+}
+
+// reserve makes sure that n handles of a kind can be had.
+func (p *Pool) reserve(ctx context.Context, kind Kind, n int) error {
+	switch {
+	case int(kind) >= len(p.dead):
+		return fmt.Errorf("the pool has %d kinds, and no kind %d", len(p.dead), kind)
+	case p.err != nil || int(p.free.length) >= n:
+		return p.err
+	}
+	return p.refill(ctx, n)
+}
+
+func (p *Pool) revive(kind Kind) Handle {
+	index := p.free.pop(p.slots)
+	s := &p.slots[index]
+	tag := (s.tag+generationOne)&^(generationOne-1) | uint32(kind)<<kindShift | liveBit
+	*s = slot{tag, uint32(lifetime.Host)}
+	return Handle(tag)<<32 | Handle(index)
 }
 
 func (p *Pool) lookUp(h Handle) *slot {

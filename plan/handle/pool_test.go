@@ -228,7 +228,7 @@ func TestAgainstAModel(test *testing.T) {
 	})
 }
 
-// BenchmarkAcquireRelease times one of each, with its part of the reclaim launches.
+// BenchmarkAcquireRelease includes the reclaim launches.
 func BenchmarkAcquireRelease(b *testing.B) {
 	const handles = 1 << 20
 	dev, ctx := gputest.OpenWith(b, doorbell.Config{Mode: "fast"}), b.Context()
@@ -242,12 +242,17 @@ func BenchmarkAcquireRelease(b *testing.B) {
 	before := heap()
 	pool := newPool(b, dev, handle.Config{Handles: handles, BlockBytes: 4})
 	perHandle := (heap() - before) / handles
-	b.ReportAllocs()
-	for b.Loop() {
-		h, err := pool.Acquire(ctx, 0)
-		if err != nil || pool.Release(h) != nil {
-			b.Fatal(h, err)
-		}
+	for _, size := range []int{1, 64} {
+		b.Run(fmt.Sprint("batch", size), func(b *testing.B) {
+			batch := make([]handle.Handle, size)
+			b.ReportAllocs()
+			for b.Loop() {
+				if err := pool.AcquireAll(ctx, 0, batch); err != nil || pool.Release(batch...) != nil {
+					b.Fatal(batch, err)
+				}
+			}
+			b.ReportMetric(float64(b.Elapsed())/float64(2*size*b.N), "ns/acquire-or-release")
+			b.ReportMetric(perHandle, "host-B/handle")
+		})
 	}
-	b.ReportMetric(perHandle, "host-B/handle")
 }

@@ -137,3 +137,7 @@ extern "C" __device__ void doorbell_assertfail(const char *expression, const cha
   __threadfence_system();
   __trap();
 }
+
+// Stands for the driver's helpers that reach another block of a cluster. ptxas
+// calls them only on a path that a launch without clusters never takes.
+extern "C" __device__ void doorbell_needs_clusters() { __trap(); }

@@ -4,10 +4,12 @@ package console
 
 import (
 	"bytes"
+	"cmp"
 	_ "embed"
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"sync/atomic"
 	"unsafe"
 
@@ -21,8 +23,20 @@ import (
 //go:embed console.fatbin
 var Library []byte
 
-// Functions maps each name that kernels call to its definition in [Library].
-var Functions = map[string]string{"vprintf": "doorbell_vprintf", "__assertfail": "doorbell_assertfail"}
+var clusterHelper = regexp.MustCompile(`^__cuda_syscall_.*(cp_async_bulk|cp_reduce_async_bulk|mbarrier|st_async|red_async)`)
+
+// Definition names the function of [Library] that stands for an outside symbol, or is empty.
+func Definition(extern string) string {
+	switch {
+	case extern == "vprintf":
+		return "doorbell_vprintf"
+	case extern == "__assertfail":
+		return "doorbell_assertfail"
+	case clusterHelper.MatchString(extern):
+		return "doorbell_needs_clusters"
+	}
+	return ""
+}
 
 // LogSymbol is the name by which [Library] refers to the log.
 const LogSymbol = "doorbell_log"
@@ -112,8 +126,8 @@ func (l *Log) Explain(err error) error {
 	source := fmt.Sprintf("%s:%d", text(1), l.header.line)
 	return &hw.Fault{
 		Kind: hw.ErrTrap,
-		Site: hw.Site{Kernel: fault.Site.Kernel, Source: source, Block: l.header.block, Thread: l.header.thread},
-		Detail: fmt.Sprintf("assertion `%s` failed in %s at %s, block %v thread %v",
-			text(0), text(2), source, l.header.block, l.header.thread),
+		// A card does not say which kernel trapped, and a Site with none prints no source.
+		Site:   hw.Site{Kernel: cmp.Or(fault.Site.Kernel, "(unknown)"), Source: source, Block: l.header.block, Thread: l.header.thread},
+		Detail: fmt.Sprintf("assertion `%s` failed in %s, block %v thread %v", text(0), text(2), l.header.block, l.header.thread),
 	}
 }

@@ -65,7 +65,7 @@ func New(device hw.Device, modules []*cubin.Module) (*Image, error) {
 }
 
 func callsConsole(m *cubin.Module) bool {
-	return slices.ContainsFunc(m.Externs(), func(name string) bool { return console.Functions[name] != "" })
+	return slices.ContainsFunc(m.Externs(), func(name string) bool { return console.Definition(name) != "" })
 }
 
 // NeedsLog reports whether [Image.Load] needs the address of a [console.Log].
@@ -131,7 +131,7 @@ func (im *Image) nameCode(m *cubin.Module) {
 }
 
 func (im *Image) consoleFunction(extern string) *cubin.Function {
-	if name := console.Functions[extern]; name != "" && im.console != nil {
+	if name := console.Definition(extern); name != "" && im.console != nil {
 		for _, f := range im.console.Functions {
 			if f.Name == name {
 				return f
