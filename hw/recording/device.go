@@ -241,13 +241,13 @@ const markerBytes = 64
 
 func (r *recorder) takeMarker() (marker, error) {
 	if len(r.markers) == 0 {
-		at, err := r.Device.Reserve(pageBytes, hw.CommandZone)
+		at, err := r.Reserve(pageBytes, hw.CommandZone)
 		if err != nil {
 			return marker{}, err
 		}
 		view, err := r.Device.Map(at, hw.HostMemory)
 		if err != nil {
-			return marker{}, errors.Join(err, r.Device.Release(at))
+			return marker{}, errors.Join(err, r.Release(at))
 		}
 		for offset := 0; offset < pageBytes; offset += markerBytes {
 			r.markers = append(r.markers, marker{addr: at.Base + hw.VA(offset), view: view[offset:][:markerBytes]})

@@ -147,6 +147,7 @@ func (r *vaRange) add(m *gpuMapping) (err error) {
 	}
 	m.memory.refs++
 	m.memory.mapped[m] = true
+	m.compareAddresses()
 	r.mappings = append(r.mappings, m)
 	if c.watcher != nil {
 		c.watcher.Map(m.Range)
@@ -155,6 +156,13 @@ func (r *vaRange) add(m *gpuMapping) (err error) {
 		}
 	}
 	return nil
+}
+
+// compareAddresses warns of what the module allows, but has been seen to hang an H100 now and then.
+func (m *gpuMapping) compareAddresses() {
+	if host := m.memory.hostAddr; host != 0 && host+hw.VA(m.offset) != m.Base {
+		m.context.d.notice("memory is at %v for the CPU and at %v for the GPU; keep the two equal", host+hw.VA(m.offset), m.Base)
+	}
 }
 
 // reveal says that the host has mapped memory which the GPU had to itself.

@@ -387,6 +387,9 @@ func TestSilentMistakesAreNoticed(t *testing.T) {
 	if ok(steps[len(steps)-1].do(c)); c.outcome() != 0 {
 		t.Errorf("Xid %d once scheduled", c.outcome())
 	}
+	if ok(c.mmap(block, blockSize, rm.GPUPath(0), new([]byte))); len(c.notices) != 3 || !strings.Contains(c.notices[2], "keep the two equal") {
+		t.Errorf("notices: %q", c.notices)
+	}
 }
 
 func TestUVMKeepsFreedMemoryAlive(t *testing.T) {

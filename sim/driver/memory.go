@@ -33,7 +33,9 @@ type memory struct {
 	refs  int
 	// visible says that the host can reach it.
 	visible bool
-	mapped  map[*gpuMapping]bool
+	// hostAddr is where a [System] has mapped it, or 0.
+	hostAddr hw.VA
+	mapped   map[*gpuMapping]bool
 	// behind, under a [Watcher], is the GPU's own copy.
 	behind Pages
 }

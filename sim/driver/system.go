@@ -188,6 +188,12 @@ func (s *System) Mmap(fd rm.FD, r hw.Range) (view []byte, err error) {
 			return err
 		}
 		s.dropViews(r)
+		s.d.mu.Lock()
+		v.memory.hostAddr = r.Base - hw.VA(v.Offset)
+		for m := range v.memory.mapped {
+			m.compareAddresses()
+		}
+		s.d.mu.Unlock()
 		s.views[r], view = v, v.Pages.Bytes()[v.Offset:][:r.Size:r.Size]
 		return nil
 	})

@@ -34,7 +34,7 @@ func TestMappingKeepsItsReservation(t *testing.T) {
 	var s system
 	r := hw.Range{Base: 0x3_0000_0000, Size: 8192}
 	must(t, s.Reserve(r))
-	defer s.Release(r)
+	defer func() { must(t, s.Release(r)) }()
 	fd, err := unix.MemfdCreate("test", 0)
 	must(t, err)
 	defer unix.Close(fd)
