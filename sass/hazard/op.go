@@ -216,13 +216,16 @@ func (op *Op) describe(pc hw.VA, w sass.Word, in *sass.Inst, arena []Access) []A
 	return arena
 }
 
+// LongestStallWithoutYield is where a stall stops working unless it yields; nvdisasm refuses a longer one.
+const LongestStallWithoutYield = 11
+
 // gap is the least cycles from op's issue to the next. The two odd cases are as Huerta et al. measured them.
 func (op *Op) gap() int32 {
-	const longestWithoutYield, hold = 11, 45
+	const hold = 45
 	switch c := op.Control; {
 	case c.Stall == 0 && c.Yield: // -G builds put this after a matrix multiply
 		return hold
-	case c.Stall == 0 || c.Stall > longestWithoutYield && !c.Yield:
+	case c.Stall == 0 || c.Stall > LongestStallWithoutYield && !c.Yield:
 		return 1
 	default:
 		return int32(c.Stall)

@@ -128,6 +128,7 @@ func (p *plan) start() {
 		}
 		if p.policy == Conservative {
 			c.Stall = max(c.Stall, 2, uint8(min(op.Latency(), maxStall)))
+			c.Yield = c.Stall > hazard.LongestStallWithoutYield
 		}
 		if op.Control = c; op.Opcode == sass.ERRBAR {
 			op.Control.Stall, op.Control.Yield = 0, true // the long hold that ptxas gives it
@@ -155,7 +156,7 @@ func (p *plan) start() {
 // lengthen adds cycles to op's stall.
 func lengthen(op *hazard.Op, cycles int) {
 	c := &op.Control
-	if c.Stall > 11 && !c.Yield {
+	if c.Stall > hazard.LongestStallWithoutYield && !c.Yield {
 		c.Stall = 1 // all that a card gives such a stall
 	}
 	c.Stall = uint8(min(int(max(c.Stall, 1))+cycles, math.MaxUint8))

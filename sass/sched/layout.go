@@ -8,6 +8,7 @@ import (
 	"github.com/doorbell/doorbell/sass"
 	"github.com/doorbell/doorbell/sass/cubin"
 	"github.com/doorbell/doorbell/sass/flow"
+	"github.com/doorbell/doorbell/sass/hazard"
 )
 
 // A layout is a function's new code, and where its old offsets have gone.
@@ -46,7 +47,7 @@ func (j *job) padding(i int, c sass.Control) (before []sass.Control, own sass.Co
 		return before, own, nil
 	}
 	spent := max(own.Stall, 1)
-	if own.Stall > 11 && !own.Yield {
+	if own.Stall > hazard.LongestStallWithoutYield && !own.Yield {
 		spent = 1
 	}
 	for left := int(c.Stall) - int(spent); left > 0; left -= maxStall {

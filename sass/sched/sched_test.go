@@ -109,6 +109,11 @@ func TestAnyProgramVerifies(t *testing.T) {
 			if faults, err := hazard.Verify(m); len(faults) > 0 || err != nil {
 				t.Fatalf("seed %d, %v: %v, %v", seed, policy, faults, err)
 			}
+			for _, in := range flow.Decode(nil, arch, f.Code()) {
+				if c := in.Control; !c.Yield && (c.Stall == 0 || c.Stall > 11) || c.Yield && c.Reuse != 0 {
+					t.Fatalf("seed %d, %v: %v is not a legal control word", seed, policy, c)
+				}
+			}
 		}
 	}
 }
