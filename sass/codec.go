@@ -40,14 +40,13 @@ func Decode(arch hw.Arch, w Word) (Inst, error) {
 func (in *Inst) Decode(arch hw.Arch, w Word) error {
 	var op Op
 	if t := tableFor(arch); t != nil {
-		for _, f := range t.family(uint16(familyBits.get(w))) {
+		family := uint16(familyBits.get(w))
+		for _, f := range t.family(family) {
 			if w.and(f.mask) == f.value && f.decode(w, in) {
 				return nil
 			}
-			if op == 0 || opcodeBits.get(w) == opcodeBits.get(f.value) {
-				op = f.op
-			}
 		}
+		op = t.families[family].op
 	}
 	*in = Inst{}
 	return &UnknownError{arch, w, op}
@@ -67,16 +66,26 @@ func (f *Form) decode(w Word, in *Inst) bool {
 	for i := range f.slots {
 		f.slots[i].decode(w, &in.operands[i])
 	}
+	return f.settle(in) == "" && (f.valid == nil || f.valid(in))
+}
+
+// settle gives each operand its width, and says what the first illegal one should have been.
+func (f *Form) settle(in *Inst) string {
 	for i := range f.slots {
 		s, o := &f.slots[i], &in.operands[i]
 		if s.size != nil {
-			o.Count = s.size(in)
+			s.resize(o, in)
 		}
-		if s.check(o) != "" {
-			return false
+		if want := s.check(o); want != "" {
+			return want
 		}
 	}
-	return f.valid == nil || f.valid(in)
+	return ""
+}
+
+// resize sets the width that depends on the rest of in. An address with no register has it in its uniform ones.
+func (s *slot) resize(o *Operand, in *Inst) {
+	*pick(o.Kind == Mem && !s.reg.present(), &o.UCount, &o.Count) = s.size(in)
 }
 
 var scales = [...]uint8{1, 4, 8, 16}
@@ -162,6 +171,9 @@ func (s *slot) check(o *Operand) string {
 	if s.names != nil && (o.Imm < 0 || o.Imm >= int64(len(s.names)) || s.names[o.Imm] == "?") {
 		return s.describe()
 	}
+	if s.style&needsBase != 0 && o.Reg == Zero {
+		return "a register other than " + Reg{pick(o.Kind == UR, UR, GPR), Zero}.String()
+	}
 	switch o.Kind {
 	case GPR:
 		return checkRun(o.Reg, o.Count, Zero)
@@ -170,9 +182,6 @@ func (s *slot) check(o *Operand) string {
 	case Counter:
 		return pick(o.Reg < NumScoreboards, "", "a scoreboard from SB0 to SB5")
 	case Mem, Const:
-		if s.style&needsBase != 0 && o.Reg == Zero {
-			return "a register other than RZ"
-		}
 		return cmp.Or(checkRun(o.Reg, pick(o.Kind == Mem, o.Count, 1), Zero),
 			checkRun(o.UReg, o.UCount, uniformRegs(s.ureg)), checkRun(o.Desc, 2, uniformRegs(s.desc)))
 	}
@@ -218,7 +227,7 @@ func (in *Inst) Encode() (Word, error) {
 			return Word{}, fmt.Errorf("operand %d of %v: expected %s", i+1, in.Op, want)
 		}
 	}
-	if f.valid != nil && !f.valid(in) {
+	if settled := *in; f.settle(&settled) != "" || f.valid != nil && !f.valid(&settled) {
 		return Word{}, fmt.Errorf("the modifiers and operands of %v do not go together", in.Op)
 	}
 	return w, nil
@@ -250,7 +259,7 @@ func (s *slot) encode(o *Operand, w *Word) string {
 	// Whatever a field dropped shows when the bits are read back.
 	var back Operand
 	s.decode(own, &back)
-	back.Count, back.Port = o.Count, o.Port
+	back.Count, back.UCount, back.Port = o.Count, o.UCount, o.Port
 	if o.Kind == Imm && s.imm.width() == 32 && s.shift == 0 && o.Imm >= -1<<31 && o.Imm < 1<<32 {
 		back.Imm = o.Imm // a full word may be given signed or unsigned
 	}

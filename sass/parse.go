@@ -221,8 +221,8 @@ func (r *reader) operands(in *Inst, i int, first bool) bool {
 	}
 	s, o := &in.form.slots[i], &in.operands[i]
 	blank := s.blank
-	if s.size != nil {
-		blank.Count = s.size(in)
+	if s.size != nil && !s.late {
+		s.resize(&blank, in)
 	}
 	pos, reuse := r.pos, r.reuse
 	if *o = blank; s.show != hidden && (first || s.joined || r.expect(",")) && r.operand(s, o) && r.operands(in, i+1, false) {
@@ -245,6 +245,9 @@ func (r *reader) finish(in *Inst) bool {
 		return r.fail(r.pos, "the end of the instruction")
 	}
 	in.Control.Reuse |= r.reuse
+	if want := in.form.settle(in); want != "" {
+		return r.failAfter(r.pos, end, want+" among the operands")
+	}
 	return in.form.valid == nil || in.form.valid(in) || r.failAfter(r.pos, end, "operands that go together")
 }
 

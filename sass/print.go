@@ -225,7 +225,7 @@ func (p *printer) showsBase(s *slot, o *Operand) bool {
 	case p.showsUR(s, o):
 		return o.Scale > 1 || s.style&showRZ != 0
 	}
-	return wide || o.Imm == 0 || s.desc.present() || s.ureg.present()
+	return wide || o.Imm == 0 || s.ureg.present()
 }
 
 var regPrefixes = [...]string{GPR: "R", UR: "UR", Pred: "P", UPred: "UP", Barrier: "B", Counter: "SB", AllPreds: "PR", AllUPreds: "UPR", Keyword: ""}

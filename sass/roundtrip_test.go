@@ -2,7 +2,6 @@ package sass
 
 import (
 	"math/rand/v2"
-	"strings"
 	"testing"
 )
 
@@ -51,15 +50,11 @@ func TestParseInvertsSource(t *testing.T) {
 	})
 }
 
-// NVIDIA's text loses bits, so it need not give the same word, but it must give the same
-// text. Local addresses are the exception: [RZ+8] there hides a descriptor, and is read as [0x8].
+// NVIDIA's text loses bits, so it need not give the same word, but it must give the same text.
 func TestParseReadsNVIDIAText(t *testing.T) {
 	eachRandom(t, samples(), func(in Inst, _ Word) bool {
 		in.Control = DefaultControl
 		got, err := Parse(in.Arch(), in.Text(0))
-		if err == nil && (in.Op == LDL || in.Op == STL) && strings.Contains(in.Text(0), "[RZ+") {
-			return true
-		}
 		if got.Text(0) != in.Text(0) {
 			t.Errorf("%v: %v parses as %v (%v)", in.form, in, got, err)
 		}

@@ -23,6 +23,7 @@ type slot struct {
 	style       addressStyle
 
 	size   func(*Inst) uint8 // the Count, where modifiers decide it
+	late   bool              // size also depends on the operands that follow
 	wrap   string            // the register is written wrap[URn]
 	pinned bool              // the fields always hold the blank
 	joined bool              // a space parts it from the operand before, not a comma
@@ -135,6 +136,8 @@ func (s slot) sized(size func(*Inst) uint8) slot {
 	}
 	return s
 }
+
+func (s slot) sizedLate(size func(*Inst) uint8) slot { s.late = true; return s.sized(size) }
 
 func (s slot) port(p Port) slot { s.blank.Port = p; return s }
 func (s slot) optional() slot   { s.show = optional; return s }

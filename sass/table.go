@@ -19,7 +19,7 @@ type entry struct {
 // entries yields the whole table.
 func entries(yield func(entry) bool) {
 	for _, group := range [][]entry{
-		integerEntries, floatEntries, convertEntries, matrixEntries, memoryEntries, asyncEntries, warpEntries, flowEntries, textureEntries,
+		integerEntries, floatEntries, convertEntries, matrixEntries, memoryEntries, asyncEntries, warpEntries, flowEntries, textureEntries, warpGroupEntries,
 	} {
 		for _, e := range group {
 			if !yield(e) {
@@ -35,7 +35,8 @@ type builder struct {
 	arch  hw.Arch
 	forms []*Form
 	// uniform makes reg and pred name uniform registers, so that one description serves both datapaths.
-	uniform bool
+	uniform          bool
+	handleInRegister bool // of a texture or surface
 }
 
 // uniform describes the uniform twin of a vector instruction.
@@ -59,6 +60,9 @@ func since(first hw.Arch, define func(*builder)) func(*builder) {
 	return between(first, hw.SM120, define)
 }
 func until(last hw.Arch, define func(*builder)) func(*builder) { return between(hw.SM80, last, define) }
+
+// nameOnly stands for an instruction with no known form, so that an error can still name it.
+func nameOnly(*builder) {}
 
 // bare describes an instruction that has no operands and no modifiers.
 func bare(operandForm uint16) func(*builder) { return func(b *builder) { b.form(operandForm) } }
@@ -88,6 +92,7 @@ type table struct {
 	families [512]struct {
 		once  sync.Once
 		forms []*Form
+		op    Op // names the words that no form explains
 	}
 }
 
@@ -120,6 +125,9 @@ func (t *table) family(n uint16) []*Form {
 				b := builder{entry: e, arch: t.arch}
 				e.define(&b)
 				fam.forms = append(fam.forms, b.forms...)
+				if fam.op == 0 || len(b.forms) > 0 && len(fam.forms) == len(b.forms) {
+					fam.op = e.op
+				}
 			}
 		}
 	})

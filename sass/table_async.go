@@ -105,7 +105,9 @@ func tensorRank() modifier { return choice(bits(79, 3), "1D 2D 3D 4D 5D") }
 
 // tensorOperands are a block of registers with the shared address and the coordinates, and the tensor map's address.
 func (b *builder) tensorOperands() src {
-	return src{b.uniformAddress(32, 2, field{}), b.uniformAddress(24, 2, field{})}
+	addresses := pick(b.op == UTMALDG, 2, pick[uint8](b.op == UTMAPF, 0, 1)) // a load also names its mbarrier
+	block := func(in *Inst) uint8 { return addresses + in.Which("1D", "2D", "3D", "4D", "5D")[0] - '0' }
+	return src{b.uniformAddress(32, 2, field{}).sized(block), b.uniformAddress(24, 2, field{})}
 }
 
 func tensorLoad(b *builder) {
@@ -130,5 +132,5 @@ func remoteStore(b *builder) {
 	if b.op == REDAS {
 		mods = parts{set(72, true), choice(bits(87, 3), reductions), choice(bits(73, 3), "(U32) S32 64")}
 	}
-	b.form(6, usesUR, mods, src{b.mbarrier().count(2).styled(showWidth | hideURZ | needsBase), data(32)})
+	b.form(6, usesUR, mods, src{b.plusUR(address(offsetBits), 64, 2).count(2).styled(showWidth | hideURZ | needsBase), data(32)})
 }

@@ -216,7 +216,7 @@ func f2fp(b *builder) {
 			flag(pick[uint8](b.uniform, 74, 75), "RELU"))
 		for _, to := range p.to {
 			b.alu(ls, float32Imm, func(y, z slot) parts {
-				if unpacks {
+				if unpacks && !b.uniform {
 					y = y.swizzle(bit(88), Whole, H1)
 				}
 				if p.hasC {

@@ -93,7 +93,7 @@ func lepc(b *builder) {
 func returnPC() slot { return keyword(bit(31), "Rpc.LO Rpc.HI") }
 
 func toReturnPC(b *builder) {
-	b.binary(unsignedHex, func(y slot) parts { return parts{always("32"), dst{returnPC()}, src{y}, uncached{}} })
+	b.binary(unsignedHex, func(y slot) parts { return parts{always("32"), dst{returnPC()}, src{y}} })
 }
 
 func fromReturnPC(b *builder) { b.form(1, always("32"), dst{b.d()}, src{returnPC()}) }

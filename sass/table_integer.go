@@ -41,6 +41,7 @@ func mov(b *builder) {
 		b.alu(rrr|rur, unsignedHex, func(y, _ slot) parts {
 			return parts{variant(80, "64", true), dst{b.d().count(2)}, src{y.count(2), lanes.pin()}}
 		})
+		b.form(6, usesUR, variant(88, "SPILL", true), dst{b.d()}, src{b.ur(32), lanes.pin()})
 		b.form(2, always("64"), dst{b.d().count(2)}, src{unsigned(24, 64), absent(lanes.blank)})
 	}
 }

@@ -9,6 +9,7 @@ import (
 var matrixEntries = []entry{
 	{HMMA, 0x03c, hmma}, {IMMA, 0x037, imma}, {BMMA, 0x03d, until(hw.SM90, bmma)}, {DMMA, 0x03f, dmma},
 	{QMMA, 0x07a, between(hw.SM89, hw.SM89, qmma)}, {QMMA, 0x07a, since(hw.SM120, qmma)},
+	{QMMA, 0x07a, since(hw.SM120, scaledQMMA)}, {OMMA, 0x07f, since(hw.SM120, omma)},
 	{MOVM, 0x03a, movm}, {LDSM, 0x03b, ldsm}, {STSM, 0x044, since(hw.SM90, stsm)},
 }
 
@@ -111,14 +112,33 @@ func dmma(b *builder) {
 	}
 }
 
+// narrowFloats are the types of a and b on sm_120.
+func narrowFloats() parts {
+	const names = "E4M3 E5M2 ? E3M2 E2M3 E2M1"
+	return parts{choice(bit(78).then(bits(82, 2)), names), choice(bit(79).then(bits(84, 2)), names)}
+}
+
+// blockScaled adds a dense product of sm_120a whose blocks have scale factors.
+func (b *builder) blockScaled(p product, types parts) {
+	selectors := b.ur(0)
+	selectors.reg = bits(60, 3).then(bits(73, 5))
+	b.form(2, always("SF"), p.shape(), always("F32"), types, b.operands(p, 32, signedFactors),
+		src{gpr(40), gpr(52), selectors})
+}
+
+func scaledQMMA(b *builder) {
+	b.blockScaled(product{16, 32, 8, false}, parts{narrowFloats(), always("E8")})
+}
+
+func omma(b *builder) {
+	b.blockScaled(product{16, 64, 4, false}, parts{always("E2M1.E2M1"), choice(bit(82), "E8 UE4M3"), choice(bit(83), "4X _")})
+}
+
 func qmma(b *builder) {
 	types := parts{choice(bit(78), "E4M3 E5M2"), choice(bit(79), "E4M3 E5M2")}
 	finish := func(s slot) slot { return rowByColumn(signedFactors(s)) }
 	if b.since(hw.SM120) {
-		const names = "E4M3 E5M2 ? E3M2 E2M3 E2M1"
-		types = parts{choice(bit(78).then(bits(82, 2)), names), choice(bit(79).then(bits(84, 2)), names)}
-		finish = signedFactors
-		types = append(types, set(74, true))
+		types, finish = parts{narrowFloats(), set(74, true)}, signedFactors
 	}
 	for _, p := range []product{{16, 16, 8, false}, {16, 32, 8, false}, {16, 32, 8, true}, {16, 64, 8, true}} {
 		for _, single := range both {
@@ -129,7 +149,7 @@ func qmma(b *builder) {
 }
 
 func movm(b *builder) {
-	b.form(1, choice(bit(75), pick(b.since(hw.SM120), "16 U4TO8", "16")), choice(bits(78, 2), "MT88 M832 M864"), dst{b.d().sized(pairIf("U4TO8"))}, src{gpr(24)})
+	b.form(1, choice(bit(75), pick(b.since(hw.SM120), "16 U4TO8", "16")), choice(bits(78, 2), "MT88 M832 M864"), dst{b.d().sized(pairIf("M832", "M864"))}, src{gpr(24)})
 }
 
 func matrixMods() parts {

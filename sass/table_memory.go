@@ -159,18 +159,12 @@ func stg256(b *builder) {
 	})
 }
 
-// local adds the forms of an access to local memory, which may also come under a descriptor.
-func (b *builder) local(plainForm uint16, ur uint8, describe func(addr slot) parts) {
-	b.window(plainForm, 4, ur, describe)
-	b.described(address(offsetBits), ur, func(addr slot, selector parts) { b.form(4, selector, set(76, true), describe(addr)) })
-}
-
 func ldl(b *builder) {
-	b.local(4, 32, func(addr slot) parts { return parts{eviction(), accessSize(), dst{data(16)}, src{addr}} })
+	b.window(4, 4, 32, func(addr slot) parts { return parts{eviction(), accessSize(), dst{data(16)}, src{addr}} })
 }
 
 func stl(b *builder) {
-	b.local(1, 64, func(addr slot) parts { return parts{eviction(), accessSize(), src{addr, data(32)}} })
+	b.window(1, 4, 64, func(addr slot) parts { return parts{eviction(), accessSize(), src{addr, data(32)}} })
 }
 
 func lds(b *builder) {
@@ -230,7 +224,7 @@ func (b *builder) atomicMods(float bool, operation modifier) parts {
 func atom(float bool) func(*builder) {
 	return func(b *builder) {
 		describe := func(addr slot) parts {
-			return parts{b.atomicMods(float, choice(bits(87, 4), reductions+" EXCH")), dst{b.p(), data(16)}, src{addr, data(32), noGPR}}
+			return parts{b.atomicMods(float, choice(bits(87, 4), reductions+pick(b.op == ATOMG, " EXCH SAFEADD", " EXCH"))), dst{b.p(), data(16)}, src{addr, data(32), noGPR}}
 		}
 		l := globalLayout{offsetBits, 64, 70, 71}
 		if b.since(hw.SM120) {
@@ -295,11 +289,14 @@ func qspc(b *builder) {
 func cctl(b *builder) {
 	generic := b.op == CCTL
 	mods := parts{
-		when(generic, flag(72, "E"), choice(bits(78, 3), "_ U C I")),
+		when(generic, choice(bits(78, 3), "_ U C I")),
 		choice(bits(87, 4), pick(generic, "PF1 PF2 WB IV ? RS ? ? ? PML2 DML2 RML2", "PF1 PF2 WB IV ? RS")),
 	}
-	b.form(4, mods, src{address(pick(generic, bits(32, 32), offsetBits)).sized(pairIf(ModE))})
-	b.form(6, usesUR, mods, src{b.plusUR(address(field{}), 32, 1).sized(pairIf(ModE))})
+	b.form(4, when(generic, flag(72, "E")), mods, src{address(pick(generic, bits(32, 32), offsetBits)).sized(pairIf(ModE))})
+	b.form(6, usesUR, mods, src{b.plusUR(address(field{}), 32, 1)})
+	if generic {
+		b.form(6, usesUR, variant(72, "E", true), mods, src{b.plusUR(address(field{}), 32, 2).count(2)})
+	}
 	b.form(4, when(generic, choice(bits(78, 3), "_ U C I")),
 		choice(bits(87, 4), pick(generic, "? ? ? ? IVALL ? IVALLP WBALL WBALLP", "? ? ? ? IVALL")), unused{gpr(24)}, src{noOperand})
 }

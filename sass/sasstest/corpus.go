@@ -30,8 +30,8 @@ var builds = []build{
 	{source: "runtime"},
 	{source: "runtime", suffix: "-G", nvcc: []string{"-G"}, ptxas: []string{"-g"}},
 	{source: "gemm", suffix: "-lineinfo", nvcc: []string{"-lineinfo"}, ptxas: []string{"-lineinfo"}},
+	{source: "gemm", suffix: "-spills", ptxas: []string{"-maxrregcount=32"}},
 	{source: "libm"},
-	{source: "gemm", suffix: "-G", nvcc: []string{"-G"}, ptxas: []string{"-g"}},
 	{source: "thrust"},
 	{source: "cub"},
 }
@@ -50,6 +50,7 @@ func Corpus(t testing.TB, archs ...hw.Arch) []Cubin {
 			cubins = append(cubins, Cubin{name, arch, path})
 		}
 		add("instructions", instructionPTX(arch))
+		add("instructions-O1", instructionPTX(arch), "-O1")
 		for _, b := range builds {
 			ptx, err := b.ptx(arch)
 			if err != nil {

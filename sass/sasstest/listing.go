@@ -13,19 +13,20 @@ import (
 
 // A Line is one instruction as NVIDIA's tools list it.
 type Line struct {
+	Arch     hw.Arch
 	Function string
 	PC       int64
 	Word     sass.Word
 	Text     string // without the semicolon
 }
 
-// Listing returns what cuobjdump -sass prints for the cubin at path.
+// Listing returns what cuobjdump -sass prints for the cubin or fatbin at path.
 func Listing(path string) ([]Line, error) {
 	out, err := output(path, "cuobjdump", "-sass")
 	if err != nil {
 		return nil, err
 	}
-	return parseListing(out)
+	return parseListing(out, 0)
 }
 
 // output returns what a tool prints for the file at path.
@@ -34,7 +35,7 @@ func output(path, tool string, args ...string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if path, err = Cached("code.cubin", input, tool, args...); err != nil {
+	if path, err = Cached("code", input, tool, args...); err != nil {
 		return "", err
 	}
 	out, err := os.ReadFile(path)
@@ -63,17 +64,24 @@ func Disassemble(arch hw.Arch, words []sass.Word) ([]Line, error) {
 	if err != nil {
 		return nil, err
 	}
-	return parseListing(string(out))
+	return parseListing(string(out), arch)
 }
 
 // parseListing reads pairs of lines: "/*pc*/ text ; /* low half */" and then "/* high half */".
-func parseListing(listing string) ([]Line, error) {
+func parseListing(listing string, arch hw.Arch) ([]Line, error) {
 	var lines []Line
 	var function string
 	for text := range strings.Lines(listing) {
 		text = strings.TrimSpace(text)
 		if name, ok := strings.CutPrefix(text, "Function : "); ok {
 			function = name
+		}
+		if target, ok := strings.CutPrefix(text, "code for sm_"); ok {
+			n, err := strconv.ParseUint(strings.TrimRight(target, "af"), 10, 16)
+			if err != nil {
+				return nil, fmt.Errorf("listing line %q: %w", text, err)
+			}
+			arch = hw.Arch(n)
 		}
 		at := strings.LastIndex(text, "/* 0x")
 		if at < 0 {
@@ -92,7 +100,7 @@ func parseListing(listing string) ([]Line, error) {
 		if err != nil {
 			return nil, fmt.Errorf("listing line %q: %w", text, err)
 		}
-		lines = append(lines, Line{function, pc, sass.Word{Lo: half}, strings.Trim(inst, " \t;")})
+		lines = append(lines, Line{arch, function, pc, sass.Word{Lo: half}, strings.Trim(inst, " \t;")})
 	}
 	return lines, nil
 }
