@@ -13,6 +13,7 @@ import (
 
 	"github.com/doorbell/doorbell"
 	"github.com/doorbell/doorbell/conformance/gputest"
+	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/plan"
 	"github.com/doorbell/doorbell/plan/internal/rig"
 	"github.com/doorbell/doorbell/plan/stream"
@@ -224,5 +225,17 @@ func TestALaunchAllocatesNothing(t *testing.T) {
 	v := upload(t, dev, 1)
 	if allocations := testing.AllocsPerRun(5000, func() { rig.Check(t, affine(ctx, dev, v, 1, 1000)) }); allocations != 0 {
 		t.Errorf("%v allocations a launch", allocations)
+	}
+}
+
+func TestARaceIsReturnedOnceAndKept(t *testing.T) {
+	t.Parallel()
+	dev, ctx := rig.Must(doorbell.Config{Mode: "checked"}.Open("sim")), t.Context()
+	defer dev.Close()
+	v := upload(t, dev, 1)
+	rig.Check(t, dev.Synchronize(ctx))
+	rig.Check(t, kernels.Launch(ctx, dev, "globals", plan.Cover(2, 1), v.Arg()))
+	if first, second := dev.Synchronize(ctx), dev.Synchronize(ctx); !errors.Is(first, hw.ErrRace) || second != nil || len(dev.Findings()) == 0 {
+		t.Errorf("got %v, then %v, and findings %v", first, second, dev.Findings())
 	}
 }
