@@ -15,8 +15,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/doorbell/doorbell/sim"
 )
 
 // Config says what [Run] does.
@@ -94,7 +92,7 @@ func Run(ctx context.Context, config Config) (_ *Report, err error) {
 
 func (c *Config) complete() error {
 	c.Device, c.Against = cmp.Or(c.Device, "sim"), cmp.Or(c.Against, "sim")
-	c.Mode, c.AgainstMode = cmp.Or(c.Mode, "fast"), cmp.Or(c.AgainstMode, sim.DefaultMode.String())
+	c.Mode, c.AgainstMode = cmp.Or(c.Mode, "fast"), cmp.Or(c.AgainstMode, "checked")
 	c.Shards, c.ShrinkTime = cmp.Or(c.Shards, 1), cmp.Or(c.ShrinkTime, 30*time.Second)
 	c.Timeout = cmp.Or(c.Timeout, time.Minute)
 	if c.Checks < 0 || min(c.For, c.Timeout, c.ShrinkTime) < 0 {

@@ -41,7 +41,7 @@ checked simulator. A failure is shrunk, and saved as a plan file.`,
 	flags.StringVar(&f.Device, "device", cmp.Or(os.Getenv(doorbell.DeviceEnv), "sim"), "the device under test; also $"+doorbell.DeviceEnv)
 	flags.StringVar(&f.Against, "against", "sim", "the device to compare with; a plain sim takes the other's architecture")
 	flags.StringVar(&f.Mode, "mode", cmp.Or(os.Getenv(doorbell.ModeEnv), "fast"), "the mode of --device, if it is simulated")
-	flags.StringVar(&f.AgainstMode, "against-mode", "", "the mode of --against, if it is simulated (default checked)")
+	flags.StringVar(&f.AgainstMode, "against-mode", "checked", "the mode of --against, if it is simulated")
 	flags.IntVar(&f.Workers, "workers", 0, "most host threads for each simulator (default: all cores)")
 	flags.StringSliceVar(&f.Properties, "property", nil, "run only these: "+strings.Join(conformance.Properties(), ", "))
 	flags.IntVar(&f.Checks, "checks", 0, "cases for each generated property (default: enough to reach every instruction form)")

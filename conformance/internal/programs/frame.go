@@ -20,9 +20,9 @@ import (
 // that from a buffer and stores it back. The frame owns:
 //
 //	R0 the thread's index   R1 the stack   R2, R3 the thread's record   R4 its shared cells
-//	UR4, UR5 the descriptor of global memory
+//	UR4, UR5 the descriptor of global memory   R30, R31 a table that all threads read
 //
-// and leaves R5 to R7, P4 to P6 and the other uniform registers as scratch.
+// and leaves R5 to R7, R24 to R29, P4 to P6 and the other uniform registers as scratch.
 const (
 	firstReg, poolRegs = 8, 16
 	firstUR, poolURs   = 8, 8
@@ -48,10 +48,18 @@ type record struct {
 	_     [7]uint32
 	u     [poolURs]uint32
 	cells [3][cellBytes]byte // by space
-	_     [32]byte
+	index uint32             // in the block; only the model reads it
+	_     [28]byte
 }
 
 const recordBytes = 256
+
+// table is what threads read at addresses that they compute.
+var table = func() []byte {
+	bytes := make([]byte, 256*16)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(bytes) // which never fails
+	return bytes
+}()
 
 func (r *record) pred(p int) bool { return r.p>>p&1 != 0 }
 
@@ -110,11 +118,13 @@ func value(r *rand.Rand) uint32 {
 	}
 }
 
-func drawFrame(t *rapid.T, arch hw.Arch) *frame {
-	f := &frame{arch: arch, blocks: 1 + trial.Pick(t, 4)/3, threads: hw.WarpSize << trial.Pick(t, 2)}
+// drawFrame takes the block's size from among those given.
+func drawFrame(t *rapid.T, arch hw.Arch, threads ...int) *frame {
+	f := &frame{arch: arch, blocks: 1 + trial.Pick(t, 4)/3, threads: threads[trial.Pick(t, len(threads))]}
 	r := rand.New(rand.NewPCG(uint64(trial.Pick(t, 1<<16)), 0))
 	f.start = make([]record, f.blocks*f.threads)
 	for i := range f.start {
+		f.start[i].index = uint32(i % f.threads)
 		for j := range poolRegs {
 			f.start[i].r[j] = value(r)
 		}
@@ -181,11 +191,12 @@ func descriptorOffset(arch hw.Arch) uint32 {
 const (
 	kernelName = "generated"
 	// allOnesParam is the offset of a parameter whose bits are all set.
-	allOnesParam = 8 + 4*poolURs
+	allOnesParam = tableParam + 8
+	tableParam   = 8 + 4*poolURs
 )
 
 func (f *frame) directives() string {
-	return fmt.Sprintf(".target %v\n.kernel %s\n.param state, 8\n.param uniforms, %d\n.param ones, 4\n.shared %d\n.stack %d\n",
+	return fmt.Sprintf(".target %v\n.kernel %s\n.param state, 8\n.param uniforms, %d\n.param table, 8\n.param ones, 4\n.shared %d\n.stack %d\n",
 		f.arch, kernelName, 4*poolURs, sharedBase+maxThreads*cellBytes, cellBytes)
 }
 
@@ -245,6 +256,7 @@ func (f *frame) source(body func(*writer)) string {
 	w.linef("S2R R0, SR_TID.X")
 	w.linef("S2R R6, SR_CTAID.X")
 	w.linef("LDC.64 R2, c[0x0][%#x]", bank.Params)
+	w.linef("LDC.64 R30, c[0x0][%#x]", bank.Params+tableParam)
 	w.loadUniformPair(4, descriptorOffset(f.arch))
 	for i := 0; i < poolURs; i += 2 {
 		w.loadUniformPair(firstUR+i, bank.Params+8+4*uint32(i))
@@ -263,9 +275,12 @@ func (f *frame) source(body func(*writer)) string {
 func (f *frame) launch() *trial.Case {
 	state := plan.AsBytes(f.start)
 	shape := plan.Shape{Grid: hw.Dim3{X: uint32(f.blocks), Y: 1, Z: 1}, Block: hw.Dim3{X: uint32(f.threads), Y: 1, Z: 1}}
-	args := []trial.Arg{{Span: trial.Span{Size: len(state)}}, {Bytes: plan.AsBytes(f.uniforms[:])}, trial.Value(^uint32(0))}
+	args := []trial.Arg{
+		{Span: trial.Span{Size: len(state)}}, {Bytes: plan.AsBytes(f.uniforms[:])},
+		{Span: trial.Span{Buffer: 1, Size: len(table)}}, trial.Value(^uint32(0)),
+	}
 	return &trial.Case{
-		Runs: 1, Describe: describe, Buffers: []trial.Buffer{{Name: "state", Data: state}},
+		Runs: 1, Describe: describe, Buffers: []trial.Buffer{{Name: "state", Data: state}, {Name: "table", Data: table}},
 		Steps: []trial.Step{{Ops: []trial.Op{{Kernel: kernelName, Shape: shape, Args: args}}}},
 	}
 }

@@ -39,7 +39,7 @@ func (p Prober) Forms() []*sass.Form {
 // no instruction of the form has one right result in the frame.
 func (p Prober) Generator(form *sass.Form) *rapid.Generator[*trial.Case] {
 	return rapid.Custom(func(t *rapid.T) *trial.Case {
-		f := drawFrame(t, p.Arch)
+		f := drawFrame(t, p.Arch, hw.WarpSize, maxThreads)
 		r := rand.New(rand.NewPCG(uint64(trial.Pick(t, 1<<24)), 0))
 		for range drawsPerForm {
 			if probe := newProbe(form.Random(r), r); probe.fits() && p.Executes(&probe.Inst) {

@@ -170,13 +170,21 @@ func plain(tpl template, o *operands, when *condition) statement {
 	}}
 }
 
+// together does nothing in a block with a partial warp, whose missing lanes have no values.
 func together(c collective, o *operands) statement {
-	return statement{func(w *writer) { o.emit(w, "", c.text) }, func(block []record, _ uint64) {
-		before := slices.Clone(block)
-		for i := range block {
-			c.run(&block[i], o, i, before)
-		}
-	}}
+	return statement{
+		func(w *writer) {
+			if w.threads%hw.WarpSize == 0 {
+				o.emit(w, "", c.text)
+			}
+		},
+		func(block []record, _ uint64) {
+			before := slices.Clone(block)
+			for i := 0; i < len(block) && len(block)%hw.WarpSize == 0; i++ {
+				c.run(&block[i], o, i, before)
+			}
+		},
+	}
 }
 
 // reconverge brings the lanes that inner splits together again.
@@ -210,17 +218,21 @@ func branch(depth int, c condition, then, otherwise statement) statement {
 }
 
 // loop turns one to four times, as the low bits of each thread's register say.
-func loop(depth, reg int, body statement) statement {
+// If leave is not nil, threads for which it holds after the body stop early.
+func loop(depth, reg int, body statement, leave *condition) statement {
 	return statement{
 		func(w *writer) {
 			w.reconverge(depth, func() {
-				top, counter := w.newLabel(), 5+depth
+				top, out, counter := w.newLabel(), w.newLabel(), 5+depth
 				w.linef("LOP3.LUT R%d, R%d, 0x3, RZ, 0xc0, !PT", counter, firstReg+reg)
 				w.label(top)
-				body.emit(w)
+				if body.emit(w); leave != nil {
+					w.linef("%sBRA %s", leave.guard(), out)
+				}
 				w.linef("ISETP.NE.AND P5, PT, R%d, RZ, PT", counter)
 				w.linef("IADD3 R%[1]d, PT, PT, R%[1]d, -0x1, RZ", counter)
 				w.linef("@P5 BRA %s", top)
+				w.label(out)
 			})
 		},
 		func(block []record, active uint64) {
@@ -229,7 +241,9 @@ func loop(depth, reg int, body statement) statement {
 				turns[turn] = where(block, active, func(i int) bool { return int(block[i].r[reg]%4) >= turn })
 			}
 			for _, mask := range turns {
-				body.run(block, mask)
+				if body.run(block, mask&active); leave != nil {
+					active &^= leave.holds(block, mask)
+				}
 			}
 		},
 	}
@@ -245,14 +259,16 @@ func statements(lanewise []template, depth int) *rapid.Generator[statement] {
 		case kind == 31 && inner != nil:
 			return branch(depth, drawCondition(t), inner.Draw(t, "then"), inner.Draw(t, "else"))
 		case kind == 30 && inner != nil:
-			return loop(depth, trial.Pick(t, poolRegs), inner.Draw(t, "body"))
+			leave := [...]*condition{nil, new(drawCondition(t))}[trial.Pick(t, 2)]
+			return loop(depth, trial.Pick(t, 4), inner.Draw(t, "body"), leave)
 		case kind >= 27 && depth == 0:
 			return together(collectives[trial.Pick(t, len(collectives))], drawOperands(t))
 		case kind >= 25 && depth == 0:
 			return plain(uniformTemplates[trial.Pick(t, len(uniformTemplates))], drawOperands(t), nil)
 		case kind >= 19:
-			when := drawCondition(t)
-			return plain(lanewise[trial.Pick(t, len(lanewise))], drawOperands(t), &when)
+			return plain(lanewise[trial.Pick(t, len(lanewise))], drawOperands(t), new(drawCondition(t)))
+		case kind >= 16:
+			return plain(regular[trial.Pick(t, len(regular))], drawOperands(t), nil)
 		}
 		return plain(lanewise[trial.Pick(t, len(lanewise))], drawOperands(t), nil)
 	})
@@ -264,13 +280,13 @@ func Generator(arch hw.Arch) *rapid.Generator[*trial.Case] {
 	// Lists of lists are long, and yet shrink to one statement.
 	bodies := rapid.Map(rapid.SliceOfN(statements(templates(arch), 0), 1, 12), sequence)
 	return rapid.Custom(func(t *rapid.T) *trial.Case {
-		f, body := drawFrame(t, arch), bodies.Draw(t, "body")
+		f, body := drawFrame(t, arch, 32, 64, 64, 45), bodies.Draw(t, "body")
 		threads := f.entered()
 		for block := range slices.Chunk(threads, f.threads) {
 			body.run(block, ^uint64(0))
 		}
 		c := f.launch()
-		c.Source, c.Want = f.source(body.emit), trial.Memory{{plan.AsBytes(threads)}}
+		c.Source, c.Want = f.source(body.emit), trial.Memory{{plan.AsBytes(threads), table}}
 		return c
 	})
 }

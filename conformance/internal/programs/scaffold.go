@@ -100,7 +100,10 @@ func product(p *probe, r *rand.Rand) {
 		}
 	}
 	always(&p.Src()[3])
-	p.refuse(sass.ModSP) // most metadata is undefined
+	if p.Has(sass.ModSP) {
+		p.give(&p.Src()[4], 0x4e4ee44e) // the only two patterns that every type defines
+		p.Src()[5].Imm = 0
+	}
 }
 
 func matrixAccess(p *probe, r *rand.Rand) {

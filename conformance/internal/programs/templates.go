@@ -2,6 +2,7 @@ package programs
 
 import (
 	"encoding/binary"
+	"fmt"
 	"math"
 	"math/bits"
 
@@ -88,6 +89,16 @@ func store(text string, s space, size int) template {
 	return template{text, func(t *record, o *operands) { copy(t.cell(s, o, size), t.registers(o.d, size)) }}
 }
 
+// gather reads the element of the table that a register's low byte names.
+func gather(load string, size int) template {
+	text := fmt.Sprintf("LOP3.LUT R7, $a, 0xff, RZ, 0xc0, !PT; IMAD.WIDE.U32 R24, R7, %#x, R30; %s, desc[UR4][R24.64]", size, load)
+	return template{text, func(t *record, o *operands) {
+		element := table[int(t.r[o.a]%256)*size:]
+		t.r[o.d] = 0
+		copy(t.registers(o.d, size), element)
+	}}
+}
+
 func atomic(text string, s space, f func(old, a uint32) uint32) template {
 	return template{text, func(t *record, o *operands) {
 		cell := t.cell(s, o, 4)
@@ -97,9 +108,9 @@ func atomic(text string, s space, f func(old, a uint32) uint32) template {
 	}}
 }
 
-func lookUp(table uint8, a, b, c uint32) (v uint32) {
+func lookUp(truth uint8, a, b, c uint32) (v uint32) {
 	for i := range 32 {
-		v |= uint32(table) >> (a>>i&1<<2 | b>>i&1<<1 | c>>i&1) & 1 << i
+		v |= uint32(truth) >> (a>>i&1<<2 | b>>i&1<<1 | c>>i&1) & 1 << i
 	}
 	return v
 }
@@ -191,9 +202,23 @@ func templates(arch hw.Arch) []template {
 		{"LOP3.LUT R7, $a, 0x1c, R4, 0xea, !PT; LDS $d, [R7]", func(t *record, o *operands) {
 			t.r[o.d] = binary.LittleEndian.Uint32(t.cells[shared][t.r[o.a]&0x1c:])
 		}},
+		gather("LDG.E.U8 $d", 1), gather("LDG.E $d", 4), gather("LDG.E.64 $D", 8), gather("LDG.E.128 $Q", 16),
 		atomic("ATOMS.ADD $d, [R4+$4], $a", shared, func(old, a uint32) uint32 { return old + a }),
 		atomic("ATOMG.E.MAX.STRONG.GPU PT, $d, desc[UR4][R2.64+$4], $a", global, func(old, a uint32) uint32 { return max(old, a) }),
 	}
+}
+
+// regular makes values that are equal in all lanes or rise evenly across them,
+// as most in real kernels do. A simulator has short cuts for those.
+var regular = []template{
+	{"MOV $d, $i", func(t *record, o *operands) { t.r[o.d] = o.imm }},
+	{"MOV $d, $u", func(t *record, o *operands) { t.r[o.d] = t.u[o.u] }},
+	{"S2R $d, SR_TID.X", func(t *record, o *operands) { t.r[o.d] = t.index }},
+	{"S2R $d, SR_LANEID", func(t *record, o *operands) { t.r[o.d] = t.index % 32 }},
+	{"IADD3 $d, PT, PT, R0, $i, RZ", func(t *record, o *operands) { t.r[o.d] = t.index + o.imm }},
+	{"IMAD $d, R0, $i, RZ", func(t *record, o *operands) { t.r[o.d] = t.index * o.imm }},
+	{"ISETP.LT.U32.AND $p, PT, R0, $s, PT", func(t *record, o *operands) { t.setPred(o.p, t.index < o.imm%32) }},
+	{"ISETP.GE.AND $p, PT, R0, 0x20, PT", func(t *record, o *operands) { t.setPred(o.p, t.index >= 32) }},
 }
 
 // uniformTemplates need a converged warp, and take no guard.
