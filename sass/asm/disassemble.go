@@ -56,6 +56,9 @@ func Disassemble(w io.Writer, m *cubin.Module) error {
 	return l.Flush()
 }
 
+// put writes b. An error sticks, and Flush returns it.
+func (l *lister) put(b []byte) { _, _ = l.Write(b) }
+
 // nameSymbols declares the externs and gives each symbol a name of its own:
 // a linked cubin can hold static variables of one name from several files.
 func (l *lister) nameSymbols() {
@@ -191,7 +194,7 @@ func (l *lister) attribute(a cubin.Attribute) {
 			fmt.Fprintf(l, ", %#x", w)
 		}
 	}
-	l.WriteByte('\n')
+	fmt.Fprintln(l)
 }
 
 // notes returns the directives that stand before each instruction, and names every label.
@@ -279,7 +282,7 @@ func (l *lister) function(f *cubin.Function) {
 			}
 			b = append(b, " ;\n"...)
 		}
-		l.Write(b)
+		l.put(b)
 	}
 }
 
@@ -290,9 +293,9 @@ func (l *lister) data(s *cubin.Section) {
 	case s.Kind == cubin.Constant:
 		fmt.Fprintf(l, "\n.constant %d\n", s.Bank)
 	case s.Data == nil:
-		l.WriteString("\n.zeroed\n")
+		fmt.Fprint(l, "\n.zeroed\n")
 	default:
-		l.WriteString("\n.global\n")
+		fmt.Fprint(l, "\n.global\n")
 	}
 	fmt.Fprintf(l, "\t.align %d\n", s.Align)
 	notes := map[uint64]string{0: "", s.Size: ""}
@@ -313,7 +316,7 @@ func (l *lister) data(s *cubin.Section) {
 	}
 	stops := slices.Sorted(maps.Keys(notes))
 	for i, at := range stops {
-		l.WriteString(notes[at])
+		fmt.Fprint(l, notes[at])
 		if i+1 < len(stops) {
 			l.bytes(s, at, stops[i+1])
 		}
@@ -347,6 +350,6 @@ func (l *lister) bytes(s *cubin.Section, at, end uint64) {
 				b = strconv.AppendUint(append(b, "0x"...), uint64(s.Data[at]), 16)
 			}
 		}
-		l.Write(append(b, '\n'))
+		l.put(append(b, '\n'))
 	}
 }

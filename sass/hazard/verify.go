@@ -109,6 +109,10 @@ func unproved(image *flow.Image, g *flow.Graph, ops []Op) (gaps []error) {
 		_, err := sass.Decode(image.Arch, sass.ReadWord(f.Code()[offset:]))
 		gaps = append(gaps, fmt.Errorf("cannot verify %s past %#x: %w", f.Name, offset, err))
 	}
+	if i := slices.IndexFunc(ops, func(op Op) bool { return op.Opcode == sass.WARPGROUP }); i >= 0 {
+		f, _ := image.Locate(ops[i].PC)
+		gaps = append(gaps, fmt.Errorf("cannot verify the wgmma accumulators of %s: %w", f.Name, errors.ErrUnsupported))
+	}
 	for _, b := range g.Blocks {
 		if last := &ops[b.End-1]; b.Transfer == flow.Jump && len(b.Targets) == 0 && last.Opcode != sass.BRA {
 			f, offset := image.Locate(last.PC)
