@@ -80,11 +80,10 @@ func (c *calibration) caches(gpu *hw.GPU) {
 	near := c.capacity(inL2, int(min(gpu.MemoryBytes/8, 256<<20)), l2*slower)
 	dram := c.chase(near * 4)
 	c.set(&t.DRAMLatency, dram, 1)
-	// Where L2 has two halves, a set that overflows the near one still finds half its lines
-	// in the far one. The mean is then (l2 + far)/2 + (dram - far/2)/2.
+	// Where L2 has two halves, a set that overflows the near one is still well short of DRAM.
 	capacity, far := near, 0.0
-	if between := c.chase(near * 8 / 5); between < dram-(dram-l2)/5 {
-		capacity, far = 2*near, max(4*(between-(l2+dram)/2), 1)
+	if between := c.chase(near * 3 / 2); between < dram-(dram-l2)/5 {
+		capacity, far = 2*near, max(between-l2, 1)
 	}
 	c.set(&t.L2KiB, float64(capacity)/1024, 64)
 	c.set(&t.L2FarCycles, far, 1)

@@ -42,7 +42,7 @@ extern "C" __global__ void chase(const u64 *buffer, unsigned lines, unsigned ste
 template <int Chains, class T, class Op>
 __device__ void timed(int rounds, u64 *out, T first, Op op) {
   T x[Chains];
-  for (int c = 0; c < Chains; c++) x[c] = first + (T)(c * threadIdx.x);
+  for (int c = 0; c < Chains; c++) x[c] = first + (T)((c + 1) * threadIdx.x);
   // Past the barrier, thread 0 may be the last to be scheduled.
   u64 start = clock64();
   __syncthreads();

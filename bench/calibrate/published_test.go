@@ -53,7 +53,7 @@ var published = []struct {
 	}},
 	{"a100", []figure{
 		sharedLatency("Abdelkhalik", 23), latencyAt("L1", 16, 33), latencyAt("near L2", 4<<10, 205.6), latencyAt("L2 at 35 MB", 35<<10, 395), latencyAt("DRAM", 128<<10, 550),
-		l1Bandwidth(19170), bandwidthAt("L2", 8, 5350), bandwidthAt("DRAM", 128, 1867),
+		l1Bandwidth(19170), bandwidthAt("L2", 8, 5350), bandwidthAt("L2 at 30 MB", 30, 4000), bandwidthAt("DRAM", 128, 1867),
 	}},
 	{"l40", []figure{
 		latencyAt("L1", 16, 34), latencyAt("L2", 4<<10, 273.6), latencyAt("DRAM", 160<<10, 624),
@@ -72,18 +72,20 @@ var published = []struct {
 func TestPublishedFigures(t *testing.T) {
 	for i, card := range published {
 		if i > 0 && !long() || testing.Short() {
-			t.Skip("the other cards need DOORBELL_LONG=1")
+			break
 		}
-		p := newProber(t.Context(), open(t, load(t, card.model)))
-		for _, f := range card.figures {
-			got := f.measure(p)
-			if p.err != nil {
-				t.Fatal(p.err)
+		t.Run(card.model, func(t *testing.T) {
+			p := newProber(t.Context(), open(t, load(t, card.model)))
+			for _, f := range card.figures {
+				got := f.measure(p)
+				if p.err != nil {
+					t.Fatal(p.err)
+				}
+				off := got/f.published - 1
+				if t.Logf("| %s | %s | %g | %.1f | %+.1f%% |", card.model, f.what, f.published, got, 100*off); math.Abs(off) > 0.1 {
+					t.Errorf("%s: more than 10%% off", f.what)
+				}
 			}
-			off := got/f.published - 1
-			if t.Logf("| %s | %s | %g | %.1f | %+.1f%% |", card.model, f.what, f.published, got, 100*off); math.Abs(off) > 0.1 {
-				t.Errorf("%s, %s: more than 10%% off", card.model, f.what)
-			}
-		}
+		})
 	}
 }

@@ -85,13 +85,14 @@ type Timing struct {
 	L1Misses          Parameter `json:"l1_misses" range:"1 4096"`
 	LinkBytesPerCycle Parameter `json:"link_bytes_per_cycle" range:"1 1024"`
 
-	L2KiB           Parameter `json:"l2_kib" range:"16 1048576"`
-	L2Latency       Parameter `json:"l2_latency" range:"3 100000"`
-	L2FarCycles     Parameter `json:"l2_far_cycles" range:"0 100000"`
-	L2BytesPerCycle Parameter `json:"l2_bytes_per_cycle" range:"1 100000"`
-	AtomicCycles    Parameter `json:"atomic_cycles" range:"0.1 1000"`
-	DRAMLatency     Parameter `json:"dram_latency" range:"3 100000"`
-	DRAMGBps        Parameter `json:"dram_gbps" range:"1 100000"`
+	L2KiB              Parameter `json:"l2_kib" range:"16 1048576"`
+	L2Latency          Parameter `json:"l2_latency" range:"3 100000"`
+	L2FarCycles        Parameter `json:"l2_far_cycles" range:"0 100000"`
+	L2BytesPerCycle    Parameter `json:"l2_bytes_per_cycle" range:"1 100000"`
+	L2FarBytesPerCycle Parameter `json:"l2_far_bytes_per_cycle" range:"1 100000"`
+	AtomicCycles       Parameter `json:"atomic_cycles" range:"0.1 1000"`
+	DRAMLatency        Parameter `json:"dram_latency" range:"3 100000"`
+	DRAMGBps           Parameter `json:"dram_gbps" range:"1 100000"`
 
 	DoorbellNS    Parameter `json:"doorbell_ns" range:"0 1e6"`
 	FetchNS       Parameter `json:"fetch_ns" range:"0 1e6"`
@@ -133,9 +134,8 @@ func (t *Timing) Check() error {
 			return fmt.Errorf("%q is published, and so needs a source", name)
 		}
 	}
-	if t.L1Latency.Value > t.L2Latency.Value || t.L2Latency.Value+t.L2FarCycles.Value/2 > t.DRAMLatency.Value {
-		return errors.New(`"l1_latency", "l2_latency" and "dram_latency" count from the load, so each must be at least the one before, ` +
-			`and the last must leave room for half of "l2_far_cycles"`)
+	if t.L1Latency.Value > t.L2Latency.Value || t.L2Latency.Value > t.DRAMLatency.Value {
+		return errors.New(`"l1_latency", "l2_latency" and "dram_latency" count from the load, so each must be at least the one before`)
 	}
 	return nil
 }

@@ -60,13 +60,12 @@ func nearestPrime(n uint64) uint64 {
 	}
 }
 
-// locate puts two neighbours in one set. They have their homes in different halves of a split L2, so each half fills evenly.
 func (c *cache) locate(number uint64) (set *[ways]line, tag uint32) {
 	if uint64(len(c.sets)) < c.count {
 		c.sets = make([][ways]line, c.count)
 	}
-	turn := number / 2 / c.count
-	return &c.sets[number/2-turn*c.count], uint32(turn^turn>>30)<<2 | uint32(number%2)<<1 | 1
+	turn := number / c.count
+	return &c.sets[number-turn*c.count], uint32(turn^turn>>31)<<1 | 1
 }
 
 // touch finds a line or makes room for it, and returns the dirty sectors that this pushes out.

@@ -40,7 +40,7 @@ type costs struct {
 	registerReads, branch, barrier Cycle
 	block, lsu                     Cycle
 	l1Bytes                        uint64
-	// The latencies beyond that of an L1 hit.
+	// The latency of L2 beyond that of L1, and the others beyond that of L2.
 	l2, far, dram, pcie Cycle
 	// What a sector takes on an SM's link to L2, and one lane's atomic.
 	link, atomic tick
@@ -54,8 +54,7 @@ func newCosts(m *model.Model) costs {
 		registerReads: cycles(t.RegisterReadSlack), branch: cycles(t.BranchCycles), barrier: cycles(t.BarrierCycles),
 		block: cycles(t.BlockCycles), lsu: cycles(t.LSUCycles), l1Bytes: cycles(t.L1BytesPerCycle),
 		l2: l2 - l1, far: far, pcie: Nanoseconds(m, t.PCIeLatencyNS),
-		// The parameter is the mean over both halves of L2.
-		dram: max(cycles(t.DRAMLatency), l2+far/2) - l2 - far/2,
+		dram: cycles(t.DRAMLatency) - l2,
 		link: sectorTicks(t.LinkBytesPerCycle.Value), atomic: tick(t.AtomicCycles.Value * float64(ticksPerCycle)),
 	}
 }

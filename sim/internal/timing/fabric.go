@@ -13,12 +13,12 @@ const atomicUnits = 32
 // fabric is all that the SMs share: L2, DRAM and the link to the host.
 type fabric struct {
 	*costs
-	// A split L2 has two halves. Each is home to half the lines, and keeps copies of the other's for its own SMs.
-	halves           [2]cache
-	split            bool
-	l2Port, dramPort calendar
-	fromHost, toHost calendar
-	atomics          [atomicUnits]calendar
+	// Where L2 is split, an SM finds soonest what its own half has seen lately.
+	whole                     cache
+	halves                    [2]cache
+	l2Port, farPort, dramPort calendar
+	fromHost, toHost          calendar
+	atomics                   [atomicUnits]calendar
 	// horizon is the start of the quantum.
 	horizon Cycle
 }
@@ -26,16 +26,15 @@ type fabric struct {
 // init gives the fabric a share of the card's capacity and bandwidth.
 func (f *fabric) init(m *model.Model, c *costs, share float64) {
 	t := &m.Timing
-	f.costs, f.split = c, c.far > 0
+	f.costs = c
 	capacity := uint64(t.L2KiB.Value * 1024 * share)
-	if f.split {
-		capacity /= 2
-	}
+	f.whole.resize(capacity)
 	for i := range f.halves {
-		f.halves[i].resize(capacity)
+		f.halves[i].resize(capacity / 2)
 	}
 	perCycle := func(gbps model.Parameter) float64 { return gbps.Value * 1000 / float64(m.ClockMHz) }
 	f.l2Port.sector = sectorTicks(t.L2BytesPerCycle.Value * share)
+	f.farPort.sector = sectorTicks(t.L2FarBytesPerCycle.Value * share)
 	f.dramPort.sector = sectorTicks(perCycle(t.DRAMGBps) * share)
 	f.fromHost.sector = sectorTicks(perCycle(t.PCIeGBps) * share)
 	f.toHost.sector = f.fromHost.sector
@@ -56,8 +55,6 @@ type request struct {
 	history *history
 }
 
-func (r *request) hash() uint64 { return r.number * goldenRatio }
-
 // serve returns when a request that leaves an SM at t is answered, less the latency of L1.
 func (f *fabric) serve(g *Grid, sm int, r *request, t Cycle) Cycle {
 	n := r.sectors.count()
@@ -72,46 +69,41 @@ func (f *fabric) serve(g *Grid, sm int, r *request, t Cycle) Cycle {
 	g.counters.L2Sectors += n
 	t = f.l2Port.move(f.horizon, t, n)
 	if r.turns > 0 {
-		unit, _ := bits.Mul64(r.hash(), atomicUnits)
+		unit, _ := bits.Mul64(r.number*goldenRatio, atomicUnits)
 		g.atomicTurns[unit] += r.turns
 		t = f.atomics[unit].move(f.horizon, t, r.turns)
 	}
-	near, home := 0, 0
-	if f.split {
-		near, home = sm&1, bits.OnesCount64(r.number)&1
+	if f.far == 0 {
+		return f.lookUp(g, sm, r, t) + f.l2
 	}
-	if near == home {
-		return f.atHome(g, sm, home, r, t) + f.l2
-	}
-	if r.writes {
-		return f.atHome(g, sm, home, r, t) + f.l2 + f.far
-	}
-	local := f.touch(g, near, r.number, t)
-	if r.sectors&^local.valid == 0 {
-		if g.counters.L2Hits += n; local.user != uint16(sm) {
-			r.history.record(max(local.ready, t) - t)
+	near, _ := f.halves[sm&1].touch(r.number)
+	switch missing := r.sectors &^ near.valid; {
+	case r.writes: // half the lines have their home on this side
+		near.valid |= r.sectors
+		return f.lookUp(g, sm, r, t) + f.l2 + f.far/2
+	case missing == 0:
+		if g.counters.L2Hits += n; near.user != uint16(sm) {
+			r.history.record(max(near.ready, t) - t)
 		}
-	} else {
-		local.valid |= r.sectors
-		local.ready = max(local.ready, f.atHome(g, sm, home, r, t)+f.far)
+	default:
+		fetched := g.counters.DRAMReadSectors
+		there := f.lookUp(g, sm, r, t)
+		if g.counters.DRAMReadSectors == fetched {
+			there = max(there, f.farPort.move(f.horizon, t, missing.count())+f.far)
+		}
+		near.valid, near.ready = near.valid|missing, max(near.ready, there)
 	}
-	local.user = uint16(sm)
-	return max(local.ready, t) + f.l2
+	near.user = uint16(sm)
+	return max(near.ready, t) + f.l2
 }
 
-// touch finds a line in one half, and writes back the one that it replaces.
-func (f *fabric) touch(g *Grid, half int, number uint64, t Cycle) *line {
-	l, evicted := f.halves[half].touch(number)
+// lookUp serves a request from L2 as a whole, or else from DRAM. A store needs no fetch.
+func (f *fabric) lookUp(g *Grid, sm int, r *request, t Cycle) Cycle {
+	l, evicted := f.whole.touch(r.number)
 	if n := evicted.count(); n > 0 {
 		g.counters.DRAMWriteSectors += n
 		l.ready = f.dramPort.move(f.horizon, t, n)
 	}
-	return l
-}
-
-// atHome serves a request in the half of L2 that is in front of the line's DRAM. A store needs no fetch.
-func (f *fabric) atHome(g *Grid, sm, half int, r *request, t Cycle) Cycle {
-	l := f.touch(g, half, r.number, t)
 	var missing sectorSet
 	if r.reads {
 		missing = r.sectors &^ l.valid

@@ -239,8 +239,10 @@ func (o *op) describeControl() {
 		}
 	case sass.NANOSLEEP:
 		o.effect = sleeps
-	case sass.CS2R, sass.S2R, sass.S2UR:
-		o.effect = readsClock
+	default:
+		if slices.ContainsFunc(src, func(s sass.Operand) bool { return s.Kind == sass.Special }) {
+			o.effect = readsClock
+		}
 	}
 	o.wait &= 1<<sass.NumScoreboards - 1
 }
