@@ -38,8 +38,10 @@ func (b backend) Watch(a *warp.Access) vec.Func {
 }
 
 func (w *worker) observe(c *vec.Call, a *warp.Access, lanes uint32, p warp.Pattern) {
-	w.access = Access{Where: w.where(c), Access: a, Pattern: p, call: c}
-	w.access.Lanes = lanes
+	// Field by field: copying a literal reads back narrow stores as wide ones, which stalls the host.
+	seen := &w.access
+	seen.Block, seen.Warp, seen.PC, seen.Lanes, seen.Path = w.block, c.Warp, w.pc(c), lanes, *c.Frame.Word(vec.ActiveSlot)
+	seen.Access, seen.Pattern, seen.call = a, p, c
 	if o := w.grid.Observer; o != nil {
 		o.Access(&w.access)
 	}
