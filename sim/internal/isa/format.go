@@ -85,8 +85,8 @@ func (l *lowering) forNarrowing(r fp.Round, compute func(fp.Round) vec.V) vec.V 
 	if r != fp.Nearest {
 		return compute(r)
 	}
-	down := compute(fp.Down)
-	return l.Select(l.NonZero(l.mask(down, 1)), down, compute(fp.Up))
+	down := l.Bare(compute(fp.Down))
+	return l.Canon(l.Select(l.NonZero(l.mask(down, 1)), down, l.Bare(compute(fp.Up))))
 }
 
 // rounded is what compute gives in FP32, rounded just once to format f.

@@ -109,7 +109,11 @@ func (f fragments) right(i, k int, unpack unpacker) vec.V {
 func (f fragments) column(i, k int, unpack unpacker) vec.V {
 	register, holder, position := f.locate(k)
 	words := f.b[register*max(f.bits/32, 1):]
-	return f.l.Shuffle(unpack(words, position), f.l.perLane(func(lane uint32) uint32 { return (lane%4*2+uint32(i%2))*4 + holder }))
+	shuffle := f.l.ShuffleQuad
+	if f.bits == 64 {
+		shuffle = f.l.Shuffle
+	}
+	return shuffle(unpack(words, position), f.l.perLane(func(lane uint32) uint32 { return (lane%4*2+uint32(i%2))*4 + holder }))
 }
 
 // products holds the call for each kind of product, by a key that says all that its code depends on.

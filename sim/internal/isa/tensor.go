@@ -79,37 +79,31 @@ func (t tensorCore) exactly() (d []vec.V) {
 	return d
 }
 
-// Stand-ins for the exponents of zero and of what is not finite, which no sum with another exponent can disguise.
-const (
-	noExponent      = -1000
-	endlessExponent = 4000
-)
-
 // moderate bounds the exponents at which products and their sums are normal FP32 numbers.
 const moderate = 100
 
-// exponent is that of x, an FP32 value that came from format f.
-func (t tensorCore) exponent(x vec.V, f fp.Format) vec.V {
-	l := t.l
-	size := l.FAbs(x)
-	e := l.MaxS(l.plus(l.ShrBy(size, 23), -127), l.number(int32(1-f.Bias())))
-	e = l.Select(l.Compare(vec.GeS, size, l.Const(exponentBits)), l.Const(endlessExponent), e)
-	return l.Select(l.is(size, 0), l.number(noExponent), e)
-}
+// An element's key is its exponent field, plus nonZeroKey unless the element is zero. So the largest
+// sum of two keys gives the largest exponent of a product, or else one far below noExponent.
+const (
+	nonZeroKey = 1 << 12
+	noExponent = -1000
+)
 
 // quickly decides in the lanes that it cannot serve.
 func (t tensorCore) quickly() []vec.V {
-	l, d, trouble := t.l, make([]vec.V, t.outputs()), t.l.False()
+	l, d := t.l, make([]vec.V, t.outputs())
 	for i := range d {
 		d[i] = t.accumulator(i)
 	}
+	trouble := l.MaskOr(t.notFinite(t.a, t.A), t.notFinite(t.b, t.B))
+	// Both ends of the range are tested once. Taken from -moderate, a tiny exponent is a small unsigned number.
+	highest, tiniest := l.Const(0), l.Const(allBits)
 	for first := 0; first < t.k; first += t.Chunk {
 		end := min(first+t.Chunk, t.k)
 		tops := t.largestExponents(d, first, end)
 		for i, top := range tops {
+			highest, tiniest = l.MaxS(highest, top), l.MinU(tiniest, l.Sub(l.number(-moderate), top))
 			tops[i] = l.MaxS(top, l.number(int32(max(t.Floor, -moderate))))
-			tiny := l.MaskAnd(l.Compare(vec.GtS, top, l.number(noExponent/2)), l.Compare(vec.LtS, top, l.number(-moderate)))
-			trouble = l.MaskOr(trouble, l.MaskOr(tiny, l.Compare(vec.GtS, top, l.Const(moderate))))
 		}
 		sums, overflow := t.alignedSums(d, tops, first, end)
 		trouble = l.MaskOr(trouble, overflow)
@@ -117,38 +111,75 @@ func (t tensorCore) quickly() []vec.V {
 			d[i] = t.round(sums[i], tops[i])
 		}
 	}
-	l.Decide(trouble)
+	extreme := l.MaskOr(l.Compare(vec.GtS, highest, l.Const(moderate)), l.Compare(vec.LtU, tiniest, l.Const(-noExponent-moderate)))
+	l.Decide(l.MaskOr(trouble, extreme))
 	return d
 }
 
+// notFinite holds where some element of the words is an infinity or a NaN: its magnitude then carries into its sign.
+func (t tensorCore) notFinite(words []vec.V, f fp.Format) vec.M {
+	room := elementBits(f)
+	each := uint32(allBits/(uint64(1)<<room-1)) << (room - f.Bits())
+	l, carries := t.l, t.l.Const(0)
+	for _, w := range words {
+		carries = l.Or(carries, l.Add(l.mask(w, each*uint32(f.NaN())), l.Const(each*uint32(f.Sign()-f.Inf()))))
+	}
+	return l.NonZero(l.mask(carries, each*uint32(f.Sign())))
+}
+
 func (t tensorCore) value(f fp.Format) unpacker {
-	return func(w []vec.V, position int) vec.V { return t.l.widen(t.code(f)(w, position), f) }
+	return func(w []vec.V, position int) vec.V { return t.l.Bare(t.l.widen(t.code(f)(w, position), f)) }
+}
+
+// keys unpacks an element's key, or if paired those of both halves of its word.
+func (t tensorCore) keys(f fp.Format, paired bool) unpacker {
+	return func(w []vec.V, position int) vec.V {
+		l, x, each := t.l, w[0], uint32(0x10001)
+		if !paired {
+			x, each = t.code(f)(w, position), 1
+		}
+		magnitude := l.mask(x, each*uint32(f.NaN()))
+		nonZero := l.Add(magnitude, l.Const(each*uint32(f.NaN()))) // in the sign bit
+		nonZero = l.ShrBy(l.ShlBy(nonZero, 13-min(uint32(f.Bits()), 13)), max(uint32(f.Bits()), 13)-13)
+		field := l.mask(l.ShrBy(magnitude, uint32(f.Frac())), each*uint32(f.NaN()>>f.Frac()))
+		return l.Or(l.MaxHalves(field, l.Const(each)), l.mask(nonZero, each*nonZeroKey))
+	}
 }
 
 func (t tensorCore) largestExponents(c []vec.V, first, end int) []vec.V {
 	l, tops := t.l, make([]vec.V, len(c))
-	of := func(f fp.Format) unpacker {
-		return func(w []vec.V, position int) vec.V { return t.exponent(t.value(f)(w, position), f) }
+	paired, step := t.bits == 16 && !t.sparse, 1
+	if paired {
+		step = 2
 	}
-	for i := range tops {
-		tops[i] = t.exponent(l.widen(c[i], t.Acc), t.Acc)
-	}
-	for k := first; k < end; k++ {
+	for k := first; k < end; k += step {
 		for i := range tops {
-			tops[i] = l.MaxS(tops[i], l.Add(t.left(i, k, of(t.A)), t.right(i, k, of(t.B))))
+			sum := l.Add(t.left(i, k, t.keys(t.A, paired)), t.right(i, k, t.keys(t.B, paired)))
+			if k > first {
+				sum = l.MaxHalves(tops[i], sum)
+			}
+			tops[i] = sum
 		}
+	}
+	for i, keys := range tops {
+		top := l.plus(l.MaxU(l.ShrBy(keys, 16), l.mask(keys, 0xffff)), int32(-2*nonZeroKey-t.A.Bias()-t.B.Bias()))
+		size := l.FAbs(l.widen(c[i], t.Acc))
+		own := l.plus(l.ShrBy(size, 23), -127)
+		if t.Acc != fp.F32 { // an FP32 subnormal is tiny either way
+			own = l.MaxS(own, l.number(int32(1-t.Acc.Bias())))
+		}
+		tops[i] = l.Select(l.NonZero(size), l.MaxS(top, own), top)
 	}
 	return tops
 }
-
-// power is 2^(e+n) as FP32.
-func (l *lowering) power(e vec.V, n int) vec.V { return l.ShlBy(l.plus(e, int32(n+127)), 23) }
 
 // alignedSums adds each output's terms in units of 2^(top-Kept). A term is below 2^(Kept+2), so eight
 // of them and the accumulator fit a word; more might not, and so go into the total eight at a time.
 func (t tensorCore) alignedSums(c, tops []vec.V, first, end int) (sums []vec.V, overflow vec.M) {
 	l, overflow := t.l, t.l.False()
-	aligned := func(i int, term vec.V) vec.V { return l.FloatToInt(l.times(term, l.power(l.Neg(tops[i]), t.Kept))) }
+	aligned := func(i int, term vec.V) vec.V {
+		return l.FloatToInt(l.times(term, l.ShlBy(l.Sub(l.number(int32(t.Kept+127)), tops[i]), 23)))
+	}
 	for i := range c {
 		sums = append(sums, aligned(i, l.widen(c[i], t.Acc)))
 	}
@@ -169,8 +200,10 @@ func (t tensorCore) alignedSums(c, tops []vec.V, first, end int) (sums []vec.V, 
 
 func (t tensorCore) round(sum, top vec.V) vec.V {
 	l := t.l
-	scaled := func(r fp.Round) vec.V { return l.times(l.IntToFloat(sum, r), l.power(top, -t.Kept)) }
-	d := scaled(fp.Zero)
+	scaled := func(r fp.Round) vec.V {
+		return l.times(l.IntToFloat(sum, r), l.ShlBy(l.plus(top, int32(127-t.Kept)), 23))
+	}
+	d := l.Bare(scaled(fp.Zero))
 	if t.Coarse {
 		d = l.mask(d, uint32(allBits)<<(23-t.Kept))
 	} else if t.Acc == fp.F16 {

@@ -85,7 +85,7 @@ func randomProgram(r *rand.Rand, whole bool) *vec.Program {
 	}
 	two := []func(x, y vec.V) vec.V{
 		b.Add, b.Sub, b.Mul, b.And, b.Or, b.Xor, b.AndNot, b.Shl, b.Shr, b.Sar,
-		b.MinS, b.MaxS, b.MinU, b.MaxU, b.PickBytes, b.FDiv,
+		b.MinS, b.MaxS, b.MinU, b.MaxU, b.MaxHalves, b.PickBytes, b.FDiv,
 	}
 	one := []func(vec.V) vec.V{b.Abs, b.FSqrt, b.FloatToInt, b.HalfToFloat, b.Canon, b.Flush, b.FNeg, b.HighestBit}
 	sum := func(c *vec.Call) error {

@@ -21,7 +21,8 @@ var simples = [vec.Kinds]simple{
 	vec.Shl:    {op: vpsllvd}, vec.Shr: {op: vpsrlvd}, vec.Sar: {op: vpsravd},
 	vec.MinS: {op: vpminsd, commutes: true}, vec.MaxS: {op: vpmaxsd, commutes: true},
 	vec.MinU: {op: vpminud, commutes: true}, vec.MaxU: {op: vpmaxud, commutes: true},
-	vec.Abs: {op: vpabsd},
+	vec.MaxHalves: {op: vpmaxuw, commutes: true},
+	vec.Abs:       {op: vpabsd},
 
 	vec.FAdd: {op: vaddps, commutes: true}, vec.FMul: {op: vmulps, commutes: true},
 	vec.FDiv: {op: vdivps}, vec.FSqrt: {op: vsqrtps},

@@ -63,6 +63,7 @@ var (
 	vpmaxsd    = encoding(p66, t38, 0x3d)
 	vpminud    = encoding(p66, t38, 0x3b)
 	vpmaxud    = encoding(p66, t38, 0x3f)
+	vpmaxuw    = encoding(p66, t38, 0x3e).w1() // it ignores W, which here keeps a broadcast operand away
 	vpabsd     = encoding(p66, t38, 0x1e)
 	vpmuludq   = encoding(p66, t0F, 0xf4).w1()
 	vpmuldq    = encoding(p66, t38, 0x28).w1()

@@ -150,6 +150,14 @@ func (b *Builder) Table(row *Row) V {
 	return V{b.share(Op{Kind: Table, Imm: uint32(i)})}
 }
 
+// ShuffleQuad is Shuffle by a table that repeats every four lanes, which takes one host
+// vector instead of a row. Its result may go into 32-bit arithmetic and calls, and nowhere else.
+func (b *Builder) ShuffleQuad(x, table V) V {
+	op := *b.op(table.id)
+	op.Uniform = true
+	return b.Shuffle(x, V{b.share(op)})
+}
+
 var laneNumbers = func() (r Row) {
 	for i := range r {
 		r[i] = uint32(i)

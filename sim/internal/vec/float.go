@@ -9,17 +9,17 @@ const signBit = 1 << 31
 // ExponentBits is the exponent of a 32-bit float.
 const ExponentBits = 0x7f800000
 
-// bare is x, except that a NaN may be any NaN. Chains of arithmetic thus pay
+// Bare is x, except that a NaN may be any NaN. Chains of arithmetic thus pay
 // for the canonical NaN once, at their end.
-func (b *Builder) bare(x V) V {
+func (b *Builder) Bare(x V) V {
 	op := *b.op(x.id)
 	switch {
 	case op.Kind == Canon:
 		return V{op.Args[0]}
 	case op.Kind == Xor && b.is(V{op.Args[1]}, signBit):
-		return b.FNeg(b.bare(V{op.Args[0]}))
+		return b.FNeg(b.Bare(V{op.Args[0]}))
 	case op.Kind == And && b.is(V{op.Args[1]}, signBit-1):
-		return b.FAbs(b.bare(V{op.Args[0]}))
+		return b.FAbs(b.Bare(V{op.Args[0]}))
 	}
 	return x
 }
@@ -27,13 +27,13 @@ func (b *Builder) bare(x V) V {
 func (b *Builder) float(kind Kind, r fp.Round, in ...V) V {
 	var args [3]ID
 	for i, x := range in {
-		args[i] = b.bare(x).id
+		args[i] = b.Bare(x).id
 	}
 	return b.Canon(V{b.pure(kind, uint32(r), args[:len(in)]...)})
 }
 
 // Canon is 0x7fffffff for a NaN, else x.
-func (b *Builder) Canon(x V) V { return V{b.pure(Canon, 0, b.bare(x).id)} }
+func (b *Builder) Canon(x V) V { return V{b.pure(Canon, 0, b.Bare(x).id)} }
 
 // Flush turns a denormal into a zero of the same sign.
 func (b *Builder) Flush(x V) V {
@@ -78,14 +78,14 @@ func (b *Builder) FWhole(x V, r fp.Round) V { return b.float(FWhole, r, x) }
 
 // FCompare holds where x and y stand in one of the orderings.
 func (b *Builder) FCompare(cond FloatCond, x, y V) M {
-	return M{b.pure(FCompare, uint32(cond), b.bare(x).id, b.bare(y).id)}
+	return M{b.pure(FCompare, uint32(cond), b.Bare(x).id, b.Bare(y).id)}
 }
 
 // IntToFloat converts a signed integer.
 func (b *Builder) IntToFloat(x V, r fp.Round) V { return V{b.pure(IntToFloat, uint32(r), x.id)} }
 
 // FloatToInt truncates to a signed integer, or gives 0x80000000 where none fits.
-func (b *Builder) FloatToInt(x V) V { return V{b.pure(FloatToInt, 0, b.bare(x).id)} }
+func (b *Builder) FloatToInt(x V) V { return V{b.pure(FloatToInt, 0, b.Bare(x).id)} }
 
 // HalfToFloat widens the half in the low 16 bits.
 func (b *Builder) HalfToFloat(x V) V { return b.Canon(V{b.pure(HalfToFloat, 0, x.id)}) }

@@ -141,6 +141,9 @@ func (b *Builder) MinU(x, y V) V { return b.binary(MinU, x, y) }
 // MaxU is the unsigned maximum.
 func (b *Builder) MaxU(x, y V) V { return b.binary(MaxU, x, y) }
 
+// MaxHalves is the unsigned maximum of the low halves, and of the high ones.
+func (b *Builder) MaxHalves(x, y V) V { return b.binary(MaxHalves, x, y) }
+
 // Abs is the magnitude of a signed x; -2^31 stays.
 func (b *Builder) Abs(x V) V { return V{b.pure(Abs, 0, x.id)} }
 

@@ -91,6 +91,7 @@ const (
 	MaxS
 	MinU
 	MaxU
+	MaxHalves // unsigned, in each 16 bits
 	Abs
 	PickBytes // each byte of B picks byte 0 to 3 of A, or zero if its top bit is set
 	Select    // A where the mask C holds, else B

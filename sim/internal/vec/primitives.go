@@ -61,6 +61,9 @@ var primitives = [Kinds]PrimitiveFunc{
 	Shr:    func(d, a, b, _ *Row, _ uint32) { each(d, a, b, func(x, n uint32) uint32 { return x >> n }) },
 	MinU:   func(d, a, b, _ *Row, _ uint32) { each(d, a, b, func(x, y uint32) uint32 { return min(x, y) }) },
 	MaxU:   func(d, a, b, _ *Row, _ uint32) { each(d, a, b, func(x, y uint32) uint32 { return max(x, y) }) },
+	MaxHalves: func(d, a, b, _ *Row, _ uint32) {
+		each(d, a, b, func(x, y uint32) uint32 { return max(x>>16, y>>16)<<16 | max(x&0xffff, y&0xffff) })
+	},
 	Sar: func(d, a, b, _ *Row, _ uint32) {
 		each(d, a, b, func(x, n uint32) uint32 { return uint32(int32(x) >> n) })
 	},
