@@ -4,6 +4,7 @@ import (
 	"math/bits"
 
 	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sim/internal/vec"
 	"github.com/doorbell/doorbell/sim/internal/warp"
 )
 
@@ -28,6 +29,7 @@ type visit struct {
 	addr   uint64
 	lanes  uint32
 	stride uint32
+	shape  uint16
 
 	// mayCollide says that two lanes may have stored to one place; readFirst, that the warp read a place that it stores to.
 	mayCollide, readFirst bool
@@ -65,7 +67,7 @@ func (v *visit) address(lane int) uint64 {
 	if v.shared {
 		return uint64(a.Lo[lane&31] + uint32(a.Offset))
 	}
-	return (uint64(a.Hi[lane&31])<<32 | uint64(a.Lo[lane&31])) + uint64(int64(a.Offset))
+	return wide(a.Hi[lane&31], a.Lo[lane&31]) + uint64(int64(a.Offset))
 }
 
 // single reports whether all the lanes access one place.
@@ -74,18 +76,30 @@ func (v *visit) single() bool {
 	return v.access.Pattern == warp.Broadcast || lanes&(lanes-1) == 0
 }
 
-// laneAt is the piece's lane that accesses addr.
+// laneAt is the piece's first lane that accesses addr, or failing that its first.
 func (v *visit) laneAt(addr uint64) int {
-	if v.stride == 0 || addr < v.addr {
-		return lowest(v.lanes)
+	for rest := v.lanes; rest != 0; rest &= rest - 1 {
+		if addr-v.address(lowest(rest)) < uint64(v.size) {
+			return lowest(rest)
+		}
 	}
-	return lowest(v.lanes) + int(addr-v.addr)/int(v.stride)
+	return lowest(v.lanes)
 }
 
 // walk checks each piece of the access.
 func (v *visit) walk() {
 	a := v.access
+	if v.shared && a.Pattern == warp.Scattered && v.size >= 4 && v.walkShared() {
+		return
+	}
+	v.lanes = 0
 	for lanes := a.Lanes; lanes != 0; lanes &^= v.lanes {
+		// Where the last piece was small, the next are likely to be.
+		if a.Pattern == warp.Scattered && v.lanes != 0 && bits.OnesCount32(v.lanes) < 4 {
+			if lanes = v.skipLone(lanes); lanes == 0 {
+				return
+			}
+		}
 		first := lowest(lanes)
 		v.addr = v.address(first)
 		switch a.Pattern {
@@ -97,9 +111,54 @@ func (v *visit) walk() {
 		default:
 			v.gather(lanes, first)
 		}
-		v.checkPiece()
+		v.shape = packShape(first, v.addr, v.stride)
+		v.checkPiece(v.words())
 	}
 }
+
+// walkShared makes one piece of all the lanes in each line of shared memory, however
+// they lie. The block keeps the addresses for reports; it reports false if it has no room.
+func (v *visit) walkShared() bool {
+	a, b := v.access, v.block
+	if len(b.rows) == maxRows {
+		return false
+	}
+	v.shape, v.stride = rowShape|uint16(len(b.rows)), 1
+	b.rows = append(b.rows, addressRow{*a.Lo, a.Lanes, uint32(a.Offset), v.size})
+
+	parts, offset, each := &v.c.lineParts, uint32(a.Offset), span(0, uint64(v.size/4))
+	var lines [hw.WarpSize]uint32
+	var n, twice uint32
+	for rest, lo := a.Lanes, a.Lo; rest != 0; {
+		line := (lo[lowest(rest)] + offset) / lineBytes
+		part := &parts[line%maxSharedLines]
+		words, before := part.words, rest
+		if lines[n%hw.WarpSize] = line; words == 0 {
+			n++
+		}
+		for rest != 0 {
+			addr := lo[lowest(rest)] + offset
+			if addr/lineBytes != line {
+				break
+			}
+			mask := each << (addr / 4 % 32)
+			twice, words, rest = twice|words&mask, words|mask, rest&(rest-1)
+		}
+		part.words, part.lanes = words, part.lanes|before&^rest
+	}
+	v.mayCollide = twice != 0 && a.Kind == warp.Store
+	for _, line := range lines[:n] {
+		part := parts[line%maxSharedLines]
+		parts[line%maxSharedLines] = linePart{}
+		v.addr, v.lanes = uint64(line)*lineBytes, part.lanes
+		v.checkPiece(part.words, true)
+	}
+	return true
+}
+
+const maxSharedLines = 256 << 10 / lineBytes
+
+type linePart struct{ words, lanes uint32 }
 
 // gather makes a piece of the first lane and those that follow it at one stride.
 func (v *visit) gather(lanes uint32, first int) {
@@ -120,14 +179,22 @@ func (v *visit) gather(lanes uint32, first int) {
 	if !packable(stride) {
 		return
 	}
-	for ; rest != 0; rest &= rest - 1 {
-		lane := lowest(rest)
-		if ahead := uint32(lane-first) * stride; ahead >= room || a.Lo[lane] != base+ahead || !v.shared && a.Hi[lane] != a.Hi[first] {
+	lo, hi := a.Lo, a.Hi
+	if v.shared {
+		hi = &noRow
+	}
+	high, lane := hi[first], first+1
+	for at, end := base+stride, base+room; lane < hw.WarpSize && int32(at-end) < 0; lane, at = lane+1, at+stride {
+		if (lo[lane]^at)|(hi[lane]^high) != 0 && lanes>>lane&1 != 0 {
 			break
 		}
-		v.lanes, v.stride = v.lanes|1<<lane, stride
+	}
+	if v.lanes = lanes & span(0, uint64(lane)); v.lanes != 1<<first {
+		v.stride = stride
 	}
 }
+
+var noRow vec.Row
 
 // words is the piece's mask in its line, unless it covers part of a word.
 func (v *visit) words() (mask uint32, whole bool) {
@@ -148,9 +215,9 @@ func (v *visit) words() (mask uint32, whole bool) {
 
 // granules is the mask that some of the piece's lanes touch; bit i stands for base + i<<shift.
 func (v *visit) granules(lanes uint32, base uint64, shift uint8) (mask uint32) {
-	first, round := lowest(v.lanes), uint64(1)<<(shift&63)-1
+	round := uint64(1)<<(shift&63) - 1
 	for ; lanes != 0; lanes &= lanes - 1 {
-		from := v.addr + uint64(lowest(lanes)-first)*uint64(v.stride)
+		from := v.address(lowest(lanes))
 		if to := from + uint64(v.size); to > base {
 			mask |= span(0, (to-base+round)>>(shift&63)) &^ span(0, (max(from, base)-base)>>(shift&63))
 		}
@@ -161,7 +228,8 @@ func (v *visit) granules(lanes uint32, base uint64, shift uint8) (mask uint32) {
 	return mask
 }
 
-func (v *visit) checkPiece() {
+// checkPiece checks the piece, given its words.
+func (v *visit) checkPiece(mask uint32, whole bool) {
 	var ln *line
 	var p *page
 	tag, index := v.c.era, v.addr/lineBytes
@@ -181,8 +249,7 @@ func (v *visit) checkPiece() {
 		}
 	}
 	if ln.tag != tag {
-		ln.tag, ln.count, ln.class = tag, 0, 0
-		ln.touched, ln.written, ln.plain, ln.plainWritten, ln.saturated = 0, 0, 0, 0, 0
+		ln.empty(tag)
 	}
 	if v.stride == 0 && v.lanes&(v.lanes-1) != 0 && v.access.Kind == warp.Store {
 		v.mayCollide = true
@@ -191,7 +258,7 @@ func (v *visit) checkPiece() {
 		v.checkPending()
 	}
 	base := index * lineBytes
-	if mask, whole := v.words(); whole && ln.class != splitClass {
+	if whole && ln.class != splitClass {
 		if p != nil && mask == 1<<32-1 && v.access.Kind == warp.Store {
 			p.blankLines &^= 1 << (index % pageLines)
 		} else if p != nil {
@@ -202,10 +269,15 @@ func (v *visit) checkPiece() {
 		v.touch(ln, mask, base, wordShift)
 		return
 	}
-	quarters := v.store.divide(ln)
+	quarters, words := v.store.divide(ln), mask
 	last := v.addr + uint64(bits.Len32(v.lanes)-1-lowest(v.lanes))*uint64(v.stride) + uint64(v.size) - 1
-	for i := v.addr % lineBytes / quarterBytes; i <= last%lineBytes/quarterBytes; i++ {
-		if mask := v.granules(v.lanes, base+i*quarterBytes, 0); mask != 0 {
+	for i := range uint64(4) {
+		if whole {
+			mask = bytesOfWords(words >> (8 * i))
+		} else if mask = 0; v.addr%lineBytes/quarterBytes <= i && i <= last%lineBytes/quarterBytes {
+			mask = v.granules(v.lanes, base+i*quarterBytes, 0)
+		}
+		if mask != 0 {
 			if p != nil {
 				v.checkBlank(p, i, mask)
 			}

@@ -32,6 +32,7 @@ type block struct {
 	store         store
 	interval      uint32
 	sharedWritten bool
+	rows          []addressRow
 	log           []loggedLoad
 	replayed      access
 	pending       []uint32 // for each line, the words that asynchronous copies are writing
@@ -71,6 +72,7 @@ func (w *Work) BlockStart(source *exec.Block) {
 	if slot >= len(w.blocks) {
 		w.blocks = append(w.blocks, make([]*block, slot+1-len(w.blocks))...)
 	}
+	w.inTurn = w.inTurn && slot == 0
 	w.blocks[slot], w.latestBlock = b, max(w.latestBlock, index)
 	b.launch, b.source, b.agent = w, source, w.firstAgent+uint32(index%uint64(w.agents>>w.warpBits))<<w.warpBits
 	warps, lines := w.shape.Warps(), int(w.shape.SharedBytes+lineBytes-1)/lineBytes
@@ -98,6 +100,7 @@ func (w *Work) BlockEnd(source *exec.Block) {
 func (b *block) newInterval(c *Checker) {
 	b.dropLog(c)
 	b.store.reset()
+	b.rows = b.rows[:0]
 	b.interval, b.sharedWritten = c.nextSerial(), b.pendingStores > 0
 	if len(b.objects) > 0 {
 		clear(b.objects)

@@ -47,6 +47,7 @@ type Checker struct {
 	visit       visit
 	current     access
 	lone        loneAccess
+	lineParts   [maxSharedLines]linePart
 	bulkRows    [2]vec.Row
 	joins       joinCache
 	spareWork   []*Work

@@ -19,6 +19,14 @@ func (v *visit) touch(ln *line, mask uint32, base uint64, shift uint8) {
 		if mask&(contested|^ln.saturated) == 0 && ln.generation == v.generation() {
 			return
 		}
+		if v.flags == 0 && ln.written == 0 && v.launch.inTurn && !v.shared {
+			if mask &^= v.readByEnded(ln); mask&ln.touched == 0 {
+				if mask != 0 {
+					v.store.add(ln, v.record(mask))
+				}
+				return
+			}
+		}
 		if mask = v.scan(ln, mask, base, shift); mask == 0 {
 			return
 		}
@@ -26,10 +34,23 @@ func (v *visit) touch(ln *line, mask uint32, base uint64, shift uint8) {
 	v.store.add(ln, v.record(mask))
 }
 
+// readByEnded saturates the words of an unwritten line, if all its readers are blocks
+// of this launch that have ended: whoever writes them now conflicts with one of those.
+func (v *visit) readByEnded(ln *line) uint32 {
+	if generation := v.generation(); ln.generation != generation {
+		ln.generation, ln.saturated = generation, 0
+	}
+	records, first := v.store.records(ln), v.launch.firstAgent
+	if ended := v.block.agent - first; len(records) > 0 && records[0].agent-first < ended && records[len(records)-1].agent-first < ended {
+		ln.saturated |= ln.plain
+	}
+	return ln.saturated
+}
+
 func (v *visit) record(mask uint32) record {
 	return record{
 		agent: v.agent, mask: mask, stamp: v.block.tick<<8 | uint32(v.flags),
-		site: v.site, shape: packShape(lowest(v.lanes), v.addr, v.stride),
+		site: v.site, shape: v.shape,
 	}
 }
 
@@ -57,7 +78,7 @@ func (v *visit) scan(ln *line, mask uint32, base uint64, shift uint8) uint32 {
 				orderedTwin |= overlap
 			}
 			if r.agent == v.agent && mine&wrote != 0 && v.flags&atomic == 0 {
-				v.mayCollide = v.mayCollide || r.site == v.site && v.lanes != v.access.Lanes
+				v.mayCollide = v.mayCollide || r.site == v.site && v.lanes != v.access.Lanes && v.shape < rowShape
 				v.readFirst = v.readFirst || f&category == 0 && mine == wrote && v.warp.loadSites>>(r.site%64)&1 != 0
 			}
 			if mine == wrote || mine == f&category {
@@ -197,7 +218,11 @@ func (v *visit) resolve(records []record, mask, orderedTwin uint32, base uint64,
 		}
 		if !v.excused(r, other) {
 			addr := base + uint64(lowest(bad))<<shift
-			v.c.race(v.party(v.laneAt(addr)), r.party(other, addr), hw.VA(addr), v.shared)
+			before := r.party(other, addr)
+			if r.shape >= rowShape {
+				before.lane = v.block.rows[r.shape-rowShape].lane(addr)
+			}
+			v.c.race(v.party(v.laneAt(addr)), before, hw.VA(addr), v.shared)
 		}
 		if v.flags&category == wrote {
 			r.mask &^= bad

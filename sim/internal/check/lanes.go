@@ -21,8 +21,31 @@ type loneAccess struct {
 	size     uint32
 	flags    flags
 	shared   bool
-	from, to uint64 // bounds its bytes
-	addr     [hw.WarpSize]uint64
+	offset   int32
+	lo, hi   vec.Row
+	from, to uint64 // bound its bytes, once to is not 0
+}
+
+func (e *loneAccess) address(lane int) uint64 {
+	if e.shared {
+		return uint64(e.lo[lane] + uint32(e.offset))
+	}
+	return wide(e.hi[lane], e.lo[lane]) + uint64(int64(e.offset))
+}
+
+func (e *loneAccess) mayOverlap(o *loneAccess) bool {
+	for _, a := range [...]*loneAccess{e, o} {
+		if a.to != 0 {
+			continue
+		}
+		from, to := ^uint64(0), uint64(0)
+		for rest := a.lanes; rest != 0; rest &= rest - 1 {
+			addr := a.address(lowest(rest))
+			from, to = min(from, addr), max(to, addr)
+		}
+		a.from, a.to = from, to+uint64(a.size)
+	}
+	return o.from < e.to && e.from < o.to
 }
 
 // converge orders the lanes after whatever any of them came after.
@@ -72,13 +95,11 @@ func (v *visit) checkDiverged() {
 		return
 	}
 	e.met, e.lanes, e.site, e.size, e.flags, e.shared = a.Path, a.Lanes, v.site, v.size, v.flags, v.shared
-	e.from, e.to = 1<<64-1, 0
-	for rest := a.Lanes; rest != 0; rest &= rest - 1 {
-		addr := v.address(lowest(rest))
-		e.addr[lowest(rest)], e.from, e.to = addr, min(e.from, addr), max(e.to, addr+uint64(v.size))
+	if e.offset, e.lo, e.to = a.Offset, *a.Lo, 0; !v.shared {
+		e.hi = *a.Hi
 	}
 	for i := range ws.apart {
-		if o := &ws.apart[i]; o.met&a.Path == 0 && (o.flags|e.flags)&wrote != 0 && o.shared == e.shared && o.from < e.to && e.from < o.to {
+		if o := &ws.apart[i]; o.met&a.Path == 0 && (o.flags|e.flags)&wrote != 0 && o.shared == e.shared && e.mayOverlap(o) {
 			v.compareLanes(e, o)
 		}
 	}
@@ -90,9 +111,9 @@ func (v *visit) compareLanes(now, before *loneAccess) {
 		lanes &= v.changed()
 	}
 	for ; lanes != 0; lanes &= lanes - 1 {
-		addr := now.addr[lowest(lanes)]
+		addr := now.address(lowest(lanes))
 		for others := before.lanes; others != 0; others &= others - 1 {
-			other := before.addr[lowest(others)]
+			other := before.address(lowest(others))
 			if addr >= other+uint64(before.size) || other >= addr+uint64(now.size) {
 				continue
 			}

@@ -31,16 +31,26 @@ type access struct {
 // Access implements [exec.Observer].
 func (w *Work) Access(a *exec.Access) {
 	b := w.blocks[a.Block.Slot]
+	ws, lanes, shared := &b.warps[a.Warp], a.Lanes, a.Space == warp.Shared
 	if a.Kind == warp.Load {
-		ws := &b.warps[a.Warp]
 		ws.loadSites |= 1 << ((a.PC - w.program) / sass.WordSize % 64)
+	} else if shared && !b.sharedWritten {
+		b.firstWrite(w.c)
+	}
+	if a.Path == ws.lanes && len(ws.apart) == 0 {
 		// Loads of shared memory cannot race until something writes it, so they are only logged.
-		if a.Space == warp.Shared && !b.sharedWritten && a.Path == ws.lanes && len(ws.apart) == 0 && b.logLoad(w.c, a) {
+		if shared && !b.sharedWritten && b.logLoad(w.c, a) {
 			return
+		}
+		if a.Pattern == warp.Contiguous && a.Scope == warp.Weak && a.Kind <= warp.Store && a.Size >= 4 && !ws.justFenced &&
+			(!shared || !a.Async && b.pendingStores == 0 && len(b.objects) == 0) {
+			if lanes = w.quickRun(b, a); lanes == 0 {
+				return
+			}
 		}
 	}
 	own := &w.c.current
-	own.PC, own.Warp, own.Lanes, own.Path, own.Offset, own.Pattern = a.PC, a.Warp, a.Lanes, a.Path, a.Offset, a.Pattern
+	own.PC, own.Warp, own.Lanes, own.Path, own.Offset, own.Pattern = a.PC, a.Warp, lanes, a.Path, a.Offset, a.Pattern
 	own.Space, own.Kind, own.Scope, own.Size, own.Async, own.values = a.Space, a.Kind, a.Scope, a.Size, a.Async, a
 	own.Lo, own.Hi = a.Rows()
 	if a.Kind > warp.Store && own.uniform() {
@@ -75,17 +85,22 @@ func (w *Work) Bulk(at exec.Where, space warp.Space, addr uint64, size uint32, u
 	default:
 		a.Kind = warp.Store
 	}
+	b := w.blocks[at.Block.Slot]
+	if space == warp.Shared && a.Kind != warp.Load {
+		b.firstWrite(c)
+	}
 	for end := addr + uint64(size); addr < end; addr += uint64(a.Size) {
 		a.Lo[lane], a.Hi[lane], a.Size = uint32(addr), uint32(addr>>32), uint8(min(end-addr, lineBytes-addr%lineBytes))
-		w.check(w.blocks[at.Block.Slot], a)
+		w.check(b, a)
 	}
 }
 
+func (b *block) firstWrite(c *Checker) {
+	b.replayLoads(c)
+	b.sharedWritten = true
+}
+
 func (w *Work) check(b *block, a *access) {
-	if a.Space == warp.Shared && a.Kind != warp.Load && !b.sharedWritten {
-		b.replayLoads(w.c)
-		b.sharedWritten = true
-	}
 	v := w.c.visit.start(w, b, a)
 	ws := v.warp
 	if ws.justFenced && v.flags&wrote != 0 {

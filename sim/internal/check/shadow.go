@@ -2,6 +2,8 @@ package check
 
 import (
 	"math/bits"
+
+	"github.com/doorbell/doorbell/sim/internal/vec"
 )
 
 const (
@@ -40,7 +42,7 @@ func (r *record) tick() uint32 { return r.stamp >> 8 }
 func (r *record) flags() flags { return flags(r.stamp) }
 
 // packable reports whether lanes that far apart can share a record.
-func packable(stride uint32) bool { return stride <= 2 || stride <= 52 && stride%4 == 0 }
+func packable(stride uint32) bool { return stride <= 2 || stride <= 48 && stride%4 == 0 }
 
 // packShape holds the first lane, its offset in the line, and the stride of the others.
 func packShape(lane int, offset uint64, stride uint32) uint16 {
@@ -48,6 +50,26 @@ func packShape(lane int, offset uint64, stride uint32) uint16 {
 		stride = stride/4 + 2
 	}
 	return uint16(lane) | uint16(offset%lineBytes)<<5 | uint16(stride)<<12
+}
+
+// A shape from rowShape up numbers an addressRow of the block instead.
+const (
+	rowShape = 15 << 12
+	maxRows  = 1 << 10
+)
+
+// An addressRow is a scattered access of shared memory.
+type addressRow struct {
+	lo                  vec.Row
+	lanes, offset, size uint32
+}
+
+func (r *addressRow) lane(addr uint64) int {
+	lanes := r.lanes
+	for lanes != 0 && uint32(addr)-(r.lo[lowest(lanes)]+r.offset) >= r.size {
+		lanes &= lanes - 1
+	}
+	return lowest(lanes)
 }
 
 // lane is the one that accessed addr.
@@ -119,18 +141,24 @@ func (s *store) slots(ln *line) []record {
 
 func (s *store) records(ln *line) []record { return s.slots(ln)[:ln.count] }
 
-func (s *store) add(ln *line, r record) {
-	ln.touched |= r.mask
-	f := r.flags()
-	if f&wrote != 0 {
-		ln.written |= r.mask
-	}
+func (ln *line) empty(tag uint32) {
+	ln.tag, ln.count, ln.class = tag, 0, 0
+	ln.touched, ln.written, ln.plain, ln.plainWritten, ln.saturated = 0, 0, 0, 0, 0
+}
+
+// cover adds a record to the line's masks.
+func (ln *line) cover(mask uint32, f flags) {
+	written := mask & -uint32(f&wrote)
+	ln.touched |= mask
+	ln.written |= written
 	if f&(strong|narrow) != strong {
-		ln.plain |= r.mask
-		if f&wrote != 0 {
-			ln.plainWritten |= r.mask
-		}
+		ln.plain |= mask
+		ln.plainWritten |= written
 	}
+}
+
+func (s *store) add(ln *line, r record) {
+	ln.cover(r.mask, r.flags())
 	if ln.class == 0 && ln.count < 2 {
 		ln.inline[ln.count&1] = r
 		ln.count++
@@ -207,7 +235,7 @@ func (s *store) divide(ln *line) *[4]line {
 			}
 		}
 	}
-	ln.class, ln.more = splitClass, s.split
+	ln.class, ln.more, ln.saturated = splitClass, s.split, 0
 	s.split++
 	return quarters
 }

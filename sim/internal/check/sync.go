@@ -124,7 +124,7 @@ func (b *block) fence(c *Checker, index int, scope warp.Scope) {
 	}
 	b.replayLoads(c)
 	now := b.advance(c)
-	c.tick = now
+	c.tick, b.launch.inTurn = now, false
 	ready := ws.knows.remote.clone()
 	for i := range b.warps {
 		tick := b.floor

@@ -89,6 +89,7 @@ type launch struct {
 	blocks             []*block // by slot
 	rivals             []transfer
 	rivalsTag          uint32
+	inTurn             bool // its blocks have run one after another, and none has fenced
 	toldHost           bool // it has made a strong write that the host could have seen
 }
 
@@ -145,7 +146,7 @@ func (c *Checker) BeginTransfer(q *Queue, origin Origin, what string) *Work {
 // BeginLaunch starts a grid, as the next of a chain if previous is not nil.
 func (c *Checker) BeginLaunch(q *Queue, origin Origin, previous *Work, qmd *hw.QMD) *Work {
 	w := c.begin(q, origin, previous)
-	w.program, w.shape = qmd.Program, qmd.Shape
+	w.program, w.shape, w.inTurn = qmd.Program, qmd.Shape, true
 	w.warpBits = uint8(bits.Len(uint(qmd.Warps() - 1)))
 	w.agents = uint32(min(qmd.Grid.Count(), maxLaunchAgents>>w.warpBits)) << w.warpBits
 	c.placeAgents(w)
