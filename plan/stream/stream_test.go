@@ -221,7 +221,8 @@ func TestALaunchAllocatesNothing(t *testing.T) {
 	if testing.Short() {
 		t.Skip("the race detector allocates")
 	}
-	dev, ctx := gputest.OpenWith(t, doorbell.Config{Mode: "fast"}), t.Context()
+	dev, ctx := rig.Must(doorbell.Config{Mode: "fast"}.Open("sim")), t.Context()
+	defer dev.Close()
 	v := upload(t, dev, 1)
 	if allocations := testing.AllocsPerRun(5000, func() { rig.Check(t, affine(ctx, dev, v, 1, 1000)) }); allocations != 0 {
 		t.Errorf("%v allocations a launch", allocations)
@@ -238,4 +239,13 @@ func TestARaceIsReturnedOnceAndKept(t *testing.T) {
 	if first, second := dev.Synchronize(ctx), dev.Synchronize(ctx); !errors.Is(first, hw.ErrRace) || second != nil || len(dev.Findings()) == 0 {
 		t.Errorf("got %v, then %v, and findings %v", first, second, dev.Findings())
 	}
+}
+
+func TestEmptyBuffersAreBuffers(t *testing.T) {
+	t.Parallel()
+	dev, ctx := gputest.Open(t), t.Context()
+	empty, pinned := upload(t, dev), kept(t, rig.Must(stream.AllocHost[int32](ctx, dev, 0)))
+	rig.Check(t, errors.Join(empty.Fill(ctx, dev, 1), pinned.CopyFrom(ctx, dev, empty),
+		kernels.Launch(ctx, dev, "affine", oneThread, empty.Arg(), i32(len(pinned.Host())), i32(1), i32(1))))
+	expect(t, dev, empty)
 }
