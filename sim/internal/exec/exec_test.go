@@ -161,6 +161,14 @@ write:
 	STG.E.STRONG.GPU desc[UR4][R4.64], R6
 	EXIT
 `, want: func(i uint32) uint32 { return 512 - i }},
+	{name: "blocks wait for the last with plain loads", blocks: 8, threads: 32, waits: true, body: `
+	ISETP.EQ.AND P0, PT, R1, 0xff, PT
+	@P0 STG.E desc[UR4][R2.64+0x8000], R1
+spin:
+	LDG.E R6, desc[UR4][R2.64+0x8000]
+	ISETP.EQ.AND P0, PT, R6, RZ, PT
+	@P0 BRA spin` + storeR6,
+		want: func(uint32) uint32 { return 0xff }},
 	{name: "a path that is made to wait keeps its uniform registers", blocks: 1, threads: 32, body: `
 	LOP3.LUT P0, RZ, R0, 0x1, RZ, 0xc0, !PT
 	MOV R6, RZ
@@ -251,6 +259,14 @@ func TestOnlyAHopelessSpinIsADeadlock(t *testing.T) {
 		if _, err := r.run(); !errors.Is(err, want) {
 			t.Errorf("%q: got %v, want %v", body, err, want)
 		}
+	}
+}
+
+func TestLongBlocksDoNotPileUp(t *testing.T) {
+	r := newRig(t, drivers[0], 8, 256)
+	r.load("MOV R6, RZ\nloop: IADD3 R6, R6, 0x1, RZ\nISETP.LT.AND P0, PT, R6, 0x10000, PT\n@P0 BRA loop\nEXIT")
+	if _, err := r.run(); err != nil || len(r.freeBlocks) != 1 {
+		t.Errorf("%d blocks were resident, error %v; want 1", len(r.freeBlocks), err)
 	}
 }
 

@@ -69,6 +69,9 @@ type progress struct {
 	slots             int
 	// admit says that the next turn goes to a new block, since the last one may be waiting for it.
 	admit bool
+	// circling says that blocks have been seen to wait without polling, and barren counts the slices since one ended.
+	circling bool
+	barren   int
 	// blockWork is what the last finished block cost, to size claims by.
 	blockWork int
 	// slice is the work that this slice may do, and spent what it has done.
@@ -151,144 +154,6 @@ func scale(x, times, over uint64) uint64 {
 	hi, lo := bits.Mul64(x, times)
 	q, _ := bits.Div64(hi%over, lo, over)
 	return q
-}
-
-// Work is counted in warp instructions, with a surcharge for polling.
-const (
-	// firstSlice runs on the caller's thread, so that small launches never wake another.
-	firstSlice = 1 << 15
-	// longestSlice takes a few milliseconds for each worker.
-	longestSlice = 1 << 22
-	// observedSlice does too, at the speed of a checker.
-	observedSlice = 1 << 17
-	longestTurn   = 1 << 18
-	// claimWork is what a worker takes at once, so that short blocks do not contend for the lock.
-	claimWork = 1 << 15
-	maxClaim  = 128
-)
-
-// Run advances the grid by one slice. No worker runs once it returns.
-func (g *Grid) Run() (State, error) {
-	e := g.executor
-	if g.err != nil {
-		return Running, g.err
-	}
-	if g.suspected {
-		return g.probe(e.worker(0))
-	}
-	workers, limit := 1, observedSlice
-	if g.Observer == nil {
-		if g.slice > 0 {
-			workers = int(min(uint64(e.Workers), g.blocks-g.finished))
-		}
-		limit = workers * longestSlice
-	}
-	g.slice, g.spent = min(max(8*g.slice, firstSlice), limit), 0
-	g.sliceStart = e.cyclesOf(e.Clock()) + 1 // rounded up, so that time never seems to run backwards
-	finished := g.finished
-	for i := 1; i < workers; i++ {
-		w := e.worker(i)
-		g.helpers.Go(func() { g.work(w) })
-	}
-	g.work(e.worker(0))
-	g.helpers.Wait()
-	switch {
-	case g.err != nil:
-		return Running, g.err
-	case g.finished == g.blocks:
-		return Done, nil
-	}
-	g.suspect(g.finished == finished && g.room() == 0)
-	return Running, nil
-}
-
-// room is how many more blocks could start now.
-func (g *Grid) room() int {
-	return int(min(g.blocks-g.started, uint64(g.Resident)-(g.started-g.finished)))
-}
-
-// work is one worker's share of a slice. A block mostly runs to its end in one
-// turn, so few are resident; more start only while others seem to be waiting.
-func (g *Grid) work(w *worker) {
-	w.attach(g)
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	for g.err == nil && g.spent < g.slice {
-		if len(g.waiting) > 0 && (!g.admit || g.room() == 0) {
-			b := g.waiting[0]
-			g.waiting = g.waiting[1:]
-			g.runBlocks(w, b, 0, 0)
-			g.admit = !b.Done()
-			continue
-		}
-		if g.room() == 0 {
-			return
-		}
-		// A claim counts as resident, which keeps blocks starting in order.
-		claim := 1
-		if g.blockWork > 0 && !g.admit {
-			share := (g.room() + 2*g.executor.Workers - 1) / (2 * g.executor.Workers)
-			claim = min(claimWork/g.blockWork+1, maxClaim, share)
-		}
-		first, admitted := g.started, g.admit
-		g.started += uint64(claim)
-		waiting := len(g.waiting)
-		g.runBlocks(w, nil, first, first+uint64(claim))
-		// New blocks and waiting ones alternate, since either may be the one that the rest wait for.
-		g.admit = !admitted && len(g.waiting) > waiting
-	}
-}
-
-// runBlocks gives a turn to b if there is one, and to each new block from first to before end. It lets go of the lock meanwhile.
-func (g *Grid) runBlocks(w *worker, b *Block, first, end uint64) {
-	for b != nil || first < end {
-		fresh := b == nil
-		if fresh {
-			b = g.newBlock()
-		}
-		turn := min(max(g.slice-g.spent, claimWork), longestTurn)
-		g.mu.Unlock()
-		var err error
-		var finished uint64
-		for {
-			if fresh {
-				b.start(first, uint32(first%uint64(max(g.executor.GPU.SMs, 1))))
-				first++
-			}
-			if err = w.turn(b, turn); err != nil || !b.Done() {
-				break
-			}
-			if finished++; first == end {
-				break
-			}
-			fresh = true
-		}
-		g.mu.Lock()
-		g.finished += finished
-		if finished > 0 {
-			g.blockWork = w.work/int(finished) + 1
-		}
-		g.collect(w, err)
-		if b.Done() {
-			g.idle = append(g.idle, b)
-		} else {
-			g.waiting = append(g.waiting, b)
-		}
-		if b = nil; g.err != nil {
-			return
-		}
-	}
-}
-
-// collect adds up what a worker has done.
-func (g *Grid) collect(w *worker, err error) {
-	g.instructions += w.instructions
-	g.spent += w.work
-	g.cycles = max(g.cycles, w.cycles)
-	w.instructions, w.work = 0, 0
-	if g.err == nil {
-		g.err = err
-	}
 }
 
 func (g *Grid) newBlock() *Block {

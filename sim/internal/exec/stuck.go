@@ -15,7 +15,7 @@ import (
 // that turns out to be busy is left alone for twice as long, and then watched twice as long.
 type suspicion struct {
 	suspected bool
-	// fruitless counts the slices in which no block ended and none could start, and doubts the probes that failed.
+	// fruitless counts the slices in which no block ended, and doubts the probes that failed.
 	fruitless, doubts int
 }
 
@@ -47,6 +47,10 @@ func (g *Grid) probe(w *worker) (State, error) {
 			return Done, nil
 		}
 		return Running, err
+	}
+	if g.room() > 0 {
+		g.suspicion, g.circling, g.admit = suspicion{doubts: g.doubts}, true, true
+		return Running, nil
 	}
 	return Stuck, nil
 }

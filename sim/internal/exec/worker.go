@@ -87,12 +87,14 @@ func (w *worker) turn(b *Block, work int) error {
 		if err := w.round(b, quantum); err != nil {
 			return err
 		}
-		if b.Done() || b.gaveWay || w.work >= limit || w.spinning && !w.stirred {
+		if b.Done() || w.work >= limit || w.seemsToWait(b) {
 			w.cycles = max(w.cycles, b.Cycles)
 			return nil
 		}
 	}
 }
+
+func (w *worker) seemsToWait(b *Block) bool { return b.gaveWay || w.spinning && !w.stirred }
 
 // round runs every warp until it ends, blocks, or goes round a loop with the quantum spent.
 func (w *worker) round(b *Block, quantum int) error {

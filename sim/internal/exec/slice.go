@@ -1,0 +1,157 @@
+package exec
+
+import "slices"
+
+// Work is counted in warp instructions, with a surcharge for polling.
+const (
+	// firstSlice runs on the caller's thread, so that small launches never wake another.
+	firstSlice = 1 << 15
+	// longestSlice takes a few milliseconds for each worker.
+	longestSlice = 1 << 22
+	// observedSlice does too, at the speed of a checker.
+	observedSlice = 1 << 17
+	longestTurn   = 1 << 18
+	// claimWork is what a worker takes at once, so that short blocks do not contend for the lock.
+	claimWork = 1 << 15
+	maxClaim  = 128
+)
+
+// Run advances the grid by one slice. No worker runs once it returns.
+func (g *Grid) Run() (State, error) {
+	e := g.executor
+	if g.err != nil {
+		return Running, g.err
+	}
+	if g.suspected {
+		return g.probe(e.worker(0))
+	}
+	workers, limit := 1, observedSlice
+	if g.Observer == nil {
+		if g.slice > 0 {
+			workers = int(min(uint64(e.Workers), g.blocks-g.finished))
+		}
+		limit = workers * longestSlice
+	}
+	if g.slice == 0 {
+		limit = firstSlice
+	}
+	g.slice, g.spent = limit, 0
+	g.sliceStart = e.cyclesOf(e.Clock()) + 1 // rounded up, so that time never seems to run backwards
+	finished := g.finished
+	for i := 1; i < workers; i++ {
+		w := e.worker(i)
+		g.helpers.Go(func() { g.work(w) })
+	}
+	g.work(e.worker(0))
+	g.helpers.Wait()
+	switch {
+	case g.err != nil:
+		return Running, g.err
+	case g.finished == g.blocks:
+		return Done, nil
+	}
+	g.suspect(g.finished == finished)
+	// A block can also wait with no sign of polling, so the others get a turn now and then.
+	const slicesPerAdmission = 64
+	if len(g.waiting) > 1 {
+		g.waiting = append(g.waiting[1:], g.waiting[0])
+	}
+	if g.finished != finished {
+		g.barren = 0
+	} else if g.barren++; g.barren%slicesPerAdmission == 0 {
+		g.admit = true
+	}
+	return Running, nil
+}
+
+// room is how many more blocks could start now.
+func (g *Grid) room() int {
+	return int(min(g.blocks-g.started, uint64(g.Resident)-(g.started-g.finished)))
+}
+
+// work is one worker's share of a slice. A block mostly runs to its end in one
+// turn, so few are resident; more start only while others seem to be waiting.
+func (g *Grid) work(w *worker) {
+	w.attach(g)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for g.err == nil && g.spent < g.slice {
+		if len(g.waiting) > 0 && (!g.admit || g.room() == 0) {
+			b := g.waiting[0]
+			g.waiting = slices.Delete(g.waiting, 0, 1)
+			g.admit = g.runBlocks(w, b, 0, 0)
+			continue
+		}
+		if g.room() == 0 {
+			return
+		}
+		// A claim counts as resident, which keeps blocks starting in order.
+		claim := 1
+		if g.blockWork > 0 && !g.admit {
+			share := (g.room() + 2*g.executor.Workers - 1) / (2 * g.executor.Workers)
+			claim = min(claimWork/g.blockWork+1, maxClaim, share)
+		}
+		first, admitted := g.started, g.admit
+		g.started += uint64(claim)
+		// New blocks and waiting ones alternate, since either may be the one that the rest wait for.
+		g.admit = false
+		g.admit = g.runBlocks(w, nil, first, first+uint64(claim)) && !admitted
+	}
+}
+
+// runBlocks gives a turn to b if there is one, and to each new block from first to before
+// end, and reports whether any seems to wait for another. It lets go of the lock meanwhile.
+func (g *Grid) runBlocks(w *worker, b *Block, first, end uint64) (waits bool) {
+	for b != nil || first < end {
+		fresh := b == nil
+		if fresh {
+			b = g.newBlock()
+		}
+		turn := min(max(g.slice-g.spent, claimWork), longestTurn)
+		g.mu.Unlock()
+		var err error
+		var finished uint64
+		for {
+			if fresh {
+				b.start(first, uint32(first%uint64(max(g.executor.GPU.SMs, 1))))
+				first++
+			}
+			if err = w.turn(b, turn); err != nil || !b.Done() {
+				break
+			}
+			if finished++; first == end {
+				break
+			}
+			fresh = true
+		}
+		g.mu.Lock()
+		g.finished += finished
+		if finished > 0 {
+			g.blockWork = w.work/int(finished) + 1
+		}
+		g.collect(w, err)
+		switch {
+		case b.Done():
+			g.idle = append(g.idle, b)
+		case g.circling || w.seemsToWait(b):
+			g.waiting, waits = append(g.waiting, b), true
+		default: // it is only long, and is best finished while the host's caches hold it
+			g.waiting = slices.Insert(g.waiting, 0, b)
+		}
+		if b = nil; g.err != nil {
+			break
+		}
+	}
+	return waits
+}
+
+// collect adds up what a worker has done.
+func (g *Grid) collect(w *worker, err error) {
+	g.instructions += w.instructions
+	g.spent += w.work
+	g.cycles = max(g.cycles, w.cycles)
+	w.instructions, w.work = 0, 0
+	if g.err == nil {
+		g.err = err
+	}
+}
