@@ -1,6 +1,9 @@
 package timing
 
-import "math/bits"
+import (
+	"math"
+	"math/bits"
+)
 
 const ways = 8
 
@@ -11,13 +14,31 @@ func (s sectorSet) count() uint64 { return uint64(bits.OnesCount8(uint8(s))) }
 
 // A line is the tags of 128 bytes. The data itself is the executor's.
 type line struct {
-	// ready is when the sectors last asked for arrive.
+	// ready is when the sectors last asked for arrive, and flight how long that is after they were asked for.
 	ready Cycle
 	// tag is odd, so that no line matches an empty way.
 	tag          uint32
 	valid, dirty sectorSet
-	// user is the SM that touched it last.
-	user uint16
+	// user is the low byte of the SM that touched it last.
+	user   uint8
+	flight uint8 // in flightUnits
+}
+
+const flightUnit = 16
+
+// expect notes that what is asked for at t arrives at ready.
+func (l *line) expect(t, ready Cycle) {
+	l.ready = max(l.at(t), ready)
+	l.flight = uint8(min(ceilDiv(l.ready-t, flightUnit), math.MaxUint8))
+}
+
+// at is when a request at t has the line. An SM that was simulated earlier may
+// have asked for it after t, and then this request would have been the one to fetch it.
+func (l *line) at(t Cycle) Cycle {
+	if l.flight == math.MaxUint8 {
+		return max(l.ready, t)
+	}
+	return max(min(l.ready, t+Cycle(l.flight)*flightUnit), t)
 }
 
 // A cache is set-associative, and replaces the least recently used line.

@@ -82,8 +82,8 @@ func (f *fabric) serve(g *Grid, sm int, r *request, t Cycle) Cycle {
 		near.valid |= r.sectors
 		return f.lookUp(g, sm, r, t) + f.l2 + f.far/2
 	case missing == 0:
-		if g.counters.L2Hits += n; near.user != uint16(sm) {
-			r.history.record(max(near.ready, t) - t)
+		if g.counters.L2Hits += n; near.user != uint8(sm) {
+			r.history.record(near.at(t) - t)
 		}
 	default:
 		fetched := g.counters.DRAMReadSectors
@@ -91,10 +91,11 @@ func (f *fabric) serve(g *Grid, sm int, r *request, t Cycle) Cycle {
 		if g.counters.DRAMReadSectors == fetched {
 			there = max(there, f.farPort.move(f.horizon, t, missing.count())+f.far)
 		}
-		near.valid, near.ready = near.valid|missing, max(near.ready, there)
+		near.valid |= missing
+		near.expect(t, there)
 	}
-	near.user = uint16(sm)
-	return max(near.ready, t) + f.l2
+	near.user = uint8(sm)
+	return near.at(t) + f.l2
 }
 
 // lookUp serves a request from L2 as a whole, or else from DRAM. A store needs no fetch.
@@ -102,7 +103,7 @@ func (f *fabric) lookUp(g *Grid, sm int, r *request, t Cycle) Cycle {
 	l, evicted := f.whole.touch(r.number)
 	if n := evicted.count(); n > 0 {
 		g.counters.DRAMWriteSectors += n
-		l.ready = f.dramPort.move(f.horizon, t, n)
+		l.expect(t, f.dramPort.move(f.horizon, t, n))
 	}
 	var missing sectorSet
 	if r.reads {
@@ -110,10 +111,11 @@ func (f *fabric) lookUp(g *Grid, sm int, r *request, t Cycle) Cycle {
 	}
 	if missing != 0 {
 		if wait, found := r.history.draw(); found {
-			l.ready, missing = max(l.ready, t+wait), 0
+			missing = 0
+			l.expect(t, t+wait)
 		}
-	} else if l.user != uint16(sm) {
-		r.history.record(max(l.ready, t) - t)
+	} else if l.user != uint8(sm) {
+		r.history.record(l.at(t) - t)
 	}
 	g.counters.L2Hits += (r.sectors &^ missing).count()
 	if missing != 0 {
@@ -122,12 +124,12 @@ func (f *fabric) lookUp(g *Grid, sm int, r *request, t Cycle) Cycle {
 		const even = 0b0101
 		missing = (missing | missing>>1) & even * 0b11 &^ l.valid
 		g.counters.DRAMReadSectors += missing.count()
-		l.ready = max(l.ready, f.dramPort.move(f.horizon, t, missing.count())+f.dram)
+		l.expect(t, f.dramPort.move(f.horizon, t, missing.count())+f.dram)
 	}
-	if l.valid, l.user = l.valid|r.sectors|missing, uint16(sm); r.writes {
+	if l.valid, l.user = l.valid|r.sectors|missing, uint8(sm); r.writes {
 		l.dirty |= r.sectors
 	}
-	return max(l.ready, t)
+	return l.at(t)
 }
 
 // A Copy is some work of the copy engine, which goes past L2.
