@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/doorbell/doorbell"
+	"github.com/doorbell/doorbell/sim"
 )
 
 // A Target is a device to measure, as [doorbell.OpenBackend] takes it.
@@ -123,12 +124,17 @@ func Run(ctx context.Context, opts Options) (*Report, error) {
 
 // survey opens and closes each target, to learn its full name and that it is
 // there. Each benchmark opens it afresh, so that one's fault spoils no other.
+// A card brings the cycle model's prediction with it.
 func survey(targets []Target) ([]*backend, error) {
 	var backends []*backend
-	for _, t := range targets {
-		b, err := open(t)
+	targets = slices.Clone(targets)
+	for i := 0; i < len(targets); i++ {
+		b, err := open(targets[i])
 		if err != nil {
 			return nil, err
+		}
+		if b.Hardware() {
+			targets = append(targets, Target{"sim:" + sim.ModelLike(b.Device.GPU()).Name, doorbell.Config{Mode: sim.Timed.String()}})
 		}
 		if err := b.Device.Close(); err != nil {
 			return nil, err
@@ -169,7 +175,7 @@ func (b benchmark) measure(ctx context.Context, target Target, opts Options) (re
 	if b.countsInstructions {
 		for _, l := range first.Launches {
 			res.WarpInstructions += l.WarpInstructions
-			res.GPUNS += float64(l.Time)
+			res.GPUNS += float64(l.End - l.Start)
 		}
 	}
 	return res, nil

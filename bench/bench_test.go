@@ -24,7 +24,7 @@ func benchmarkAll(b *testing.B, pattern string) {
 			if err != nil {
 				b.Fatal(err)
 			}
-			defer t.close()
+			defer func() { _ = t.close() }()
 			first, err := t.run()
 			if err := cmp.Or(err, t.check()); err != nil {
 				b.Fatal(err)

@@ -14,6 +14,7 @@ import (
 	"github.com/doorbell/doorbell/conformance/kernels"
 	"github.com/doorbell/doorbell/plan"
 	"github.com/doorbell/doorbell/plan/stream"
+	"github.com/doorbell/doorbell/sim"
 )
 
 // A benchmark is one line of the report.
@@ -128,7 +129,7 @@ func (b benchmark) prepare(ctx context.Context, target Target) (*trial, error) {
 
 func startJob(ctx context.Context, b benchmark, on *backend) (*trial, error) {
 	// A card's own timestamps stand beside the cycle model's prediction.
-	b.options.Profile = b.countsInstructions && on.Hardware()
+	b.options.Profile = b.countsInstructions && (on.Hardware() || on.Mode == sim.Timed.String())
 	l, err := b.job().Load(ctx, on.Device, b.options)
 	if err != nil {
 		return nil, err

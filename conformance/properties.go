@@ -155,7 +155,7 @@ func checkFault(ctx context.Context, s *session, index int, _ *trial.Case) error
 			return err
 		}
 		if !errors.Is(err, fault.Kind) {
-			return disagreement{fmt.Errorf("%v should stop with a fault of kind %s, and gave: %v", u, fault.Kind, fmt.Sprint(err)), fault.Case}
+			return disagreement{errors.Join(fmt.Errorf("%v did not stop with a fault of kind %s", u, string(fault.Kind)), err), fault.Case}
 		}
 	}
 	return nil
@@ -190,7 +190,7 @@ func checkTime(ctx context.Context, s *session, index int, _ *trial.Case) error 
 				err = l.Check(ctx)
 			}
 			for _, launch := range res.Launches {
-				times[i] += float64(launch.Time)
+				times[i] += float64(launch.End - launch.Start)
 			}
 			return errors.Join(err, l.Close())
 		})

@@ -134,11 +134,11 @@ func newSession(config Config) (_ *session, err error) {
 	return s, nil
 }
 
-// openFitting gives a plain "sim" the architecture of the first device opened.
+// openFitting gives a plain "sim" the model that is closest to the first device opened.
 func (s *session) openFitting(name, mode string) (*subject, error) {
 	config := doorbell.Config{Mode: mode, Workers: s.Workers, Seed: s.Seed}
-	if s.gpu.Arch != 0 {
-		config.Fit = []hw.Arch{s.gpu.Arch}
+	if name == "sim" && s.gpu.Arch != 0 {
+		name = "sim:" + sim.ModelLike(s.gpu).Name
 	}
 	b, err := doorbell.OpenBackend(name, config)
 	if err != nil {

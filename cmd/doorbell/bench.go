@@ -30,7 +30,7 @@ func newBenchCommand() *cobra.Command {
 		Short: "Time the same work on each device and mode, beside native code",
 		Example: `  doorbell bench
   doorbell bench --filter 'kernel/(saxpy|sgemm)/' --mode fast --mode checked
-  doorbell bench --device nv --device sim:rtx3090 --mode timed --benchstat --samples 10`,
+  doorbell bench --device nv --device sim:rtx3090 --benchstat --samples 10`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if opts.Filter, err = regexp.Compile(filter); err != nil {
