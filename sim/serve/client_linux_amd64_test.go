@@ -17,6 +17,7 @@ import (
 	"github.com/doorbell/doorbell/conformance"
 	"github.com/doorbell/doorbell/conformance/kernels"
 	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/hw/backend"
 	"github.com/doorbell/doorbell/hw/rm"
 	"github.com/doorbell/doorbell/nvdev"
 	"github.com/doorbell/doorbell/plan"
@@ -244,14 +245,20 @@ func latency() {
 	entry := c.entry(func(p *hw.Push) {
 		p.Semaphore(hw.Semaphore{Op: hw.Reduce, Reduction: hw.ReduceAdd, Addr: c.base, Value: 1})
 	})
-	times := make([]time.Duration, 5000)
+	// The doorbell's page is nvdev's first reservation. The server clears the word as it takes the token.
+	doorbell := (*uint32)(unsafe.Add(nil, backend.DefaultArenas()[hw.CommandZone].Base+rm.UsermodeDoorbell))
+	noticed, times := make([]time.Duration, 5000), make([]time.Duration, 5000)
 	for i := range times {
 		start := time.Now()
 		ok(c.channel.Submit(background, entry))
+		for atomic.LoadUint32(doorbell) != 0 {
+		}
+		noticed[i] = time.Since(start)
 		for atomic.LoadUint64((*uint64)(unsafe.Pointer(&c.view[0]))) <= uint64(i) {
 		}
 		times[i] = time.Since(start)
 	}
+	slices.Sort(noticed)
 	slices.Sort(times)
 
 	serverTime := func() (ns float64) {
@@ -266,5 +273,5 @@ func latency() {
 	time.Sleep(time.Second)
 	before := serverTime()
 	time.Sleep(idle)
-	fmt.Println(times[len(times)/2].Seconds()*1e6, 100*(serverTime()-before)/float64(idle))
+	fmt.Println(noticed[len(noticed)/2].Seconds()*1e6, times[len(times)/2].Seconds()*1e6, 100*(serverTime()-before)/float64(idle))
 }

@@ -174,14 +174,15 @@ func TestRecordAndReplay(t *testing.T) {
 	}
 }
 
-// BenchmarkDoorbell reports the median time from a client's doorbell to its
-// seeing a release, and the share of a core that serving it takes once it is idle.
+// BenchmarkDoorbell reports the median times from a client's doorbell to its being
+// noticed and to the client's seeing a release, and the share of a core that serving an idle client takes.
 func BenchmarkDoorbell(b *testing.B) {
 	for b.Loop() {
 		o := serveClient(b, "latency", serve.Options{Sim: sim.Options{Mode: sim.Fast}})
 		o.wantClean(b)
-		var microseconds, percent float64
-		must(fmt.Sscan(o.output, &microseconds, &percent))
+		var noticed, microseconds, percent float64
+		must(fmt.Sscan(o.output, &noticed, &microseconds, &percent))
+		b.ReportMetric(noticed, "µs/noticed")
 		b.ReportMetric(microseconds, "µs/round-trip")
 		b.ReportMetric(percent, "%core-idle")
 	}

@@ -246,7 +246,7 @@ func (s *server) killAll() {
 const (
 	busyPoll = 20 * time.Microsecond
 	busyFor  = 20 * time.Millisecond
-	idlePoll = 4 * time.Millisecond
+	idlePoll = 10 * time.Millisecond
 )
 
 func (s *server) pollDoorbells(ctx context.Context) {
