@@ -171,8 +171,8 @@ func (s *slot) check(o *Operand) string {
 	if s.names != nil && (o.Imm < 0 || o.Imm >= int64(len(s.names)) || s.names[o.Imm] == "?") {
 		return s.describe()
 	}
-	if s.style&needsBase != 0 && o.Reg == Zero {
-		return "a register other than " + Reg{pick(o.Kind == UR, UR, GPR), Zero}.String()
+	if s.style&needsBase != 0 && pick(s.reg.present(), o.Reg, o.UReg) == Zero {
+		return "a register other than RZ or URZ"
 	}
 	switch o.Kind {
 	case GPR:
@@ -265,7 +265,9 @@ func (s *slot) encode(o *Operand, w *Word) string {
 	}
 	switch {
 	case back.Imm != o.Imm:
-		return s.describeRange()
+		return s.describeRange(o)
+	case back.Neg != o.Neg || back.Abs != o.Abs || back.Not != o.Not:
+		return s.describe() + " with no such sign"
 	case back != *o:
 		return s.describe()
 	}

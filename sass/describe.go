@@ -13,10 +13,11 @@ var kindNames = [...]string{
 func (s *slot) describe() string { return kindNames[s.blank.Kind] }
 
 // describeRange says which values the slot's immediate can hold.
-func (s *slot) describeRange() string {
+func (s *slot) describeRange(o *Operand) string {
 	lo, hi := int64(0), int64(s.imm.max())
 	if s.format == signedHex {
-		lo, hi = -(hi+1)/2, hi/2
+		absolute := (o.Kind == Const || o.Kind == Mem) && s.isAbsolute(o)
+		lo, hi = -(hi+1)/2, pick(absolute, hi, hi/2)
 	}
 	what := pick(s.blank.Kind == Imm, "a number", "an offset")
 	if s.shift > 0 {

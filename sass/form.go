@@ -79,9 +79,8 @@ type modifier struct {
 }
 
 type modValue struct {
-	text   string // with its leading dot; empty for a value that has no name
-	mods   []Mod
-	silent bool // NVIDIA's text omits it
+	name   string // one or more modifiers with dots between them, or empty
+	silent bool   // NVIDIA's text omits it
 	valid  bool
 }
 
@@ -93,11 +92,8 @@ func choice(f field, names string) modifier {
 	m := modifier{field: f, values: make([]modValue, 0, strings.Count(names, " ")+1)}
 	for name := range strings.FieldsSeq(names) {
 		v := modValue{valid: name != "?", silent: name[0] == '(' || name == "_"}
-		if name = strings.Trim(name, "()?"); name != "" && name != "_" {
-			v.text = "." + name
-			for s := range strings.SplitSeq(name, ".") {
-				v.mods = append(v.mods, Mod(s))
-			}
+		if name != "?" && name != "_" {
+			v.name = strings.Trim(name, "()")
 		}
 		m.values = append(m.values, v)
 	}
@@ -173,15 +169,22 @@ type uniformGuard struct{}
 
 func (uniformGuard) addTo(f *Form) { f.guard.blank.Kind = UPred }
 
-// explained lists the fields that vary among the form's instructions.
-func (f *Form) explained() []field {
-	fields := []field{guardBits, guardNot, {low: controlBits}}
-	for _, m := range f.mods {
-		fields = append(fields, m.field)
+// explained yields the fields that vary among the form's instructions.
+func (f *Form) explained(yield func(field) bool) {
+	each := func(fields ...field) bool {
+		for _, fl := range fields {
+			if fl.present() && !yield(fl) {
+				return false
+			}
+		}
+		return true
 	}
-	for i := range f.slots {
-		own := f.slots[i].fields()
-		fields = append(fields, own[:]...)
+	more := each(guardBits, guardNot, field{low: controlBits})
+	for i := 0; more && i < len(f.mods); i++ {
+		more = each(f.mods[i].field)
 	}
-	return fields
+	for i := 0; more && i < len(f.slots); i++ {
+		s := &f.slots[i]
+		more = each(s.reg, s.ureg, s.desc, s.bank, s.negBit, s.absBit, s.notBit, s.imm, s.swizzleBits, s.scale)
+	}
 }

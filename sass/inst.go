@@ -7,6 +7,7 @@ package sass
 import (
 	"iter"
 	"slices"
+	"strings"
 
 	"github.com/doorbell/doorbell/hw"
 )
@@ -56,8 +57,9 @@ func (in *Inst) Target() *Operand {
 func (in *Inst) Mods() iter.Seq[Mod] {
 	return func(yield func(Mod) bool) {
 		for i := range in.form.mods {
-			for _, m := range in.form.mods[i].values[in.mods[i]].mods {
-				if !yield(m) {
+			for rest := in.form.mods[i].values[in.mods[i]].name; rest != ""; {
+				var m string
+				if m, rest, _ = strings.Cut(rest, "."); !yield(Mod(m)) {
 					return
 				}
 			}

@@ -181,7 +181,7 @@ func (r *reader) mods(in *Inst) bool {
 		start, best, end := r.pos, -1, r.pos
 		for v := range m.values {
 			value := &m.values[v]
-			if r.pos = start; value.valid && r.accept(value.text) && r.pos > end {
+			if r.pos = start; r.modifier(value.name) && r.pos > end {
 				best, end, open = v, r.pos, i+1
 			} else if value.silent && best < 0 {
 				best = v
@@ -199,14 +199,19 @@ func (r *reader) mods(in *Inst) bool {
 	return true
 }
 
+// modifier consumes a dot and name. It may move on failure too.
+func (r *reader) modifier(name string) bool {
+	return r.pos < len(r.text) && r.text[r.pos] == '.' && r.accept(".") && r.accept(name)
+}
+
 func (r *reader) failMods(mods []modifier) bool {
 	if r.pos < r.progress {
 		return false
 	}
 	for _, m := range mods {
 		for _, v := range m.values {
-			if v.text != "" && !v.silent {
-				r.fail(r.pos, v.text)
+			if v.valid && !v.silent {
+				r.fail(r.pos, "."+v.name)
 			}
 		}
 	}

@@ -143,6 +143,7 @@ func (r *reader) integer(v *int64) bool {
 	r.skipSpace()
 	start := r.pos
 	negative := r.accept("-")
+	r.skipSpace()
 	digits, isHex := cutPrefixFold(r.word(), "0x")
 	n, err := strconv.ParseUint(digits, pick(isHex, 16, 10), 64)
 	if err != nil || negative && n > -math.MinInt64 {
@@ -179,7 +180,12 @@ func (r *reader) immediate(s *slot, o *Operand) bool {
 	case s.format == bitSet:
 		return r.bitSet(&o.Imm)
 	case !s.format.isFloat():
-		return r.integer(&o.Imm) || r.label(&o.Imm, false)
+		r.skipSpace()
+		start := r.pos
+		if r.integer(&o.Imm) && o.Imm < 0 && r.text[start] != '-' && s.imm.width() < 64 {
+			o.Imm = math.MaxInt64 // out of range, where wrapping would have made it small
+		}
+		return r.pos > start || r.label(&o.Imm, false)
 	}
 	start := r.pos
 	elem, isPair := s.format.element()

@@ -57,7 +57,7 @@ func (p *printer) append(b []byte) []byte {
 	}
 	for i := range f.mods {
 		if v := &f.mods[i].values[in.mods[i]]; !v.silent {
-			b = append(b, v.text...)
+			b = append(append(b, '.'), v.name...)
 		}
 	}
 	first := true

@@ -5,11 +5,10 @@ import "math/rand/v2"
 // Random draws a legal instruction of the form, with [DefaultControl].
 // Zero registers, PT and small or extreme numbers come often.
 func (f *Form) Random(r *rand.Rand) Inst {
-	fields := f.explained()
 	var in Inst
 	for {
 		w := f.value
-		for _, fl := range fields {
+		for fl := range f.explained {
 			fl.set(&w, randomValue(r, fl))
 		}
 		for _, m := range f.mods {

@@ -65,10 +65,6 @@ const (
 	needsBase // the register may not be RZ
 )
 
-func (s *slot) fields() [10]field {
-	return [...]field{s.reg, s.ureg, s.desc, s.bank, s.negBit, s.absBit, s.notBit, s.imm, s.swizzleBits, s.scale}
-}
-
 func gpr(lo uint8) slot {
 	return slot{blank: Operand{Kind: GPR, Reg: Zero, Count: 1}, reg: bits(lo, 8)}
 }

@@ -32,8 +32,9 @@ func entries(yield func(entry) bool) {
 // A builder collects an entry's forms for one target.
 type builder struct {
 	entry
-	arch  hw.Arch
-	forms []*Form
+	arch    hw.Arch
+	forms   []*Form
+	scratch [maxOperands]slot
 	// uniform makes reg and pred name uniform registers, so that one description serves both datapaths.
 	uniform          bool
 	handleInRegister bool // of a texture or surface
@@ -69,15 +70,14 @@ func bare(operandForm uint16) func(*builder) { return func(b *builder) { b.form(
 
 // form adds a form. Its operand form, bits 9 to 11 of the opcode, comes first.
 func (b *builder) form(operandForm uint16, ps ...part) {
-	f := &Form{op: b.op, arch: b.arch, guard: pred(12).not(15)}
+	f := &Form{op: b.op, arch: b.arch, guard: pred(12).not(15), slots: b.scratch[:0]}
 	opcodeBits.set(&f.value, uint64(operandForm<<9|b.family))
 	when(b.uniform, uniformGuard{}, usesUR).addTo(f)
 	parts(ps).addTo(f)
+	f.slots = slices.Clone(f.slots)
 	var free Word
-	for _, fl := range f.explained() {
-		if fl.present() {
-			free = free.or(fl.mask())
-		}
+	for fl := range f.explained {
+		free = free.or(fl.mask())
 	}
 	f.mask = Word{^free.Lo, ^free.Hi}
 	f.value = f.value.and(f.mask)

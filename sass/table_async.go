@@ -11,6 +11,7 @@ var asyncEntries = []entry{
 	{UBLKPF, 0x1bc, since(hw.SM90, uniform(ublkpf))},
 	{UTMALDG, 0x1b4, since(hw.SM90, uniform(tensorLoad))}, {UTMAPF, 0x1b8, since(hw.SM90, uniform(tensorLoad))},
 	{UTMASTG, 0x1b5, since(hw.SM90, uniform(tensorStore))}, {UTMAREDG, 0x1b6, since(hw.SM90, uniform(tensorStore))},
+	{UMEMSETS, 0x1cb, since(hw.SM120, uniform(umemsets))}, {LDGMC, 0x1a4, nameOnly}, {LDGMC, 0x1a5, nameOnly},
 	{UTMACCTL, 0x1b9, since(hw.SM90, uniform(utmacctl))},
 	{UTMACMDFLUSH, 0x1b7, since(hw.SM90, func(b *builder) { b.form(4, uniformGuard{}) })},
 	{STAS, 0x1bd, since(hw.SM90, remoteStore)}, {REDAS, 0x1be, since(hw.SM90, remoteStore)},
@@ -100,6 +101,13 @@ func ublkred(b *builder) {
 }
 
 func ublkpf(b *builder) { b.bulk(1, always("L2"), src{b.uniformAddress(24, 2, field{}), b.ur(64)}) }
+
+// umemsets clears shared memory.
+func umemsets(b *builder) {
+	zero := b.ur(32)
+	zero.reg = field{}
+	b.form(1, always("64"), unused{b.ur(32)}, src{b.uniformAddress(24, 1, offsetBits).styled(needsBase), zero, b.ur(64)})
+}
 
 func tensorRank() modifier { return choice(bits(79, 3), "1D 2D 3D 4D 5D") }
 

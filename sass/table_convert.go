@@ -192,6 +192,13 @@ func (b *builder) packings() []packing {
 		{"UNPACK_B_MERGE_C", 4, bytes, "F16", false, true},
 		{"PACK_AB_MERGE_C", 5, bytes, "F32", true, true},
 	}
+	if b.since(hw.SM120) && !b.uniform { // the 6- and 4-bit floats and the scale factors of sm_120a
+		ps = append(ps,
+			packing{"UNPACK_B", 2, halves[:1], "E2M1", false, false}, packing{"UNPACK_B", 2, halves[:1], "E2M3", false, false},
+			packing{"UNPACK_B", 2, halves[:1], "E3M2", false, false}, packing{"UNPACK_B", 2, halves[1:], "E8", false, false},
+			packing{"UNPACK_B_MERGE_C", 4, []string{"E8"}, "BF16", false, true},
+			packing{"PACK_AB_MERGE_C", 5, []string{"E2M1", "E2M3", "E3M2", "E8"}, "F32", true, true})
+	}
 	return ps
 }
 
@@ -204,27 +211,41 @@ func (b *builder) packedTypes(to, from string) parts {
 	if b.uniform {
 		return append(ps, fixed{bits(75, 3), code("BF16 F16 ? TF32 E5M2 E4M3", to)}, fixed{bits(84, 2), code("E5M2 E4M3 F32 F16", from)})
 	}
-	return append(ps, fixed{bit(76).then(bits(86, 2)), code("F16 BF16 ? TF32 E5M2 E4M3", to)}, fixed{bits(73, 2), code("F32 F16 E5M2 E4M3", from)})
+	return append(ps,
+		fixed{bit(76).then(bits(85, 3)), code("F16 BF16 ? E2M1 ? TF32 E2M3 E3M2 E5M2 E4M3 ? ? E8", to)},
+		fixed{bits(73, 2).then(bits(82, 2)), code("F32 F16 E5M2 E4M3 ? E2M1 E2M3 E3M2 ? BF16 ? E8", from)})
+}
+
+func (b *builder) packedClamps(to string) parts {
+	finite := choice(bit(pick[uint8](b.uniform, 82, 77)), "_ SATFINITE")
+	relu := flag(pick[uint8](b.uniform, 74, 75), "RELU")
+	switch {
+	case to == "E8":
+		return parts{finite}
+	case to == "TF32" && !b.since(hw.SM120):
+		return parts{relu}
+	case to == "E2M1" || to == "E2M3" || to == "E3M2": // they have no infinity
+		return parts{variant(77, "SATFINITE", true), relu}
+	}
+	return parts{finite, relu}
 }
 
 func f2fp(b *builder) {
 	for _, p := range b.packings() {
 		fromSingle, unpacks := strings.Contains(p.from, "F32"), p.name == "UNPACK_B"
 		ls := pick(p.hasC, anyBC, anyB) &^ pick(fromSingle, 0, rir|rri)
-		clamps := when(!unpacks,
-			when(p.name != "PACK_B" || b.since(hw.SM120), flag(pick[uint8](b.uniform, 82, 77), "SATFINITE")),
-			flag(pick[uint8](b.uniform, 74, 75), "RELU"))
 		for _, to := range p.to {
 			b.alu(ls, float32Imm, func(y, z slot) parts {
 				if unpacks && !b.uniform {
-					y = y.swizzle(bit(88), Whole, H1)
+					y = pick(p.from == "E2M1", y.swizzle(bit(72).then(bit(88)), Whole, B1, B2, B3), y.swizzle(bit(88), Whole, H1))
 				}
-				if p.hasC {
+				if p.hasC && to != "E2M1" {
 					z = z.swizzle(bit(72), Whole, H1)
 				}
 				return parts{
-					clamps, b.packedTypes(to, p.from), always(p.name), fixed{bit(78).then(bits(89, 2)), p.code},
+					when(!unpacks, b.packedClamps(to)), b.packedTypes(to, p.from), always(p.name), fixed{bit(78).then(bits(89, 2)), p.code},
 					when(fromSingle && p.name != "PACK_AB_MERGE_C", packRounding()),
+					when(to == "E8" && p.hasC, choice(bits(79, 2), "? ? RP RZ")),
 					dst{b.d()}, src{b.a().pinUnless(p.hasA), y, z.pinUnless(p.hasC)},
 				}
 			})

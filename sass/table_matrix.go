@@ -152,20 +152,36 @@ func movm(b *builder) {
 	b.form(1, choice(bit(75), pick(b.since(hw.SM120), "16 U4TO8", "16")), choice(bits(78, 2), "MT88 M832 M864"), dst{b.d().sized(pairIf("M832", "M864"))}, src{gpr(24)})
 }
 
-func matrixMods() parts {
-	return parts{always("16"), choice(bit(78), "M88 MT88"), choice(bits(72, 2), "_ 2 4")}
+// transposedBytes is the one shape of 8-bit matrices that sm_120a loads, and the one that it stores.
+func transposedBytes(load bool) parts {
+	if load {
+		return parts{always("8.MT1616"), fixed{bits(75, 6), 0b100_111}, choice(bit(72), "_ 2")}
+	}
+	return parts{always("8.MT168"), fixed{bits(75, 6), 0b010_001}, choice(bits(72, 2), "_ 2 4")}
 }
 
-func matrixCount(in *Inst) uint8 { return pick(in.Has(Mod4), 4, pick[uint8](in.Has(Mod2), 2, 1)) }
+func (b *builder) matrixShapes() []parts {
+	shapes := []parts{{always("16"), choice(bit(78), "M88 MT88"), choice(bits(72, 2), "_ 2 4")}}
+	if b.since(hw.SM120) {
+		shapes = append(shapes, transposedBytes(b.op == LDSM))
+	}
+	return shapes
+}
+
+func matrixCount(in *Inst) uint8 {
+	return pick(in.Has(Mod4), 4, pick[uint8](in.Has(Mod2), 2, 1)) * pick[uint8](in.Has("MT1616"), 2, 1)
+}
 
 func ldsm(b *builder) {
-	b.window(4, 4, 32, func(addr slot) parts {
-		return parts{matrixMods(), dst{b.d().sized(matrixCount)}, src{addr.styled(signedAlone)}}
-	})
+	for _, shape := range b.matrixShapes() {
+		b.window(4, 4, 32, func(addr slot) parts {
+			return parts{shape, dst{b.d().sized(matrixCount)}, src{addr.styled(signedAlone)}}
+		})
+	}
 }
 
 func stsm(b *builder) {
-	b.window(4, 4, 64, func(addr slot) parts {
-		return parts{matrixMods(), src{addr.styled(signedAlone), gpr(32).sized(matrixCount)}}
-	})
+	for _, shape := range b.matrixShapes() {
+		b.window(4, 4, 64, func(addr slot) parts { return parts{shape, src{addr.styled(signedAlone), gpr(32).sized(matrixCount)}} })
+	}
 }
