@@ -49,6 +49,11 @@ func (j *Job) Load(ctx context.Context, dev hw.Device, opts plan.Options) (*Load
 	if err != nil {
 		return nil, err
 	}
+	return j.LoadWith(ctx, dev, m, opts)
+}
+
+// LoadWith is Load with another build of the job's module.
+func (j *Job) LoadWith(ctx context.Context, dev hw.Device, m *plan.Module, opts plan.Options) (_ *Loaded, err error) {
 	b := plan.New(m)
 	l := &Loaded{job: j, buffers: map[*Buffer]plan.Buffer{}}
 	for _, buf := range j.Buffers {

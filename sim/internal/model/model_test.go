@@ -34,10 +34,20 @@ func TestModelFile(t *testing.T) {
 	if m, err := load(file); err != nil || m.SMs != 3 {
 		t.Fatalf("got %+v, %v", m, err)
 	}
+	m, err := load(strings.Replace(file, `1000}`, `1000, "base": "a40", "timing": {"l2_latency": 99}}`, 1))
+	if got := m.Timing; err != nil || got.L2Latency != (Parameter{Value: 99, Origin: Guessed}) || got.DRAMLatency.Origin != Published {
+		t.Errorf("got %+v, %v", got, err)
+	}
 	for _, c := range [][3]string{
 		{`"version": 1`, `"version": 9, "new": 1`, `"version" must be`},
 		{`"sms": 3`, `"sms": 5`, "SMs must be 1 to 4"},
 		{`"sms"`, `"smss"`, `"smss"`},
+		{`1000}`, `1000, "timing": {"l1_latenzy": 9}}`, `"l1_latenzy"`},
+		{`1000}`, `1000, "timing": {"dram_gbps": 0}}`, `"dram_gbps" must be 1 to`},
+		{`1000}`, `1000, "timing": {"dram_gbps": null}}`, "is a number"},
+		{`1000}`, `1000, "timing": {"l2_latency": 9}}`, "at least the one before"},
+		{`1000}`, `1000, "timing": {"l2_kib": {"value": 64, "origin": "published"}}}`, "needs a source"},
+		{`1000}`, `1000, "base": "a41"}`, `"base" is "a41"`},
 		{`86`, `75`, "sm_75"},
 		{`1000}`, `1000} {}`, "after top-level value"},
 	} {

@@ -18,7 +18,9 @@ import (
 // The budgets are in warp instructions.
 const (
 	wholeBudget  = 3 << 20
-	sampleBudget = 8 << 20
+	sampleBudget = 6 << 20
+	// A launch of at most this size is finished on the whole card, which costs little more than a sample.
+	smallLaunch = 24 << 20
 	// A survey counts the instructions of whole blocks with no timing, which is many times faster.
 	surveyBudget = 1 << 28
 	surveyBlocks = 16
@@ -56,6 +58,8 @@ type sampling struct {
 	histories [][]history // by instruction and SM
 	// In a sample, the grid's blocks stand for so many.
 	population uint64
+	// surveyed says that some of its blocks have run twice.
+	surveyed bool
 
 	// The outcome, unless the grid ran whole.
 	profile      *hw.LaunchProfile
@@ -87,7 +91,7 @@ func (e *estimator) end(g *Grid) {
 	if s.doubt == "" && e.any(s.uses, s.steering, incomplete) {
 		s.doubt = "its branches or addresses depend on data that skipped work would have written"
 	}
-	e.ran(s.uses, s.profile != nil)
+	e.ran(s.uses, s.profile != nil || s.surveyed)
 	s.repeat.times++
 	s.repeat.last, s.histories = g, nil
 }
@@ -96,7 +100,11 @@ func (e *estimator) end(g *Grid) {
 func (e *estimator) review(m *Machine) error {
 	for _, g := range m.grids {
 		n := g.WarpInstructions()
-		if g.BlocksDone < g.blocks && (n > 2*wholeBudget || n > wholeBudget && g.BlocksDone < g.blocks/2) {
+		// A loop that waits for skipped work need not repeat a state.
+		if s := g.sampling; g.BlocksDone < g.blocks && n > wholeBudget && e.any(s.uses, s.steering&s.polled, incomplete) {
+			g.giveUp("it waits on data that skipped work would have written")
+		}
+		if g.BlocksDone < g.blocks && (n > smallLaunch || n > wholeBudget && !g.sampling.surveyed) {
 			if err := e.extrapolate(g); err != nil {
 				return err
 			}
@@ -170,21 +178,26 @@ func (m *Machine) evict(g *Grid, end Cycle) {
 }
 
 func (e *estimator) extrapolate(g *Grid) error {
-	s := g.sampling
+	s, issued := g.sampling, g.WarpInstructions()
+	// A survey would upset a kernel that follows what it has written.
+	fragile := s.steering&(s.stored|s.polled) != 0
+	if issued <= smallLaunch && (fragile || float64(issued)*float64(g.blocks) <= smallLaunch*float64(g.BlocksDone)) {
+		return nil
+	}
 	if s.steering&s.polled != 0 {
 		g.giveUp("its blocks wait for each other or share out work, so a sample cannot stand for them")
 		return nil
 	}
+	s.surveyed = true
 	perBlock, err := g.survey()
 	if err == nil && perBlock == 0 {
 		g.giveUp(fmt.Sprintf("a block run by itself does not end within %d warp instructions", surveyBudget))
 		return nil
 	}
-	if err == nil {
+	if err == nil && (issued > smallLaunch || perBlock*float64(g.blocks) > smallLaunch) {
 		err = g.sample(perBlock)
 	}
-	// Blocks of a sample run a second time, which can upset a kernel that follows what it has written.
-	if err != nil && (s.steering&s.stored != 0 || e.any(s.uses, allBuffers, incomplete)) {
+	if err != nil && (fragile || e.any(s.uses, allBuffers, incomplete)) {
 		g.giveUp(fmt.Sprintf("a sample of its blocks cannot run without the rest (%v)", err))
 		return nil
 	}

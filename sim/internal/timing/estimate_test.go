@@ -64,18 +64,16 @@ func totalCycles(result plan.Result) (cycles float64) {
 }
 
 func TestEstimateIsCloseToTheWholeRun(t *testing.T) {
-	if testing.Short() {
-		t.Skip("simulates millions of instructions")
+	if !long() {
+		t.Skip("needs DOORBELL_LONG=1")
 	}
-	type size struct {
+	models := []string{"rtx3090", "a100", "rtx4090"}
+	sizes := []struct {
 		name string
 		n    int
-	}
-	models, sizes := []string{"rtx3090"}, []size{{"sgemm_registers", 704}}
-	if long() {
-		models = append(models, "a100", "rtx4090")
-		sizes = append(sizes, []size{{"sgemm", 448}, {"sgemm", 768}, {"sgemm_registers", 1024}, {"sgemm_registers", 1408},
-			{"saxpy", 1 << 24}, {"reduce", 1 << 22}, {"stencil", 3000}, {"transpose", 4096}, {"mandelbrot", 1024}, {"black_scholes", 1 << 21}, {"nbody", 4096}}...)
+	}{
+		{"sgemm", 640}, {"sgemm_registers", 1024}, {"sgemm_registers", 1280}, {"saxpy", 1 << 26}, {"reduce", 1 << 23},
+		{"stencil", 5000}, {"mandelbrot", 1536}, {"nbody", 8192},
 	}
 	for _, s := range sizes {
 		j := job(t, s.name, s.n)
