@@ -37,8 +37,7 @@ func visit(t *testing.T, dev *doorbell.Device, pool *handle.Pool, kernel string,
 		indexes = append(indexes, h.Index())
 	}
 	in, out := rig.Must(stream.Upload(ctx, dev, indexes)), rig.Must(stream.Alloc[int32](ctx, dev, len(handles)))
-	defer in.Free()
-	defer out.Free()
+	defer func() { rig.Check(t, errors.Join(in.Free(), out.Free())) }()
 	rig.Check(t, pool.Use(dev, handles, func() error {
 		return kernels.Launch(ctx, dev, kernel, plan.Cover(len(handles), uint32(len(handles))), pool.Arg(), in.Arg(), out.Arg())
 	}))

@@ -41,18 +41,18 @@ func BenchmarkEmptyLaunch(b *testing.B) {
 	})
 }
 
-// BenchmarkTransfer reports each direction's speed as a fraction of copy's.
+// BenchmarkTransfer reports each direction's speed as a fraction of copy's, each at its best.
 func BenchmarkTransfer(b *testing.B) {
 	eachMode(b, func(b *testing.B, dev *doorbell.Device) {
 		ctx := b.Context()
-		from, to := bytes.Repeat([]byte{1}, 256<<20), bytes.Repeat([]byte{2}, 256<<20)
+		from, to := bytes.Repeat([]byte{1}, 128<<20), bytes.Repeat([]byte{2}, 128<<20)
 		buffer := rig.Must(stream.Upload(ctx, dev, from))
 		rig.Check(b, dev.Synchronize(ctx))
-		var copying, uploading, downloading time.Duration
-		timed := func(total *time.Duration, f func() error) {
+		copying, uploading, downloading := time.Hour, time.Hour, time.Hour
+		timed := func(best *time.Duration, f func() error) {
 			start := time.Now()
 			rig.Check(b, f())
-			*total += time.Since(start)
+			*best = min(*best, time.Since(start))
 		}
 		for b.Loop() {
 			timed(&copying, func() error { copy(to, from); return nil })
