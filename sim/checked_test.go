@@ -85,6 +85,7 @@ func TestTwins(t *testing.T) {
 		"last_block_fence": inA, "last_block_barrier": inA, "lock_fence": inA, "wrong_lock": inA,
 		"message": inA, "message_scope": inA, "grid_sync": inA,
 		"async_wait": `^race: read .* asynchronous copy, not yet waited for`, "async_barrier": inShared,
+		"skipped_by_lanes": `^barrier: only some`, "uneven_loop": `^barrier: only some`,
 		"skipped_barrier": `^barrier: only some`, "barrier_count": `^barrier: barrier 1 is given a count of`,
 
 		"lock_every_lane": "", "bulk_copy": "", "early_exit": "", "specialised_warps": "", "warp_synchronous": "",
@@ -162,7 +163,7 @@ func TestKernelsSignalAcrossQueues(t *testing.T) {
 }
 
 func TestUnwrittenRead(t *testing.T) {
-	for filled, want := range map[uint64]string{2048: "", 2047: `^unwritten-read: read of offset 2047 of buffer "c".*block \(3,0,0\) thread \(127,0,0\)`} {
+	for filled, want := range map[uint64]string{2048: "", 2047: `^unwritten-read: read at offset 2047 of buffer "c".*block \(3,0,0\) thread \(127,0,0\)`} {
 		expect(t, findings(t, sim.Options{}, func(p *plan.Builder, a, _ plan.Buffer) {
 			c := p.Buffer("c", 2048)
 			p.Launch("store", plan.Cover(100, 50), c.Arg(), plan.Value(int32(1)))

@@ -262,6 +262,26 @@ TWINS(skipped_barrier) {
   b[I] += a[I];
 }
 
+TWINS(skipped_by_lanes) {
+  if (!bug || T % 32 < 16) {
+    for (int k = 0; k <= b[I]; k++) a[I] += k;
+    __syncthreads();
+  }
+  b[I] = 2;
+  __syncthreads();
+  b[I] += a[I];
+}
+
+TWINS(uneven_loop) {
+  for (int i = T; i < (bug ? 320 : 384) + b[I]; i += N) {
+    a[I] += i;
+    __syncthreads();
+  }
+  b[I] = 2;
+  __syncthreads();
+  b[I] += a[I];
+}
+
 TWINS(barrier_count) {
   if (T < 32) asm volatile("bar.sync 1, 64;" ::: "memory");
   else if (T < 64 && !bug) asm volatile("bar.sync 1, 64;" ::: "memory");
@@ -400,4 +420,36 @@ extern "C" __global__ void await(volatile int *flag, int *to, const int *from) {
 extern "C" __global__ void two_races(int *a, int *b) {
   a[0] = blockIdx.x;
   b[0] = blockIdx.x;
+}
+
+// scripted makes the accesses that a table describes: for each step an
+// operation, then every thread's offset, or -1 to sit it out.
+template <class V> __device__ __forceinline__ void use(char *p, int kind, V value, int &sum) {
+  if (kind == 0) {
+    V v = *(V *)p;
+    for (int k = 0; k < sizeof v; k++) sum += ((char *)&v)[k];
+  } else {
+    *(V *)p = value;
+  }
+}
+extern "C" __global__ void scripted(const int *script, int first, int steps, char *a, int *sums) {
+  __shared__ __align__(128) char s[2048];
+  int sum = 0;
+  for (int step = first; step < first + steps; step++) {
+    const int *row = script + step * (gridDim.x * N + 1);
+    int op = row[0], at = row[1 + I], kind = op & 3, size = op >> 2 & 31;
+    char *p = (op & 128 ? s : a) + at;
+    // Every byte that a step stores differs from those of other steps and warps.
+    int v = (1 + step * 8 + I / 32) * 0x01010101;
+    if (op & 256) __syncthreads();
+    if (at < 0) {}
+    else if (kind == 2) atomicAdd((int *)p, 1);
+    else if (size == 1) use<char>(p, kind, v, sum);
+    else if (size == 2) use<short>(p, kind, v, sum);
+    else if (size == 4) use<int>(p, kind, v, sum);
+    else if (size == 8) use(p, kind, make_int2(v, v), sum);
+    else use(p, kind, make_int4(v, v, v, v), sum);
+    __syncwarp();
+  }
+  sums[I] = sum;
 }

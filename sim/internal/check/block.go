@@ -8,6 +8,7 @@ import (
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/sim/internal/exec"
+	"github.com/doorbell/doorbell/sim/internal/warp"
 )
 
 // A block is the state of one resident block. Its tick advances at each barrier
@@ -59,7 +60,8 @@ type barrier struct {
 	first            party     // the first to arrive
 }
 
-// strayArrival is a barrier that two warps reached at different instructions.
+// strayArrival is a barrier that two threads reached at different instructions. Specialised
+// warps do that, so it is a bug only if one of the two goes on to pass more barriers than the other.
 type strayArrival struct{ first, second party }
 
 // BlockStart implements [exec.Observer].
@@ -67,7 +69,7 @@ func (w *Work) BlockStart(source *exec.Block) {
 	c, slot, index := w.c, source.Slot, source.Index
 	b, ok := pop(&c.spareBlocks)
 	if !ok {
-		b = &block{store: store{crowd: 64, twins: 32}}
+		b = &block{store: store{twins: 32}}
 	}
 	if slot >= len(w.blocks) {
 		w.blocks = append(w.blocks, make([]*block, slot+1-len(w.blocks))...)
@@ -163,8 +165,14 @@ func (b *block) checkArrival(bar *barrier, this party, id int, threads uint32) {
 			return fmt.Sprintf("barrier %d is given a count of %s, and of %s in the %s", id, count(threads), count(bar.threads), second)
 		})
 	} else if threads == 0 && b.stray == nil {
-		// Specialised warps may meet from different places, so this is a bug only if they go on to disagree.
 		b.stray = &strayArrival{first: this, second: bar.first}
+	}
+}
+
+// ArriveApart implements [exec.Observer].
+func (w *Work) ArriveApart(some, others exec.Where) {
+	if b := w.blocks[some.Block.Slot]; b.stray == nil {
+		b.stray = &strayArrival{first: b.arriving(some), second: b.arriving(others)}
 	}
 }
 
@@ -175,13 +183,17 @@ func count(threads uint32) string {
 	return fmt.Sprintf("%d threads", threads)
 }
 
-// checkStray reports warps that met from different places, once one has passed fewer barriers than another.
-func (b *block) checkStray(bar *barrier) {
+// checkStray looks, as a barrier of the whole block completes, for one of the stray threads without the other.
+func (b *block) checkStray(arrived uint32) {
 	s := b.stray
-	if pair := uint32(1)<<(s.first.agent-b.agent) | 1<<(s.second.agent-b.agent); bits.OnesCount32(bar.arrived&pair) == 1 {
+	came := func(p party) bool {
+		index := int(p.agent - b.agent)
+		return arrived>>index&1 != 0 && b.live(index)>>p.lane&1 != 0
+	}
+	if came(s.first) != came(s.second) {
 		b.stray = nil
 		b.launch.c.report(hw.ErrBarrier, s.first, s.second, 0, func(_, second string) string {
-			return fmt.Sprintf("only some of the block's warps reach a barrier, so that this one pairs with the %s", second)
+			return fmt.Sprintf("only some of the block's threads reach a barrier, so that this one pairs with the %s", second)
 		})
 	}
 }
@@ -192,7 +204,7 @@ func (w *Work) BarrierDone(source *exec.Block, id int) {
 	bar := &b.barriers[id%hw.MaxBarriers]
 	defer bar.reset()
 	if b.stray != nil && bar.threads == 0 {
-		b.checkStray(bar)
+		b.checkStray(bar.arrived)
 	}
 	// Warps that have exited count as having arrived.
 	whole := bar.arrived == bar.waiting && (bar.threads == 0 || bits.OnesCount32(bar.waiting) == len(b.warps))
@@ -225,3 +237,6 @@ func (w *Work) BarrierDone(source *exec.Block, id int) {
 	}
 	b.synced = !whole || met != knowledge{}
 }
+
+// live is the lanes of a running warp that have not exited.
+func (b *block) live(index int) uint32 { return *b.source.Frame(index).Word(warp.LiveSlot) }

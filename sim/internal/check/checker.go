@@ -63,7 +63,7 @@ func New(arch hw.Arch, space *mem.Space, suppress []Suppression) *Checker {
 		arch: arch, space: space, era: 1, tick: 1,
 		semaphores: map[hw.VA][]release{}, released: map[uint64]globalObject{}, idioms: map[hw.VA]idiom{}, farSites: map[hw.VA]uint16{},
 	}
-	c.global.crowd, c.global.twins = 8, 4
+	c.global.twins = 4
 	c.memory.chunks = map[uint64]*chunk{}
 	c.findings.suppress = suppress
 	c.visit.c = c

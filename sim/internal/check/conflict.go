@@ -91,6 +91,9 @@ func (v *visit) scan(ln *line, mask uint32, base uint64, shift uint8) uint32 {
 		case v.sameBlock(r.agent):
 			nearTwice |= near & overlap
 			near |= overlap
+		case v.launch.inTurn && r.agent-v.launch.firstAgent < v.block.agent-v.launch.firstAgent:
+			// Its block has ended, so whatever would conflict with this access conflicts with it.
+			far, farTwice = far|overlap, farTwice|overlap
 		case far == 0:
 			far, firstFar = overlap, r.agent
 		default:
@@ -127,7 +130,7 @@ func (v *visit) scan(ln *line, mask uint32, base uint64, shift uint8) uint32 {
 	if v.shared {
 		saturated = near
 	}
-	if int(ln.count) >= v.store.crowd {
+	if ln.count >= crowd {
 		enough, saturated = near|far, mask
 	}
 	if generation := v.generation(); ln.generation != generation {

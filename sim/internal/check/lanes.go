@@ -88,7 +88,7 @@ func (v *visit) checkDiverged() {
 	}
 	// Once the others have exited, the access need not be kept.
 	e := &v.c.lone
-	if a.Path != *v.block.source.Frame(a.Warp).Word(warp.LiveSlot) {
+	if a.Path != v.block.live(a.Warp) {
 		e = ws.newLoneAccess()
 	} else if !ws.strangers(a.Path) {
 		ws.apart = ws.apart[:0]

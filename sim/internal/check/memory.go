@@ -216,7 +216,7 @@ func (v *visit) checkBlank(p *page, quarter uint64, bytes uint32) {
 	if v.flags&wrote == 0 || v.flags&atomic != 0 {
 		addr := v.addr&^(lineBytes-1) + quarter*quarterBytes + uint64(lowest(blank))
 		v.c.report(hw.ErrUnwrittenRead, v.party(v.laneAt(addr)), party{}, hw.VA(addr), func(first, _ string) string {
-			return fmt.Sprintf("%s of %s, which nothing has written", first, v.c.space.Describe(hw.VA(addr)))
+			return fmt.Sprintf("%s at %s, which nothing has written", first, v.c.space.Describe(hw.VA(addr)))
 		})
 	}
 	if v.flags&wrote != 0 {

@@ -2,6 +2,7 @@ package check
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/sass"
@@ -198,12 +199,14 @@ func (c *Checker) newFinding(key findingKey, now, before party, addr hw.VA, text
 			return nil
 		}
 	}
-	// The copies that unrolling makes of one source line are one site.
+	// The copies that unrolling makes of one source line are one site. A line of a
+	// header, such as atomicAdd's, stands for all its callers.
 	fold := func(p party, s hw.Site) spot {
-		if s.Source == "" {
+		if s.Source == "" || strings.Contains(s.Source, ".h:") || strings.Contains(s.Source, ".hpp:") {
 			return c.spot(p, addr)
 		}
-		return spot{p.work.program, p.action + s.Source}
+		_, buffer, _ := c.space.Buffer(addr)
+		return spot{p.work.program, p.action + s.Source + buffer}
 	}
 	folded := newKey(key.kind, fold(now, first), fold(before, second))
 	if found := f.byKey[folded]; found != nil {
@@ -224,7 +227,7 @@ func (c *Checker) newFinding(key findingKey, now, before party, addr hw.VA, text
 	}
 	found := &finding{fault: &hw.Fault{Kind: key.kind, Site: first, Addr: addr, Detail: text(one, other)}}
 	if second.Kernel != "" && first.Kernel != "" {
-		found.suffix = "; the " + now.action + " in question"
+		found.suffix = "; this " + now.action
 	}
 	f.byKey[folded], f.list = found, append(f.list, found)
 	return found

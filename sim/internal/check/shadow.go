@@ -105,6 +105,8 @@ const (
 	splitClass = 0xff
 	slabBits   = 9
 	maxRecords = 255
+	// Past crowd records in a line, a word keeps one reader and no more.
+	crowd = 120
 )
 
 // A store holds what does not fit in lines. It has no pointers to speak of, and empties at once.
@@ -117,8 +119,7 @@ type store struct {
 
 	// generation changes when order does, since saturated masks then mislead.
 	generation uint16
-	// Past crowd records in a line, a word keeps one reader and no more. A word keeps up to twins equal writes.
-	crowd, twins int
+	twins      int // how many equal writes a word keeps
 }
 
 func (s *store) reset() {

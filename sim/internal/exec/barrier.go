@@ -66,6 +66,9 @@ func (b *Block) arriveTogether(w int, p path) error {
 			return b.fault(hw.ErrBarrier, fmt.Sprintf("lanes of one warp arrive at barriers %d and %d", p.arrival.barrier, q.arrival.barrier),
 				w, firstOf(q.lanes), q.from.last())
 		}
+		if o := b.grid.Observer; o != nil && q.from.last() != p.from.last() {
+			o.ArriveApart(Where{b, w, p.from.last(), p.lanes, p.lanes}, Where{b, w, q.from.last(), q.lanes, q.lanes})
+		}
 		bar.ayes += bits.OnesCount32(q.lanes & q.mask)
 		bar.noes += bits.OnesCount32(q.lanes &^ q.mask)
 	}

@@ -21,6 +21,8 @@ type Observer interface {
 	Converge(at Where)
 	// Arrive says that a warp has reached a barrier, which wants so many threads, or all if zero.
 	Arrive(at Where, barrier int, threads uint32, waits bool)
+	// ArriveApart comes before the Arrive of a warp whose lanes are at different barrier instructions.
+	ArriveApart(some, others Where)
 	// BarrierDone says that a barrier has let its warps go.
 	BarrierDone(b *Block, barrier int)
 }

@@ -174,3 +174,4 @@ func (quietObserver) Signal(Where, warp.Signal)                       {}
 func (quietObserver) Converge(Where)                                  {}
 func (quietObserver) Arrive(Where, int, uint32, bool)                 {}
 func (quietObserver) BarrierDone(*Block, int)                         {}
+func (quietObserver) ArriveApart(_, _ Where)                          {}
