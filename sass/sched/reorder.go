@@ -3,6 +3,7 @@ package sched
 import (
 	"slices"
 
+	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/sass"
 	"github.com/doorbell/doorbell/sass/hazard"
 )
@@ -14,6 +15,19 @@ const window = 128
 // measured them on Ampere, and a middling figure for global memory.
 var typicalLatencies = [hazard.NumUnits]int{hazard.FP64: 16, hazard.XU: 18, hazard.Shared: 24, hazard.Global: 200,
 	hazard.Constant: 26, hazard.UniformConstant: 16, hazard.SpecialRegister: 24, hazard.Collective: 20}
+
+// intervals are the cycles for which an instruction keeps its unit from the next.
+var intervals = [hazard.NumUnits]int{hazard.ALU: 2, hazard.FMA: 2, hazard.FP16: 2, hazard.FP64: 4, hazard.XU: 8, hazard.Shared: 4, hazard.Global: 4}
+
+func interval(in *sass.Inst, op *hazard.Op) int {
+	switch {
+	case in.Op == sass.IMAD:
+		return intervals[op.Unit] * int(in.Dst()[0].Count)
+	case op.Unit == hazard.FMA && in.Arch() > hw.SM80: // which have a second pipe for floats
+		return 1
+	}
+	return intervals[op.Unit]
+}
 
 // A space is a set of the memories that an instruction may touch.
 type space uint8
@@ -107,13 +121,15 @@ func (j *job) reorder() {
 	var run []node
 	for i := 0; i <= len(j.insts); i++ {
 		var n node
-		movable := i < len(j.insts) && !j.keep[i]
+		movable := i < len(j.insts)
 		if movable {
 			n.op = &ops.List[i]
+			n.interval = interval(&j.insts[i], n.op)
 			n.memory, movable = memoryOf(&j.insts[i], n.op)
+			movable = movable && !j.keep[i]
 		}
 		if !movable || labelled[i] || len(run) == window {
-			j.permute(i-len(run), listSchedule(run))
+			j.permute(i-len(run), listSchedule(run, n.op))
 			run = run[:0]
 		}
 		if movable {
@@ -132,6 +148,7 @@ func (j *job) permute(start int, order []int) {
 type node struct {
 	op       *hazard.Op
 	memory   memoryAccess
+	interval int
 	after    []edge
 	waitsFor int // predecessors not yet placed
 	ready    int // the cycle by which those placed are done
@@ -142,12 +159,17 @@ type edge struct{ to, cycles int }
 
 // listSchedule returns the order in which to issue the nodes: at each step the
 // one that can start soonest, and of those the one with most still to follow.
-func listSchedule(nodes []node) []int {
+// next, unless nil, is the instruction after them all, often a branch that waits long for its predicate.
+func listSchedule(nodes []node, next *hazard.Op) []int {
 	for i := range slices.Backward(nodes) {
 		first := &nodes[i]
 		latency := max(first.op.Latency(), typicalLatencies[first.op.Unit])
 		if len(first.op.Defs()) > 0 {
 			first.height = latency
+		}
+		if next != nil {
+			cycles, _ := hazard.Distance(first.op, next)
+			first.height = max(first.height, cycles)
 		}
 		for k := i + 1; k < len(nodes); k++ {
 			second := &nodes[k]
@@ -164,16 +186,18 @@ func listSchedule(nodes []node) []int {
 		}
 	}
 	order := make([]int, 0, len(nodes))
+	var unitFree [hazard.NumUnits]int
 	for now := 0; len(order) < len(nodes); now++ {
+		start := func(n *node) int { return max(n.ready, unitFree[n.op.Unit], now) }
 		var best *node
 		bestAt := 0
 		for i := range nodes {
-			if n := &nodes[i]; n.waitsFor == 0 && (best == nil || max(n.ready, now) < max(best.ready, now) ||
-				max(n.ready, now) == max(best.ready, now) && n.height > best.height) {
+			if n := &nodes[i]; n.waitsFor == 0 && (best == nil || start(n) < start(best) || start(n) == start(best) && n.height > best.height) {
 				best, bestAt = n, i
 			}
 		}
-		now, best.waitsFor, order = max(now, best.ready), -1, append(order, bestAt)
+		now, best.waitsFor, order = start(best), -1, append(order, bestAt)
+		unitFree[best.op.Unit] = now + best.interval
 		for _, e := range best.after {
 			nodes[e.to].waitsFor--
 			nodes[e.to].ready = max(nodes[e.to].ready, now+e.cycles)

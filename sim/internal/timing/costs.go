@@ -38,7 +38,7 @@ const (
 type costs struct {
 	youngestFirst                  bool
 	registerReads, branch, barrier Cycle
-	block, lsu                     Cycle
+	block, lsu, queue              Cycle
 	l1Bytes                        uint64
 	// The latency of L2 beyond that of L1, and the others beyond that of L2.
 	l2, far, dram, pcie Cycle
@@ -52,7 +52,7 @@ func newCosts(m *model.Model) costs {
 	return costs{
 		youngestFirst: t.YoungestFirst.Value != 0,
 		registerReads: cycles(t.RegisterReadSlack), branch: cycles(t.BranchCycles), barrier: cycles(t.BarrierCycles),
-		block: cycles(t.BlockCycles), lsu: cycles(t.LSUCycles), l1Bytes: cycles(t.L1BytesPerCycle),
+		block: cycles(t.BlockCycles), lsu: cycles(t.LSUCycles), queue: cycles(t.MemoryQueue), l1Bytes: cycles(t.L1BytesPerCycle),
 		l2: l2 - l1, far: far, pcie: Nanoseconds(m, t.PCIeLatencyNS),
 		dram: cycles(t.DRAMLatency) - l2,
 		link: sectorTicks(t.LinkBytesPerCycle.Value), atomic: tick(t.AtomicCycles.Value * float64(ticksPerCycle)),

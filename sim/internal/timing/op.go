@@ -39,6 +39,7 @@ const (
 	testsBarrier
 	fences
 	fencesDevice
+	queues // waits its turn behind the issue stage
 	sharesFP64
 	readsClock
 	sleeps
@@ -103,7 +104,7 @@ func newOp(m *model.Model, in *exec.Instruction) *op {
 			pipe(fp32Unit, hw.ResourceFP32, hw.WarpSize, t.FP32Lanes)
 			break
 		}
-		pipe(imadUnit, hw.ResourceIMAD, hw.WarpSize*max(int(in.Dst()[0].Count), 1), t.IMADLanes)
+		pipe(imadUnit, hw.ResourceIMAD, hw.WarpSize*(1+b2i(isWide(in))), t.IMADLanes)
 		if t.FP32Lanes.Value <= t.IMADLanes.Value { // a second FP32 pipe is what frees the first for integers
 			o.unit, o.resource = fp32Unit, hw.ResourceFP32
 		}
@@ -127,6 +128,7 @@ func newOp(m *model.Model, in *exec.Instruction) *op {
 	case hazard.XU:
 		pipe(xuUnit, hw.ResourceXU, hw.WarpSize, t.XULanes)
 		variable(t.XULatency)
+		o.effect = queues
 	case hazard.Uniform:
 		o.unit, o.interval = uniformUnit, 1
 	case hazard.Shared, hazard.Global:
@@ -147,11 +149,15 @@ func unitOf(t *model.Timing, in *exec.Instruction) hazard.Unit {
 	if in.Op == sass.VIADD {
 		return hazard.FMA
 	}
-	wide := func(a sass.Operand) bool { return a.Count == 2 }
-	if u == hazard.XU && t.FP64Lanes.Value < t.XULanes.Value && (slices.ContainsFunc(in.Dst(), wide) || slices.ContainsFunc(in.Src(), wide)) {
+	if u == hazard.XU && t.FP64Lanes.Value < t.XULanes.Value && isWide(in) {
 		return hazard.FP64 // 64-bit conversions are as slow as doubles
 	}
 	return u
+}
+
+func isWide(in *exec.Instruction) bool {
+	wide := func(o sass.Operand) bool { return o.Count == 2 }
+	return slices.ContainsFunc(in.Dst(), wide) || slices.ContainsFunc(in.Src(), wide)
 }
 
 // gapOf has the quirks that Huerta et al. found.

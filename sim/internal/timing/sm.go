@@ -51,8 +51,8 @@ type subCore struct {
 	reuse uint64
 	last  *warpState
 
-	addressFree Cycle
-	queue       ring
+	addressFree, xuFree Cycle
+	queue               ring
 }
 
 type entry struct {
@@ -150,9 +150,13 @@ func (s *sm) issue(c *subCore) error {
 	switch {
 	case o.unit == memoryUnit:
 		read, done = s.endAccess(c, t)
-	case o.effect == sharesFP64:
-		start := max(t, s.fp64Free)
-		s.fp64Free, c.unitFree[fp64Unit] = start+o.interval/subCores, start+1
+	case o.effect == queues, o.effect == sharesFP64:
+		free, takes := &c.xuFree, o.interval
+		if o.effect == sharesFP64 {
+			free, takes = &s.fp64Free, o.interval/subCores
+		}
+		start := max(t, *free)
+		*free, c.unitFree[o.unit%unitRoom] = start+takes, start-min(start, (m.queue-1)*takes)
 		read, done = start+o.readLatency, start+o.latency
 		g.busy[o.resource] += o.interval
 	case o.effect == sleeps:

@@ -87,6 +87,7 @@ func TestCyclesOfRepeatedCode(t *testing.T) {
 		{"six reads over two banks", "", everyOther, 32, 3},
 		{"reuse spares the reads", "", strings.ReplaceAll(everyOther, "R4, R5", "R4.reuse, R5.reuse"), 32, 2},
 		{"MUFU has 4 lanes", "", "MUFU.EX2 R8, R4 {stall=1}", 32, 8},
+		{"its queue lets a warp go on", "", "MUFU.EX2 R8, R4 {stall=1}; MUFU.EX2 R9, R4 {stall=10}; FADD R10, R4, R5 {stall=5}", 32, 16},
 		{"the sub-cores share FP64", "", "DADD R8, R4, R6", 128, 64},
 		{"LDS", "MOV R4, RZ", fmt.Sprintf(load, ""), 32, 24 + 1},
 		{"LDS.64", "MOV R4, RZ", fmt.Sprintf(load, ".64"), 32, 24 + 1},
