@@ -16,7 +16,8 @@ type Tensor struct {
 	Coarse bool
 }
 
-// NewTensor describes the adder of a card of compute capability sm.
+// NewTensor describes the adder of a card of compute capability sm. The figures were measured on
+// cards up to sm_90 (docs/instructions.md); those of sm_120 are from papers.
 func NewTensor(sm int, a, b, acc Format) Tensor {
 	t := Tensor{A: a, B: b, Acc: acc, Chunk: 8, Kept: 24, Floor: -132}
 	if acc == F16 {

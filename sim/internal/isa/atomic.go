@@ -85,16 +85,16 @@ func (l *lowering) update(op sass.Mod, t atomicType, ftz bool) warp.Update {
 
 func (l *lowering) floatUpdate(op sass.Mod, t atomicType, ftz bool) warp.Update {
 	f := t.float
-	var one func(old, x uint64) uint64
+	var one warp.Update
 	switch {
 	case op == sass.ModADD && f == fp.F64:
 		return func(old, x, _ uint64) uint64 { return fp.Add64(old, x, fp.Nearest) }
 	case op == sass.ModADD && f == fp.F32 && ftz:
-		one = func(old, x uint64) uint64 {
+		one = func(old, x, _ uint64) uint64 {
 			return f.Flush(uint64(fp.Add32(uint32(f.Flush(old)), uint32(f.Flush(x)), fp.Nearest)))
 		}
 	case op == sass.ModADD:
-		one = func(old, x uint64) uint64 { return f.FromFloat(f.Value(old)+f.Value(x), fp.Nearest) }
+		one = func(old, x, _ uint64) uint64 { return f.FromFloat(f.Value(old)+f.Value(x), fp.Nearest) }
 	case op == sass.ModMIN && f.Bits() == 16:
 		one = extremeOf(f, math.Min)
 	case op == sass.ModMAX && f.Bits() == 16:
@@ -102,17 +102,20 @@ func (l *lowering) floatUpdate(op sass.Mod, t atomicType, ftz bool) warp.Update 
 	default:
 		l.refuse("modifier .%s on floats", op)
 	}
+	if f.Bits() == 8*uint(t.size) {
+		return one
+	}
 	width, mask := 8*uint(min(t.size, 8)), f.Sign()|f.NaN()
 	return func(old, x, _ uint64) (d uint64) {
 		for at := uint(0); at < width; at += f.Bits() {
-			d |= one(old>>at&mask, x>>at&mask) << at
+			d |= one(old>>at&mask, x>>at&mask, 0) << at
 		}
 		return d
 	}
 }
 
-func extremeOf(f fp.Format, extreme func(x, y float64) float64) func(a, b uint64) uint64 {
-	return func(a, b uint64) uint64 {
+func extremeOf(f fp.Format, extreme func(x, y float64) float64) warp.Update {
+	return func(a, b, _ uint64) uint64 {
 		if f.IsNaN(a) {
 			a = b
 		} else if f.IsNaN(b) {

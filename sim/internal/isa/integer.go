@@ -241,7 +241,7 @@ func (l *lowering) orderedSources(cond vec.FloatCond, t intType) vec.M {
 func compareIntegers(l *lowering) {
 	cond, t, below := l.ordering(), l.intType(), l.predicate(3)
 	var holds vec.M
-	if l.has(sass.ModEX) {
+	if t.Bits < 64 && l.has(sass.ModEX) {
 		holds = l.orderedAbove(cond, t.Signed, l.word(0), l.word(1), below)
 	} else {
 		holds = l.orderedSources(cond, t)

@@ -1,4 +1,4 @@
-package oracle
+package oracle_test
 
 import (
 	"bufio"
@@ -38,17 +38,19 @@ func TestOracleCUB(t *testing.T) {
 			program := must(sasstest.Cached("cub.cu", []byte(cubSource), "nvcc",
 				fmt.Sprintf("-gencode=arch=compute_%d,code=sm_%[1]d", arch), "-cudart=none", "-cudadevrt=none", "-Xlinker", runtime, "-o", "out"))(t)
 			const checks = 4 + 2*9
-			if printed := runProgram(t, program, arch); strings.Count(printed, "right") != checks || strings.Contains(printed, "WRONG") {
-				t.Errorf("want %d right answers, got:\n%s", checks, printed)
+			for _, mode := range []sim.Mode{sim.Fast, sim.Checked} {
+				if printed := runProgram(t, program, arch, mode); strings.Count(printed, "right") != checks || strings.Contains(printed, "WRONG") {
+					t.Errorf("%v mode: want %d right answers, got:\n%s", mode, checks, printed)
+				}
 			}
 		})
 	}
 }
 
 // runProgram runs a host program that was built with testdata/runtime.cpp, and returns what it prints.
-func runProgram(t *testing.T, path string, arch hw.Arch) string {
+func runProgram(t *testing.T, path string, arch hw.Arch, mode sim.Mode) string {
 	t.Helper()
-	gpu := must(stream.New(must(sim.Open(sim.Options{Model: must(sim.ModelFor(arch))(t), Mode: sim.Fast}))(t), nil))(t)
+	gpu := must(stream.New(must(sim.Open(sim.Options{Model: must(sim.ModelFor(arch))(t), Mode: mode}))(t), nil))(t)
 	defer func() { must(0, gpu.Close())(t) }()
 	code := must(plan.ReadModule(path))(t)
 	s := &server{gpu: gpu, module: must(gpu.LoadModule(t.Context(), code))(t), cubins: must(code.For(arch))(t)}

@@ -1,4 +1,4 @@
-package oracle
+package oracle_test
 
 import (
 	_ "embed"
@@ -37,7 +37,7 @@ var (
 	floatForms = []string{
 		"<T> + <T>", "<T> - <T>", "<T> * <T>", "<T> * <T> + <T>", "<T> / <T>", "fma(<T>, <T>, <T>)", "fma(-<T>, <T>, -<T>)", "-<T>", "fabs(<T>)", "sqrt(fabs(<T>))",
 		"floor(<T>)", "ceil(<T>)", "trunc(<T>)", "rint(<T>)", "round(<T>)", "<test> ? <T> : <T>", "<any>", "<any>", "<T> * 4", "1 / <T>",
-		"fmin(<T>, (TYPE)1.5)", "fmax(<T>, (TYPE)-3)", "copysign(<T>, (TYPE)<s32>)",
+		"lesser(<T>, (TYPE)1.5)", "greater(<T>, (TYPE)-3)", "copysign(<T>, (TYPE)<s32>)",
 	}
 	testForms = []string{
 		"<T> < <T>", "<T> <= <T>", "<T> == <T>", "<T> != <T>", "!(<T> >= <T>)", "<T> > 0", "(<int> & 4) != 0", "<test> && <test>", "<test> || <test>", "<test> != <test>",
@@ -139,6 +139,15 @@ func randomSource(rng *rand.Rand, count int) string {
 	return source + "#ifndef __CUDACC__\nint main() { return run({" + strings.Join(names, ", ") + "}); }\n#endif\n"
 }
 
+// miscompiled lists the functions whose SASS from CUDA 13.0 is itself wrong, each found by reading it.
+var miscompiled = map[[2]uint64]struct {
+	first, last hw.Arch
+	fault       string
+}{
+	{3, 34}: {hw.SM120, hw.SM120, "the stack pointer stands in for the high word of a factor"},
+	{4, 32}: {hw.SM80, hw.SM90, "a negated short is compared without wrapping to 16 bits"},
+}
+
 // TestOracleRandomFunctions runs 50 functions on each target, some of them also as a -G build; under DOORBELL_LONG, 2,000.
 func TestOracleRandomFunctions(t *testing.T) {
 	sasstest.Require(t)
@@ -169,10 +178,16 @@ func checkRandom(t *testing.T, seed uint64, count int, build string) {
 		}
 		j.run(t, device)
 		for i := 0; i < len(got); i++ {
-			if thread := i % threads; got[i] != want[i] {
-				t.Errorf("fn%d(%#x, %#x) = %#x in thread %d; the host has %#x", i/threads, in[3*thread:][:3], in[3*threads], got[i], thread, want[i])
-				i += threads - 1 - thread
+			if got[i] == want[i] {
+				continue
 			}
+			function, thread := i/threads, i%threads
+			if known := miscompiled[[2]uint64{seed, uint64(function)}]; arch >= known.first && arch <= known.last {
+				t.Logf("fn%d is miscompiled: %s", function, known.fault)
+			} else {
+				t.Errorf("fn%d(%#x, %#x) = %#x in thread %d; the host has %#x", function, in[3*thread:][:3], in[3*threads], got[i], thread, want[i])
+			}
+			i += threads - 1 - thread
 		}
 	})
 }

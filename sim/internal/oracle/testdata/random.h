@@ -43,6 +43,9 @@ template <class T> INLINE T quotient(T a, T b) { return b == 0 || b == (T)-1 ? a
 template <class T> INLINE T rest(T a, T b) { return b == 0 || b == (T)-1 ? b : a % b; }
 template <class T> INLINE T least(T a, T b) { return a < b ? a : b; }
 template <class T> INLINE T most(T a, T b) { return a > b ? a : b; }
+// The C library lets a signalling NaN win, and CUDA does not.
+template <class F> INLINE F lesser(F x, F y) { return EITHER(fmin(x, y), x != x ? y : fmin(x, y)); }
+template <class F> INLINE F greater(F x, F y) { return EITHER(fmax(x, y), x != x ? y : fmax(x, y)); }
 INLINE u32 rotate(u32 x, u32 n) { return x << (n & 31) | x >> (-n & 31); }
 INLINE u64 rotate(u64 x, u32 n) { return x << (n & 63) | x >> (-n & 63); }
 INLINE u32 ones(u64 x) { return EITHER(__popcll(x), __builtin_popcountll(x)); }
