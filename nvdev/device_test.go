@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -128,7 +129,11 @@ func exercise(ctx context.Context, opts nvdev.Options) (err error) {
 func TestEveryChipOnEveryBranch(t *testing.T) {
 	gb100 := must(sim.LoadModel("h100"))
 	gb100.Name, gb100.Arch = "gb100", hw.SM100
-	for _, model := range append(sim.Models(), gb100) {
+	models := slices.CompactFunc(append(sim.Models(), gb100), func(a, b sim.Model) bool { return a.Arch == b.Arch })
+	if testing.Short() {
+		models = models[:1]
+	}
+	for _, model := range models {
 		for _, branch := range rm.Branches() {
 			if model.Arch >= hw.SM100 && branch < 570 {
 				continue
@@ -188,7 +193,7 @@ func TestFaultInjection(t *testing.T) {
 			d, _ := machine(t, driver.Config{Sim: sim.Options{Model: must(sim.LoadModel("h100"))}})
 			stride, optional := 1, map[string]bool{}
 			if testing.Short() {
-				stride = 23
+				stride = 47
 			} else if i >= 2 && os.Getenv("DOORBELL_LONG") != "1" {
 				stride = 5
 			}

@@ -1,7 +1,6 @@
 package recording
 
 import (
-	"bytes"
 	"cmp"
 	"slices"
 	"sync/atomic"
@@ -97,13 +96,16 @@ func gpuSide(r *region) []byte  { return r.gpu }
 func word(b []byte, offset uint64) *uint64 { return (*uint64)(unsafe.Pointer(&b[offset])) }
 
 //go:norace
+//go:noinline
 func snapshot(to, from []byte) []byte { return append(to, from...) }
 
 //go:norace
 //go:noinline
 func peek(w *uint64) uint64 { return *w }
 
-func samePage(b []byte, p *page) bool { return bytes.Equal(b[:pageBytes], p[:]) }
+func samePage(b []byte, p *page) bool {
+	return unsafe.String(&b[:pageBytes][0], pageBytes) == unsafe.String(&p[0], pageBytes)
+}
 
 // changedBytes is all ones in each byte of delta that is not zero.
 func changedBytes(delta uint64) uint64 {
@@ -111,23 +113,34 @@ func changedBytes(delta uint64) uint64 {
 	return ((delta&low7 + low7 | delta) & high >> 7) * 0xff
 }
 
-// merge stores into *w the bytes of value that delta changed. It leaves alone a
-// half with no change, where the other side may be writing, and tears no semaphore.
+// merge stores into *w the bytes of value that delta changed, and no others, since the other side may be writing those.
 //
 //go:norace
 //go:noinline
 func merge(w *uint64, value, delta uint64) {
-	mask := changedBytes(delta)
-	halves := (*[2]uint32)(unsafe.Pointer(w))
-	switch {
-	case mask == ^uint64(0):
+	if changedBytes(delta) == ^uint64(0) {
 		*w = value
-	case uint32(mask) == 0:
-		halves[1] = halves[1]&^uint32(mask>>32) | uint32(value&mask>>32)
-	case mask>>32 == 0:
-		halves[0] = halves[0]&^uint32(mask) | uint32(value&mask)
+		return
+	}
+	for b := (*[wordBytes]byte)(unsafe.Pointer(w))[:]; delta != 0; b, value, delta = b[1:], value>>8, delta>>8 {
+		if byte(delta) != 0 {
+			b[0] = byte(value)
+		}
+	}
+}
+
+// mergeSemaphore is merge in one store, of 32 bits where the rest may be another semaphore.
+//
+//go:norace
+//go:noinline
+func mergeSemaphore(w *uint64, value, delta uint64) {
+	switch halves := (*[2]uint32)(unsafe.Pointer(w)); {
+	case delta>>32 == 0:
+		halves[0] = uint32(value)
+	case uint32(delta) == 0:
+		halves[1] = uint32(value >> 32)
 	default:
-		*w = *w&^mask | value&mask
+		*w = value
 	}
 }
 

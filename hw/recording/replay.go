@@ -248,11 +248,11 @@ func (p *player) apply(e *event) {
 	r := p.regions.holding(hw.Range{Base: hw.VA(e.a), Size: uint64(len(e.data))})
 	for i := 0; i < len(e.data); i += wordBytes {
 		offset, delta := e.a-uint64(r.Base)+uint64(i), binary.LittleEndian.Uint64(e.data[i:])
-		if e.kind == eventWrite {
-			r.accept(offset, *r.agreedWord(offset)^delta, r.gpu)
+		agreed := r.agreedWord(offset)
+		if *agreed ^= delta; e.kind == eventWrite {
+			merge(word(r.gpu, offset), *agreed, delta)
 			p.moving = true
 		} else {
-			*r.agreedWord(offset) ^= delta
 			p.summary.ResultBytes += uint64(bits.OnesCount64(changedBytes(delta)) / 8)
 		}
 	}

@@ -106,17 +106,16 @@ func (w *Writer) carry(kind eventKind, from, to func(*region) []byte) {
 	}
 	fence()
 	for _, c := range semaphores {
-		delta := c.accept(c.offset, c.value, to(c.region))
+		delta := c.agree(c.offset, c.value)
+		mergeSemaphore(word(to(c.region), c.offset), c.value, delta)
 		w.out.put(event{kind: kind, a: uint64(c.Base) + c.offset, data: binary.LittleEndian.AppendUint64(nil, delta)})
 	}
 }
 
-// accept makes value the agreed word at offset, puts what changed in the other copy, and returns the change.
-func (r *region) accept(offset, value uint64, other []byte) (delta uint64) {
+// agree makes value the agreed word at offset, and returns the change.
+func (r *region) agree(offset, value uint64) (delta uint64) {
 	agreed := r.agreedWord(offset)
-	if delta, *agreed = *agreed^value, value; delta != 0 {
-		merge(word(other, offset), value, delta)
-	}
+	delta, *agreed = *agreed^value, value
 	return delta
 }
 
@@ -125,7 +124,8 @@ func (w *Writer) carryPage(kind eventKind, r *region, start uint64, from, to []b
 	for at := uint64(0); at < pageBytes; at += wordBytes {
 		var delta uint64
 		if value := peek(word(from, start+at)); value != *r.agreedWord(start + at) && !r.marked[start+at] {
-			delta = r.accept(start+at, value, to)
+			delta = r.agree(start+at, value)
+			merge(word(to, start+at), value, delta)
 			first, end = min(first, at), at+wordBytes
 		}
 		*word(w.delta[:], at) = delta

@@ -225,7 +225,7 @@ func pin() {
 
 func wild() {
 	r := newRaw()
-	err := ioctl(r.ctl, rm.EscFree.Request(16), unsafe.Add(nil, 8))
+	err := unix.IoctlSetInt(int(r.ctl), uint(rm.EscFree.Request(16)), 8)
 	expect(errors.Is(err, unix.EFAULT), "a wild argument: %v", err)
 	for cmd, want := range map[rm.Control]rm.Status{rm.CtrlIDInfo: rm.ErrInvalidAddress, 0x20809999: rm.ErrNotSupported} {
 		p := rm.ControlParams{HClient: r.root, HObject: r.root, Cmd: cmd, Params: 1 << 62, ParamsSize: 32}

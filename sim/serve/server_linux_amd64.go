@@ -244,7 +244,7 @@ func (s *server) killAll() {
 // The doorbell is looked at every busyPoll until the program has been quiet
 // for busyFor, and then ever more rarely, down to every idlePoll.
 const (
-	busyPoll = 20 * time.Microsecond
+	busyPoll = 10 * time.Microsecond
 	busyFor  = 20 * time.Millisecond
 	idlePoll = 10 * time.Millisecond
 )

@@ -52,35 +52,44 @@ func (system) Ioctl(fd rm.FD, request rm.Request, arg []byte, blocks ...[]byte) 
 	return nil
 }
 
-// pointer converts an address that is never in Go's heap.
-func pointer(a hw.VA) unsafe.Pointer { return unsafe.Add(nil, a) }
-
-func mapNothing(r hw.Range, flags int) (unsafe.Pointer, error) {
-	return unix.MmapPtr(-1, 0, pointer(r.Base), uintptr(r.Size), unix.PROT_NONE,
-		unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE|flags)
+// mmap works on numbers. An address that turns out to be in Go's heap must never be a pointer.
+func mmap(r hw.Range, protection, flags int, fd rm.FD) (hw.VA, error) {
+	got, _, errno := unix.Syscall6(unix.SYS_MMAP, uintptr(r.Base), uintptr(r.Size), uintptr(protection), uintptr(flags), uintptr(fd), 0)
+	if errno != 0 {
+		return 0, errno
+	}
+	return hw.VA(got), nil
 }
 
-func (system) Reserve(r hw.Range) error {
+func mapNothing(r hw.Range, flags int) (hw.VA, error) {
+	return mmap(r, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE|flags, -1)
+}
+
+func (s system) Reserve(r hw.Range) error {
 	got, err := mapNothing(r, unix.MAP_FIXED_NOREPLACE)
-	if err != nil || got == pointer(r.Base) {
+	if err != nil || got == r.Base {
 		return err
 	}
 	// A kernel that does not know the flag takes the address as a hint.
-	if err := unix.MunmapPtr(got, uintptr(r.Size)); err != nil {
+	if err := s.Release(hw.Range{Base: got, Size: r.Size}); err != nil {
 		return err
 	}
 	return unix.EEXIST
 }
 
-func (system) Release(r hw.Range) error { return unix.MunmapPtr(pointer(r.Base), uintptr(r.Size)) }
+func (system) Release(r hw.Range) error {
+	if _, _, errno := unix.Syscall(unix.SYS_MUNMAP, uintptr(r.Base), uintptr(r.Size), 0); errno != 0 {
+		return errno
+	}
+	return nil
+}
 
 func (s system) Mmap(fd rm.FD, r hw.Range) ([]byte, error) {
-	p, err := unix.MmapPtr(int(fd), 0, pointer(r.Base), uintptr(r.Size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_FIXED)
-	if err != nil {
+	if _, err := mmap(r, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_FIXED, fd); err != nil {
 		// A failed MAP_FIXED may leave a hole in the reservation.
 		return nil, errors.Join(err, s.Munmap(r))
 	}
-	return unsafe.Slice((*byte)(p), r.Size), nil
+	return unsafe.Slice((*byte)(unsafe.Add(nil, r.Base)), r.Size), nil
 }
 
 func (system) Munmap(r hw.Range) error {
