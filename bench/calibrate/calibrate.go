@@ -88,7 +88,7 @@ func (c *calibration) caches(gpu *hw.GPU) {
 	c.set(&t.L2KiB, float64(capacity)/1024, 64)
 	c.set(&t.L2FarCycles, far, 1)
 	c.set(&t.L2BytesPerCycle, c.bandwidth(near/2)*1000/float64(c.model.ClockMHz), 1)
-	c.set(&t.DRAMGBps, c.bandwidth(capacity*2), 1)
+	c.set(&t.DRAMGBps, c.bandwidth(max(2*capacity, 48<<20)), 1)
 	c.set(&t.PCIeGBps, c.hostBandwidth(), 0.1)
 }
 

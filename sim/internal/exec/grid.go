@@ -120,7 +120,10 @@ func (g *Grid) loadBanks() {
 func (g *Grid) Release() {
 	e := g.executor
 	// A few blocks serve most grids; one that kept thousands resident should not pin them.
-	const keptBlocks = 64
+	keptBlocks := 64
+	if g.Stepped { // where every launch fills the GPU
+		keptBlocks = max(keptBlocks, g.Resident)
+	}
 	e.freeBlocks = append(e.freeBlocks, g.idle[:min(len(g.idle), max(keptBlocks-len(e.freeBlocks), 0))]...)
 	clear(g.idle)
 	clear(g.waiting)

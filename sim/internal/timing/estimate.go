@@ -137,7 +137,7 @@ func (g *Grid) giveUp(why string) {
 
 // conclude ends g after some cycles, with the counts of another grid scaled.
 func (g *Grid) conclude(from *Grid, scale, cycles float64) {
-	const longest = 1 << 60
+	const mostEvents, longest = 1 << 60, 1 << 54
 	s, p := g.sampling, from.profile()
 	c := &p.Counters
 	counts := []*uint64{&c.ThreadInstructions, &c.GlobalRequests, &c.Sectors, &c.L1Sectors, &c.L1Hits, &c.L2Sectors, &c.L2Hits,
@@ -146,7 +146,7 @@ func (g *Grid) conclude(from *Grid, scale, cycles float64) {
 		counts = append(counts, &p.Stalls[i])
 	}
 	for _, n := range counts {
-		*n = uint64(min(math.Round(float64(*n)*scale), longest))
+		*n = uint64(min(math.Round(float64(*n)*scale), mostEvents))
 	}
 	p.Blocks, p.LaunchCycles, p.SMs = g.blocks, g.start-g.launched, int(min(g.blocks, uint64(len(g.machine.sms))))
 	s.profile, s.instructions = p, p.Stalls[hw.StallIssue]
@@ -170,7 +170,7 @@ func (m *Machine) evict(g *Grid, end Cycle) {
 				s.vacate(b)
 			}
 		}
-		s.at = min(s.cores[0].at, s.cores[1].at, s.cores[2].at, s.cores[3].at)
+		s.at = s.cores[s.soonest()%subCores].at
 	}
 	m.active = slices.DeleteFunc(m.active, func(s *sm) bool { return len(s.blocks) == 0 })
 	g.started, g.BlocksDone, g.end = g.blocks, g.blocks, max(end, m.now)

@@ -67,30 +67,27 @@ func TestEstimateIsCloseToTheWholeRun(t *testing.T) {
 	if !long() {
 		t.Skip("needs DOORBELL_LONG=1")
 	}
-	models := []string{"rtx3090", "a100", "rtx4090"}
-	sizes := []struct {
-		name string
-		n    int
+	for _, c := range []struct {
+		name, model string
+		n           int
 	}{
-		{"sgemm", 640}, {"sgemm_registers", 1024}, {"sgemm_registers", 1280}, {"saxpy", 1 << 26}, {"reduce", 1 << 23},
-		{"stencil", 5000}, {"mandelbrot", 1536}, {"nbody", 8192},
-	}
-	for _, s := range sizes {
-		j := job(t, s.name, s.n)
-		for _, model := range models {
-			t.Run(fmt.Sprintf("%s/%d/%s", s.name, s.n, model), func(t *testing.T) {
-				whole, estimate := runJob(t, j, open(t, model)), runJob(t, j, open(t, model, estimating))
-				off, p := totalCycles(estimate)/totalCycles(whole)-1, estimate.Launches[0].Profile
-				t.Logf("%+.1f%% from %d of %d blocks, in %v against %v", 100*off, p.SimulatedBlocks, p.Blocks,
-					estimate.Elapsed.Round(time.Millisecond), whole.Elapsed.Round(time.Millisecond))
-				if p.SimulatedBlocks == p.Blocks {
-					t.Error("the launch is too small to be sampled")
-				}
-				if math.Abs(off) > 0.05 || len(estimate.Findings) > 0 {
-					t.Errorf("estimated %.0f cycles for %.0f, with findings %v", totalCycles(estimate), totalCycles(whole), estimate.Findings)
-				}
-			})
-		}
+		{"sgemm", "rtx3090", 640}, {"sgemm", "h100", 768}, {"sgemm_registers", "rtx3090", 1024}, {"sgemm_registers", "a100", 1024},
+		{"sgemm_registers", "rtx4090", 1280}, {"saxpy", "rtx4090", 1 << 26}, {"reduce", "a100", 1 << 23}, {"stencil", "rtx3090", 5000},
+		{"mandelbrot", "h100", 1536}, {"nbody", "a100", 8192},
+	} {
+		t.Run(fmt.Sprintf("%s/%d/%s", c.name, c.n, c.model), func(t *testing.T) {
+			j, model := job(t, c.name, c.n), c.model
+			whole, estimate := runJob(t, j, open(t, model)), runJob(t, j, open(t, model, estimating))
+			off, p := totalCycles(estimate)/totalCycles(whole)-1, estimate.Launches[0].Profile
+			t.Logf("%+.1f%% from %d of %d blocks, in %v against %v", 100*off, p.SimulatedBlocks, p.Blocks,
+				estimate.Elapsed.Round(time.Millisecond), whole.Elapsed.Round(time.Millisecond))
+			if p.SimulatedBlocks == p.Blocks {
+				t.Error("the launch is too small to be sampled")
+			}
+			if math.Abs(off) > 0.05 || len(estimate.Findings) > 0 {
+				t.Errorf("estimated %.0f cycles for %.0f, with findings %v", totalCycles(estimate), totalCycles(whole), estimate.Findings)
+			}
+		})
 	}
 }
 

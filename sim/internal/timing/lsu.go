@@ -122,6 +122,7 @@ func (x *transaction) global(a *exec.Access) {
 	cached := a.Kind == warp.Load && a.Scope <= warp.BlockScope && !x.op.bypass
 	x.address, x.reads, x.writes = hw.VA(a.Addr(bits.TrailingZeros32(a.Lanes))), a.Kind != warp.Store, a.Kind != warp.Load
 	x.polls = a.Kind == warp.Atomic || a.Kind == warp.Load && a.Scope > warp.BlockScope
+	m.talked = m.talked || x.polls
 	x.transfer(lines, cached, turns)
 }
 

@@ -21,6 +21,9 @@ const MaxRivals = 1000
 // much further apart than a message between them would take.
 const quantum Cycle = 512
 
+// longestQuantum is for the middle of a long launch whose blocks have nothing to say to each other.
+const longestQuantum = 8 * quantum
+
 // Memory is the address space.
 type Memory interface {
 	exec.Memory
@@ -56,6 +59,8 @@ type Machine struct {
 	grids  []*Grid
 	// vacancy says that some SM may have room for a waiting block.
 	vacancy bool
+	// talked says that a warp has polled global memory in this quantum.
+	talked bool
 	// warps are resident, of the placed ones.
 	warps  int
 	placed uint32
@@ -212,7 +217,7 @@ func (m *Machine) step(limit Cycle) (issued uint64, err error) {
 	}
 	until := min(limit, m.nextEvent())
 	if next < until {
-		until = min(until, next+quantum)
+		until = min(until, next+m.nextQuantum())
 		m.fabric.horizon = m.now
 		m.quanta++
 		m.turn++
@@ -239,6 +244,22 @@ func (m *Machine) step(limit Cycle) (issued uint64, err error) {
 		m.now = max(m.now, until)
 	}
 	return issued, nil
+}
+
+func (m *Machine) nextQuantum() Cycle {
+	g, talked := m.grids[0], m.talked
+	m.talked = false
+	if len(m.grids) > 1 || talked {
+		return quantum
+	}
+	// Who gets the last blocks matters, so those are dealt out in short quanta.
+	ran := max(m.now, g.start) - g.start
+	long := min(ran/8, longestQuantum)
+	expected := float64(g.BlocksDone) * float64(long) / float64(ran+1)
+	if left := g.blocks - g.started; left > 0 && g.BlocksDone > 0 && float64(left) < float64(g.occupancy*len(m.sms))+2*expected {
+		return quantum
+	}
+	return max(long, quantum)
 }
 
 func (m *Machine) issued() (n uint64) {

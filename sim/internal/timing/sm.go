@@ -97,12 +97,7 @@ const pathQuantum = 1 << 11
 // run issues all that falls before until.
 func (s *sm) run(until Cycle) error {
 	for {
-		c := &s.cores[0]
-		for i := 1; i < subCores; i++ {
-			if s.cores[i].at < c.at {
-				c = &s.cores[i]
-			}
-		}
+		c := &s.cores[s.soonest()%subCores]
 		if s.at = c.at; c.at >= until {
 			return nil
 		}
@@ -256,7 +251,15 @@ func (c *subCore) pick() {
 		c.at, c.chosen = Never, nil
 		return
 	}
-	// One comparison orders by wait, then by rank, and remembers the slot.
+	e := &c.entries[c.soonest()%warpsPerCore]
+	c.at, c.chosen = max(e.ready, c.unitFree[e.unit%unitRoom], c.free), e.warp
+}
+
+// soonest orders the warps by wait, then by rank, and leaves the first one's slot in the low bits.
+// Inlined, its result would feed an address, and the compiler would then use branches, which no host predicts.
+//
+//go:noinline
+func (c *subCore) soonest() uint64 {
 	const slotBits, rankBits, longestWait = 4, 28, 1<<32 - 1
 	best, free := Never, c.free
 	for i := range c.entries[:c.count] {
@@ -264,8 +267,15 @@ func (c *subCore) pick() {
 		wait := min(max(e.ready, c.unitFree[e.unit%unitRoom], free)-free, longestWait)
 		best = min(best, wait<<(rankBits+slotBits)|uint64(e.rank<<slotBits)|uint64(i))
 	}
-	e := &c.entries[best%warpsPerCore]
-	c.at, c.chosen = max(e.ready, c.unitFree[e.unit%unitRoom], free), e.warp
+	return best
+}
+
+// soonest has the sub-core that issues next in its low bits. It stays a call for the reason that [subCore.soonest] does.
+//
+//go:noinline
+func (s *sm) soonest() uint64 {
+	c := &s.cores
+	return min(c[0].at<<2, c[1].at<<2|1, c[2].at<<2|2, c[3].at<<2|3)
 }
 
 func (c *subCore) remove(w *warpState) {

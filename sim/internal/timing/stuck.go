@@ -25,7 +25,7 @@ func (w *watch) see(issued uint64, changed bool) {
 	}
 }
 
-func (w *watch) suspects(warps int) bool { return w.quiet > uint64(1<<14+64*warps)<<w.doubts }
+func (w *watch) suspects(warps int) bool { return w.quiet > uint64(1<<14+512*warps)<<w.doubts }
 
 // A circuit follows one warp during a probe, by Brent's method.
 type circuit struct {
