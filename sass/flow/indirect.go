@@ -134,6 +134,8 @@ func (b *builder) span(pc hw.VA, kind sass.Kind, n uint8) (lo, hi uint64, from h
 		return scaled(1 << number(1))
 	case (in.Op == sass.IMNMX || in.Op == sass.VIMNMX) && len(src) == 3 && src[1].Kind == sass.Imm && src[2].IsTrue() && in.Has(sass.ModU32):
 		return 0, number(1), at
+	case in.Op == sass.VIADDMNMX && src[2].Kind == sass.Imm && src[3].IsTrue() && in.Has(sass.ModU32):
+		return 0, number(2), at
 	}
 	return 0, unbounded, pc
 }
