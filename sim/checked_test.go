@@ -80,6 +80,7 @@ func TestTwins(t *testing.T) {
 		"one_neighbour":  `offset 128 of shared memory.*thread \((31|32),0,0\).*thread \((31|32),0,0\)`,
 		"shared_counter": inShared, "clear_bins": inShared, "named_barrier": inShared, "barrier_object": inShared,
 		"increment": inA, "warp_increment": inA, "warp_scatter": inA, "same_value": inA, "in_place": inA, "diverged_lanes": inA,
+		"discard_slot": `^race: write at offset 512 of shared memory is not ordered with the write`, "last_writer": inShared,
 		"bytes":            `^race: write at offset 1 of buffer "a"`,
 		"block_scope":      `^race: block-scope atomic`,
 		"last_block_fence": inA, "last_block_barrier": inA, "lock_fence": inA, "wrong_lock": inA,

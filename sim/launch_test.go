@@ -207,3 +207,29 @@ func TestLaunchesDoNotAllocate(t *testing.T) {
 		}
 	}
 }
+
+// Two channels that never meet keep one era going past the limit of the history.
+func TestLongUnorderedHistory(t *testing.T) {
+	r := newRig(t, sim.Options{Mode: sim.Checked})
+	const rounds = 17_000
+	buffers := []block{r.carve(256), r.carve(256)}
+	chain := func(b block, last hw.VA) func(p *hw.Push) {
+		add := r.encode(r.launch("add_one", b.arg(), b.arg()+128))
+		return func(p *hw.Push) {
+			for range rounds {
+				p.Launch(add)
+				p.Copy(b.Base+128, b.Base, 128)
+			}
+			p.Copy(last, b.Base, 4)
+		}
+	}
+	// The race at the very end must still be seen.
+	shared := r.carve(4)
+	buffers[1].view[128] = 1
+	r.commands, r.used = r.alloc(4<<20, hw.HostMemory), 0
+	r.ok(r.run(chain(buffers[0], shared.Base), chain(buffers[1], shared.Base)))
+	found := r.Report().Findings
+	if expect(t, found, "^race: write by a copy"); len(found) != 1 || buffers[0].u32(0) != rounds {
+		t.Errorf("counted to %d, and found:\n%s", buffers[0].u32(0), list(found))
+	}
+}

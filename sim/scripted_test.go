@@ -79,7 +79,10 @@ func newScript(r *rand.Rand) (script []int32, made, racing []scriptAccess) {
 			switch {
 			case share == 0 && r.IntN(4) > 0, slices.ContainsFunc(made, collides):
 			case slices.ContainsFunc(made, a.races):
-				racing = append(racing, a)
+				// Racing writes to shared memory count only once they are read.
+				if !a.shared || slices.ContainsFunc(made, func(b scriptAccess) bool { return a.races(b) && min(a.kind, b.kind) == scriptLoad }) {
+					racing = append(racing, a)
+				}
 			default:
 				made, script[step*scriptRow+1+a.thread] = append(made, a), int32(a.at)
 			}

@@ -74,16 +74,17 @@ func (c *Channels) Open(kind hw.ChannelKind) (hw.Channel, error) {
 		}
 	}
 	// A closed channel may still be blocked, so a new ring is better where there is one.
-	ring, err := Ring(nil), error(nil)
 	if len(c.idle[kind]) < spareRings {
-		if ring, err = c.newRing(kind); err == nil {
+		ring, err := c.newRing(kind)
+		if err == nil {
 			return c.start(ring, kind)
 		}
+		if len(c.idle[kind]) == 0 || errors.Is(err, ErrClosed) {
+			return nil, err
+		}
 	}
-	if len(c.idle[kind]) == 0 || errors.Is(err, ErrClosed) {
-		return nil, err
-	}
-	ring, c.idle[kind] = c.idle[kind][0], c.idle[kind][1:]
+	ring := c.idle[kind][0]
+	c.idle[kind] = c.idle[kind][1:]
 	return &channel{owner: c, ring: ring, kind: kind}, nil
 }
 

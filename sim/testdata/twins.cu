@@ -85,6 +85,22 @@ TWINS(warp_scatter) {
   if (I < 32) a[T * 7 % 9] = bug ? T : 1;
 }
 
+TWINS(discard_slot) {
+  __shared__ int s[129];
+  s[T] = 0;
+  __syncthreads();
+  s[T % 3 ? 128 : T] = I;
+  __syncthreads();
+  a[I] = s[T + bug];
+}
+
+TWINS(last_writer) {
+  __shared__ int s;
+  if (T % 32 == 0) s = bug ? T > 0 : 1;
+  __syncthreads();
+  a[I] = s;
+}
+
 TWINS(same_value) { a[0] = bug ? blockIdx.x : 7; }
 
 TWINS(any_found) {

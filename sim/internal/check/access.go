@@ -241,7 +241,7 @@ func (v *visit) checkPiece(mask uint32, whole bool) {
 	} else {
 		p = v.c.page(v.addr)
 		ln = &p.lines[index%pageLines]
-		if len(v.launch.rivals) > 0 && p.clearOf != v.launch.rivalsTag {
+		if v.launch.rivalsTag != 0 && p.clearOf != v.launch.rivalsTag {
 			v.checkRivals(p)
 		}
 		if p.blankLines>>(index%pageLines)&1 == 0 {
@@ -316,8 +316,7 @@ func (v *visit) checkCollisions() {
 			}
 			// Lanes that all read a value and then all change it lose an update, as in x += 1.
 			if v.storeDiffers(i, j) || v.readFirst && v.changed()>>i&1 != 0 {
-				v.c.race(v.party(j), v.party(i), hw.VA(v.address(i)), v.shared)
-				return
+				v.raced(v.party(j), v.party(i), v.address(i), true)
 			}
 			break
 		}

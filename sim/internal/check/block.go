@@ -32,12 +32,14 @@ type block struct {
 	lines         []line
 	store         store
 	interval      uint32
-	sharedWritten bool
+	sharedWritten bool // or for another reason its loads cannot wait in the log
 	rows          []addressRow
 	log           []loggedLoad
 	replayed      access
 	pending       []uint32 // for each line, the words that asynchronous copies are writing
 	pendingStores int
+	doubts        []doubt
+	doubtBits     uint64
 }
 
 type warpState struct {
@@ -86,7 +88,7 @@ func (w *Work) BlockStart(source *exec.Block) {
 		ws.apart, ws.async = ws.apart[:0], ws.async[:0]
 	}
 	b.lines = slices.Grow(b.lines[:0], lines)[:lines]
-	b.pending, b.pendingStores = b.pending[:0], 0
+	b.pending, b.pendingStores, b.doubts, b.doubtBits = b.pending[:0], 0, b.doubts[:0], 0
 	b.tick, b.floor, b.published = c.tick, 0, [32]uint32{}
 	b.synced, b.lostTwin, b.stray = false, false, nil
 	b.newInterval(c)
@@ -103,7 +105,7 @@ func (b *block) newInterval(c *Checker) {
 	b.dropLog(c)
 	b.store.reset()
 	b.rows = b.rows[:0]
-	b.interval, b.sharedWritten = c.nextSerial(), b.pendingStores > 0
+	b.interval, b.sharedWritten = c.nextSerial(), b.pendingStores > 0 || len(b.doubts) > 0
 	if len(b.objects) > 0 {
 		clear(b.objects)
 	}

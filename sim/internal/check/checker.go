@@ -22,12 +22,14 @@ type Checker struct {
 	space *mem.Space
 
 	// Order between works.
-	queues     []*Queue
-	heads      order // the latest work of each chain
-	completed  order
-	running    []*Work
-	semaphores map[hw.VA][]release
-	scratch    order
+	queues      []*Queue
+	heads       order // the latest work of each chain
+	launched    order // the latest launch of each
+	transferred order // and the latest transfer
+	completed   order
+	running     []*Work
+	semaphores  map[hw.VA][]release
+	scratch     order
 
 	// The history of the current era: see forget.
 	era       uint32
@@ -89,7 +91,6 @@ func (c *Checker) forget() {
 	c.farCode = c.farCode[:0]
 	c.launches, c.copies = c.recycle(c.launches), c.recycle(c.copies)
 	for _, w := range c.launches {
-		w.rivals = w.rivals[:0]
 		for _, b := range w.blocks {
 			if b != nil {
 				b.forget(c)

@@ -1,7 +1,5 @@
 package check
 
-import "github.com/doorbell/doorbell/hw"
-
 // touch checks the piece's granules of a line against its records, and adds its own.
 func (v *visit) touch(ln *line, mask uint32, base uint64, shift uint8) {
 	if mask&ln.touched != 0 {
@@ -225,9 +223,10 @@ func (v *visit) resolve(records []record, mask, orderedTwin uint32, base uint64,
 			if r.shape >= rowShape {
 				before.lane = v.block.rows[r.shape-rowShape].lane(addr)
 			}
-			v.c.race(v.party(v.laneAt(addr)), before, hw.VA(addr), v.shared)
+			v.raced(v.party(v.laneAt(addr)), before, addr, v.flags&r.flags()&wrote != 0)
 		}
-		if v.flags&category == wrote {
+		// In shared memory it stays, since the next write may race with it too.
+		if v.flags&category == wrote && !v.shared {
 			r.mask &^= bad
 		}
 	}

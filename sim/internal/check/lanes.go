@@ -123,7 +123,7 @@ func (v *visit) compareLanes(now, before *loneAccess) {
 					v.warp.apart[i].met = v.warp.lanes
 				}
 			} else {
-				v.c.race(v.party(lowest(lanes)), r.party(v.launch, other), hw.VA(max(addr, other)), v.shared)
+				v.raced(v.party(lowest(lanes)), r.party(v.launch, other), max(addr, other), now.flags&before.flags&wrote != 0)
 			}
 			return
 		}

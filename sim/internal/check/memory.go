@@ -194,11 +194,7 @@ func (c *Checker) Unmapped(r hw.Range) {
 		}
 	}
 	m.setBlank(r, false)
-	gone := func(t transfer) bool { return t.Overlaps(r) }
-	c.transfers = slices.DeleteFunc(c.transfers, gone)
-	for _, w := range c.running {
-		w.rivals = slices.DeleteFunc(w.rivals, gone)
-	}
+	c.transfers = slices.DeleteFunc(c.transfers, func(t transfer) bool { return t.Overlaps(r) })
 	for addr := range c.semaphores {
 		if r.Contains(addr, 1) {
 			delete(c.semaphores, addr)

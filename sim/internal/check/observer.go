@@ -43,7 +43,7 @@ func (w *Work) Access(a *exec.Access) {
 			return
 		}
 		if a.Pattern == warp.Contiguous && a.Scope == warp.Weak && a.Kind <= warp.Store && a.Size >= 4 && !ws.justFenced &&
-			(!shared || !a.Async && b.pendingStores == 0 && len(b.objects) == 0) {
+			(!shared || !a.Async && b.pendingStores == 0 && len(b.objects) == 0 && b.doubtBits == 0) {
 			if lanes = w.quickRun(b, a); lanes == 0 {
 				return
 			}
@@ -110,6 +110,9 @@ func (w *Work) check(b *block, a *access) {
 		v.acquire()
 	}
 	releases := v.flags&(wrote|strong) == wrote|strong && v.releases()
+	if v.shared && b.doubtBits != 0 {
+		v.checkDoubts()
+	}
 	if a.Path != ws.lanes || len(ws.apart) > 0 {
 		v.checkDiverged()
 	}

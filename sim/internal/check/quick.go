@@ -37,7 +37,7 @@ func (w *Work) quickRun(b *block, a *exec.Access) uint32 {
 			ln, s, tag = &b.lines[addr/lineBytes], &b.store, b.interval
 		} else {
 			p, i := c.page(addr), addr/lineBytes%pageLines
-			if ln = &p.lines[i]; len(w.rivals) > 0 && p.clearOf != w.rivalsTag {
+			if ln = &p.lines[i]; w.rivalsTag != 0 && p.clearOf != w.rivalsTag {
 				return lanes
 			}
 			if p.blankLines>>i&1 != 0 {
@@ -106,7 +106,7 @@ func (ln *line) slotIfAlone(agent, mask uint32, store bool) *record {
 func (v *visit) skipLone(lanes uint32) uint32 {
 	a, s, kind := v.access, v.store, v.flags&category
 	generation, tag, each := v.generation(), v.c.era, span(0, uint64(v.size/4))
-	if kind != 0 && kind != wrote|strong || each == 0 || v.shared || len(v.launch.rivals) > 0 {
+	if kind != 0 && kind != wrote|strong || each == 0 || v.shared || v.launch.rivalsTag != 0 {
 		return lanes
 	}
 	var p *page

@@ -9,7 +9,7 @@ import (
 	"github.com/doorbell/doorbell/hw"
 )
 
-const maxTransfers = 1 << 10
+const maxTransfers = 1 << 9
 
 // A transfer is a range that a copy, fill or inline write has read or written.
 // It leaves no trace in shadow memory, so its size costs nothing.
@@ -56,16 +56,12 @@ func (c *Checker) transfer(t transfer, data func() []byte) {
 			c.race(t.party(), earlier.party(), both.Base, false)
 		}
 	}
-	unordered := false
-	for _, l := range c.launches {
-		if t.work.after.has(l) {
-			continue
-		}
-		if unordered = true; l.running {
-			l.rivals, l.rivalsTag = remember(l.rivals, t), c.nextSerial()
+	for _, l := range c.running {
+		if !t.work.after.has(l) {
+			l.rivalsTag = c.nextSerial()
 		}
 	}
-	if unordered {
+	if len(c.launches) > 0 && !t.work.after.covers(c.launched) {
 		c.eachRecord(t.Range, func(r *record, base hw.VA, shift uint8) {
 			l := c.launchOf(r.agent)
 			if !t.write && r.flags()&wrote == 0 || t.work.after.has(l) {
@@ -80,21 +76,27 @@ func (c *Checker) transfer(t transfer, data func() []byte) {
 			}
 		})
 	}
-	c.transfers = remember(c.transfers, t)
+	c.remember(t)
 }
 
-// remember adds t to a bounded list, joining it to a piece that it continues.
-func remember(list []transfer, t transfer) []transfer {
-	for i := len(list) - 1; i >= 0 && i >= len(list)-2; i-- {
-		if last := &list[i]; last.work == t.work && last.write == t.write && last.End() == t.Base {
-			last.Size += t.Size
-			return list
+// remember adds t to the history, in place of a transfer that it continues or repeats.
+func (c *Checker) remember(t transfer) {
+	c.transferred.raise(t.work.chain, t.work.seq)
+	for i := range c.transfers {
+		switch e := &c.transfers[i]; {
+		case e.write != t.write:
+		case e.work == t.work && e.End() == t.Base:
+			e.Size += t.Size
+			return
+		case e.Range == t.Range && t.work.after.has(e.work):
+			*e = t
+			return
 		}
 	}
-	if len(list) == maxTransfers {
-		list = slices.Delete(list, 0, maxTransfers/2)
+	if len(c.transfers) == maxTransfers {
+		c.transfers = slices.Delete(c.transfers, 0, maxTransfers/2)
 	}
-	return append(list, t)
+	c.transfers = append(c.transfers, t)
 }
 
 func intersect(a, b hw.Range) hw.Range {
@@ -106,8 +108,8 @@ func intersect(a, b hw.Range) hw.Range {
 func (v *visit) checkRivals(p *page) {
 	l, near := v.launch, false
 	around := hw.Range{Base: hw.VA(v.addr &^ (pageBytes - 1)), Size: pageBytes}
-	for _, t := range l.rivals {
-		if !t.Overlaps(around) || l.after.has(t.work) {
+	for _, t := range v.c.transfers {
+		if !t.Overlaps(around) || l.after.has(t.work) || t.work.after.has(l) {
 			continue
 		}
 		if near = true; !t.write && v.flags&wrote == 0 {

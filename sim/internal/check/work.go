@@ -87,10 +87,9 @@ type launch struct {
 	warpBits           uint8
 	latestBlock        uint64
 	blocks             []*block // by slot
-	rivals             []transfer
-	rivalsTag          uint32
-	inTurn             bool // its blocks have run one after another, and none has fenced
-	toldHost           bool // it has made a strong write that the host could have seen
+	rivalsTag          uint32   // 0 unless some transfer is not ordered with it; it changes with each new one
+	inTurn             bool     // its blocks have run one after another, and none has fenced
+	toldHost           bool     // it has made a strong write that the host could have seen
 }
 
 func (w *Work) place() string {
@@ -149,13 +148,11 @@ func (c *Checker) BeginLaunch(q *Queue, origin Origin, previous *Work, qmd *hw.Q
 	w.program, w.shape, w.inTurn = qmd.Program, qmd.Shape, true
 	w.warpBits = uint8(bits.Len(uint(qmd.Warps() - 1)))
 	w.agents = uint32(min(qmd.Grid.Count(), maxLaunchAgents>>w.warpBits)) << w.warpBits
+	c.launched.raise(w.chain, w.seq)
 	c.placeAgents(w)
-	for _, t := range c.transfers {
-		if !w.after.has(t.work) {
-			w.rivals = append(w.rivals, t)
-		}
+	if len(c.transfers) > 0 && !w.after.covers(c.transferred) {
+		w.rivalsTag = c.nextSerial()
 	}
-	w.rivalsTag = c.nextSerial()
 	c.global.generation++
 	return w
 }
@@ -202,7 +199,7 @@ func (c *Checker) begin(q *Queue, origin Origin, previous *Work) *Work {
 	}
 	*w = Work{
 		c: c, queue: q, origin: origin, running: true, after: append(w.after[:0], *after...),
-		launch: launch{blocks: w.blocks[:0], rivals: w.rivals[:0]},
+		launch: launch{blocks: w.blocks[:0]},
 	}
 	w.chain = c.chainFor(w)
 	c.heads.raise(w.chain, 0)
