@@ -84,7 +84,7 @@ func TestTwins(t *testing.T) {
 		"bytes":            `^race: write at offset 1 of buffer "a"`,
 		"block_scope":      `^race: block-scope atomic`,
 		"last_block_fence": inA, "last_block_barrier": inA, "lock_fence": inA, "wrong_lock": inA,
-		"message": inA, "message_scope": inA, "grid_sync": inA,
+		"message": inA, "message_scope": inA, "grid_sync": inA, "shift_in_place": inA,
 		"async_wait": `^race: read .* asynchronous copy, not yet waited for`, "async_barrier": inShared,
 		"skipped_by_lanes": `^barrier: only some`, "uneven_loop": `^barrier: only some`,
 		"skipped_barrier": `^barrier: only some`, "barrier_count": `^barrier: barrier 1 is given a count of`,

@@ -425,6 +425,18 @@ CORRECT(relay) {
   }
 }
 
+// Each block overwrites what the one before it has read, and waits for that with no fence.
+TWINS(shift_in_place) {
+  __shared__ int s[128];
+  volatile int *loaded = b;
+  s[T] = a[N + I];
+  if (!bug) __syncthreads();
+  if (T == 0) loaded[blockIdx.x] = 1;
+  if (T == 0 && blockIdx.x > 0) while (loaded[blockIdx.x - 1] == 0) {}
+  __syncthreads();
+  a[I] = s[N - 1 - T] + 1;
+}
+
 // For the front end's tests.
 extern "C" __global__ void nothing() {}
 extern "C" __global__ void store(int *a, int value) { a[I] = value; }

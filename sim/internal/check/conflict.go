@@ -151,7 +151,7 @@ func (v *visit) follows(r *record) bool {
 		// Other blocks share its place in the remote clock, so that counts only for what this block has published.
 		return r.tick() < b.floor || k.local != nil && k.local[index] > tick || remotely && b.published[index] > tick
 	}
-	if remotely {
+	if remotely || k.reads != nil && r.flags()&wrote == 0 && k.reads[r.agent%clockSize] > tick {
 		return true
 	}
 	if r.agent-v.launch.firstAgent < v.launch.agents {

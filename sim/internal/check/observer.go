@@ -122,6 +122,8 @@ func (w *Work) check(b *block, a *access) {
 	}
 	if releases {
 		v.release()
+	} else if a.Kind == warp.Store && v.flags&strong != 0 && !v.shared && v.single() {
+		v.publishReads()
 	}
 	if a.Async && v.shared {
 		v.beginAsync()

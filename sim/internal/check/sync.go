@@ -19,12 +19,13 @@ type knowledge struct {
 	local  *clock // of its own block, by warp
 	remote *clock // through global memory, by agent
 	ready  *clock // the part that a fence has readied for a strong write to publish
+	reads  *clock // like remote, for reads alone: see publishReads
 }
 
 // globalObject is what strong writes to one word of global memory have published.
 type globalObject struct {
-	clock *clock
-	work  *Work // the last to write
+	clock, reads *clock
+	work         *Work // the last to write
 }
 
 // joinCache remembers recent joins, since the lanes of an access and the turns of a spin repeat them.
@@ -62,7 +63,7 @@ func (c *Checker) join(a, b *clock) *clock {
 }
 
 func (c *Checker) merge(a, b knowledge) knowledge {
-	return knowledge{c.join(a.local, b.local), c.join(a.remote, b.remote), c.join(a.ready, b.ready)}
+	return knowledge{c.join(a.local, b.local), c.join(a.remote, b.remote), c.join(a.ready, b.ready), c.join(a.reads, b.reads)}
 }
 
 func (k *clock) clone() *clock {
@@ -87,7 +88,7 @@ func (v *visit) learn(k knowledge) {
 	if merged == v.warp.knows {
 		return
 	}
-	if merged.remote != v.warp.knows.remote {
+	if merged.remote != v.warp.knows.remote || merged.reads != v.warp.knows.reads {
 		v.c.global.generation++
 	}
 	v.warp.knows, v.block.synced = merged, true
@@ -122,21 +123,42 @@ func (b *block) fence(c *Checker, index int, scope warp.Scope) {
 	if scope < warp.DeviceScope {
 		return
 	}
-	b.replayLoads(c)
-	now := b.advance(c)
-	c.tick, b.launch.inTurn = now, false
-	ready := ws.knows.remote.clone()
+	ws.knows.ready = b.snapshot(c, index, func(k *knowledge) *clock { return k.remote })
 	for i := range b.warps {
-		tick := b.floor
-		if i == index {
-			tick = now
-		} else if ws.knows.local != nil {
-			tick = max(tick, ws.knows.local[i])
-		}
-		entry := &ready[(b.agent+uint32(i))%clockSize]
-		*entry, b.published[i] = max(*entry, tick), max(b.published[i], tick)
+		b.published[i] = max(b.published[i], b.known(index, i))
 	}
-	ws.knows.ready = ready
+}
+
+// known is the tick before which one warp follows another's accesses, not counting global memory's flags.
+func (b *block) known(index, other int) uint32 {
+	if other == index {
+		return b.tick
+	}
+	if local := b.warps[index].knows.local; local != nil {
+		return max(b.floor, local[other])
+	}
+	return b.floor
+}
+
+// snapshot is one of a warp's clocks, with all that it follows in its own block.
+func (b *block) snapshot(c *Checker, index int, of func(*knowledge) *clock) *clock {
+	b.replayLoads(c)
+	c.tick, b.launch.inTurn = b.advance(c), false
+	sum := of(&b.warps[index].knows).clone()
+	for i := range b.warps {
+		entry := &sum[(b.agent+uint32(i))%clockSize]
+		*entry = max(*entry, b.known(index, i))
+	}
+	return sum
+}
+
+// publishReads lets a flag that is raised with no fence vouch for the reads before it:
+// a value that has arrived cannot change. CUB's in-place selection relies on that.
+func (v *visit) publishReads() {
+	c, addr := v.c, v.address(lowest(v.access.Lanes))&^3
+	reads := v.block.snapshot(c, v.access.Warp, func(k *knowledge) *clock { return k.reads })
+	object := c.released[addr]
+	c.released[addr] = globalObject{object.clock, c.join(object.reads, reads), v.launch}
 }
 
 // promote takes the first write after a fence, if it is to one place, for a
@@ -187,7 +209,7 @@ func (v *visit) acquire() {
 	if len(c.released) > 0 {
 		v.eachWord(func(addr uint64) {
 			if object, ok := c.released[addr]; ok {
-				if v.learn(knowledge{remote: object.clock}); object.work != l {
+				if v.learn(knowledge{remote: object.clock, reads: object.reads}); object.work != l {
 					l.after.join(object.work.after)
 				}
 			}
@@ -227,7 +249,8 @@ func (v *visit) release() {
 	c, b, ws := v.c, v.block, v.warp
 	if ready := ws.knows.ready; ready != nil && !v.shared {
 		v.eachWord(func(addr uint64) {
-			c.released[addr] = globalObject{c.join(c.released[addr].clock, ready), v.launch}
+			object := c.released[addr]
+			c.released[addr] = globalObject{c.join(object.clock, ready), c.join(object.reads, ws.knows.reads), v.launch}
 		})
 	}
 	// The block's own warps learn of a wider fence as any others do.
