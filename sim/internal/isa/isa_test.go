@@ -72,6 +72,8 @@ func TestRareForms(t *testing.T) {
 		{"F2I.U32.TRUNC R0, R1", 0x7fc00000, 0, 1 << 31},
 		{"F2F.F64.F16 R4, -R1.H1; MOV R0, R5", 0xfd010000, 0, 0xfffc0400}, // a NaN keeps its own sign
 		{"MOV R3, R1; F2F.F16.F64 R0, R2", 0xfff40000, 0, 0xff00},
+		{"MOV R4, 0x3c004000; MOV R5, R4; HMMA.1688.F32 R0, -R4, R5, RZ", 0, 0, 0xc1a00000}, // -4×(1+4)
+		{"MOV R5, 0xc0000000; DMMA.8x8x4 R8, -R4, |R4|, RZ; MOV R0, R9", 0, 0, 0x40300000},
 		{"FCHK P0, R1, R2; P2R R0, PR, RZ, 0x1", 0x40400000, 0x3dcccccd, 0},
 		{"FCHK P0, R1, R2; P2R R0, PR, RZ, 0x1", 0x40400000, 0x00400000, 1},
 	} {
@@ -89,7 +91,7 @@ func TestUnsupportedIsNamed(t *testing.T) {
 		"FMUL.FMZ R0, R1, R2":                    "FMUL with modifier .FMZ",
 		"FLO.U32 R0, P1, R1":                     "FLO with a predicate result",
 		"LDC.IL R0, c[0x3][R1]":                  "LDC with modifier .IL",
-		"HMMA.16816.F32 R0, -R4, R8, R0":         "HMMA with a sign on source 1",
+		"HMMA.16816.F32 R0, R4, R8, R0, UP0":     "HMMA with a uniform predicate",
 		"UBLKCP.S.G.MULTICAST [UR4], [UR6], UR8": "UBLKCP with modifier .MULTICAST",
 		"UCGABAR_ARV":                            "instruction UCGABAR_ARV",
 	} {

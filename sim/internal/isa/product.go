@@ -4,7 +4,6 @@ import (
 	"sync"
 
 	"github.com/doorbell/doorbell/sass"
-	"github.com/doorbell/doorbell/sim/internal/fp"
 	"github.com/doorbell/doorbell/sim/internal/vec"
 )
 
@@ -116,6 +115,20 @@ func (f fragments) column(i, k int, unpack unpacker) vec.V {
 	return shuffle(unpack(words, position), f.l.perLane(func(lane uint32) uint32 { return (lane%4*2+uint32(i%2))*4 + holder }))
 }
 
+// factor is the words of source i, with its sign applied to each element. Only floats have one.
+func (l *lowering) factor(i, count, bits int) []vec.V {
+	o, words := l.decorated(i), make([]vec.V, count)
+	for n := range words {
+		words[n] = l.wholeWord(i, n)
+		if bits == 64 && n%2 == 1 {
+			words[n] = l.Hi(l.DSign(l.Join(words[n-1], words[n]), o.Abs, o.Neg))
+		} else if bits < 64 && o.Neg {
+			words[n] = l.Xor(words[n], l.Const(uint32(allBits/(uint64(1)<<bits-1))<<(bits-1)))
+		}
+	}
+	return words
+}
+
 // products holds the call for each kind of product, by a key that says all that its code depends on.
 var products sync.Map
 
@@ -131,12 +144,7 @@ func multiply[K comparable](l *lowering, p product, key K, build func(inputs int
 	a, b, c := p.words()
 	var in []vec.V
 	for i, count := range [...]int{a, b, c} {
-		if o := l.decorated(i); p.bits < 64 && (o.Neg || o.Abs) {
-			l.refuse("a sign on source %d", i+1)
-		}
-		for n := range count {
-			in = append(in, l.wholeWord(i, n))
-		}
+		in = append(in, l.factor(i, count, p.bits)...)
 	}
 	if p.sparse {
 		in = append(in, l.wholeWord(4, 0))
@@ -166,23 +174,13 @@ func accumulate[K comparable](l *lowering, p product, key K, output func(f fragm
 
 // doubleProduct is a chain of fused multiply-adds in the order of k.
 func doubleProduct(l *lowering) {
-	type sign struct{ abs, neg bool }
-	key := struct {
-		fp.Round
-		signs [3]sign
-	}{Round: l.rounding()}
-	for i := range key.signs {
-		key.signs[i] = sign{l.src[i].Abs, l.src[i].Neg}
-	}
-	accumulate(l, l.product(64, 64), key, func(f fragments, i int) []vec.V {
+	r := l.rounding()
+	accumulate(l, l.product(64, 64), r, func(f fragments, i int) []vec.V {
 		l := f.l
 		lo, hi := func(w []vec.V, _ int) vec.V { return w[0] }, func(w []vec.V, _ int) vec.V { return w[1] }
-		value := func(source int, lo, hi vec.V) vec.D {
-			return l.DSign(l.Join(lo, hi), key.signs[source].abs, key.signs[source].neg)
-		}
-		sum := value(2, f.c[2*i], f.c[2*i+1])
+		sum := l.Join(f.c[2*i], f.c[2*i+1])
 		for k := range f.k {
-			sum = l.DFma(value(0, f.left(i, k, lo), f.left(i, k, hi)), value(1, f.right(i, k, lo), f.right(i, k, hi)), sum, key.Round)
+			sum = l.DFma(l.Join(f.left(i, k, lo), f.left(i, k, hi)), l.Join(f.right(i, k, lo), f.right(i, k, hi)), sum, r)
 		}
 		return []vec.V{l.Lo(sum), l.Hi(sum)}
 	})
