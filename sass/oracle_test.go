@@ -165,7 +165,7 @@ func checkAccesses(r reporter, arch hw.Arch, path string) (checked int) {
 		if in.Op == sass.CALL || in.Op == sass.RET {
 			continue // nvdisasm adds the registers of the calling convention
 		}
-		if arch == hw.SM120 && (in.Op == sass.TEX || in.Op == sass.TLD || in.Op == sass.TLD4) {
+		if arch == hw.SM120 && slices.Contains([]sass.Op{sass.TEX, sass.TLD, sass.TLD4, sass.TXD}, in.Op) {
 			continue // nvdisasm has four channels written to three registers
 		}
 		checked++

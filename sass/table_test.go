@@ -6,6 +6,7 @@ import (
 	"go/parser"
 	"go/token"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -112,6 +113,22 @@ func BenchmarkBuildTable(b *testing.B) {
 		t := &table{arch: hw.SM90}
 		for n := range t.families {
 			t.family(uint16(n))
+		}
+	}
+}
+
+// Consumers index operands by position, so an Op keeps its shape, but for the variants that op.go lists.
+func TestOpsKeepTheirShape(t *testing.T) {
+	varies := []Op{IMNMX, HMMA, IMMA, QMMA, LDG, STG, SYNCS}
+	shapes := map[Op][2]int{}
+	for _, arch := range Archs() {
+		for _, f := range Forms(arch) {
+			shape := [2]int{f.dsts, len(f.slots)}
+			const firstUnexecuted = BGMMA
+			if before, seen := shapes[f.op]; seen && before != shape && f.op < firstUnexecuted && !slices.Contains(varies, f.op) {
+				t.Errorf("%v has %v destinations and operands, and elsewhere %v", f, shape, before)
+			}
+			shapes[f.op] = shape
 		}
 	}
 }
