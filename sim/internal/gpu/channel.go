@@ -27,10 +27,11 @@ type Channel struct {
 	kind hw.ChannelKind
 
 	// Under host.mu.
-	rung   []hw.RingEntry
-	pushed uint64
-	closed bool
-	room   chan struct{} // made by a Submit that waits, and closed when it may go on
+	rung      []hw.RingEntry
+	pushed    uint64
+	doorbells []uint64 // where each submission in rung starts, in timed mode
+	closed    bool
+	room      chan struct{} // made by a Submit that waits, and closed when it may go on
 
 	fetched atomic.Uint64
 	wakeAt  atomic.Uint64 // the count of fetched entries that room waits for
@@ -105,6 +106,9 @@ func (c *Channel) push(entries []hw.RingEntry) error {
 		h.rung = append(h.rung, c)
 		h.wakePump()
 	}
+	if c.gpu.timed != nil {
+		c.doorbells = append(c.doorbells, c.pushed)
+	}
 	c.rung = append(c.rung, entries...)
 	c.pushed += uint64(len(entries))
 	return nil
@@ -155,7 +159,7 @@ func (c *Channel) admit() {
 		c.gpu.checker.Submitted(c.queue)
 	}
 	if t := c.gpu.timed; t != nil {
-		t.ring(c)
+		t.admit(c)
 	}
 	if c.next >= len(c.ring)/2 {
 		c.ring, c.next = slices.Delete(c.ring, 0, c.next), 0
@@ -233,7 +237,7 @@ func (c *Channel) fetch() error {
 	entry := c.ring[c.next]
 	c.next++
 	if t := c.gpu.timed; t != nil {
-		t.charge(c, t.fetch)
+		t.fetching(c)
 	}
 	if c.fetched.Add(1) == c.wakeAt.Load() {
 		c.makeRoom()

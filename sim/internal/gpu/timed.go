@@ -25,6 +25,8 @@ type pace struct {
 	due timing.Cycle
 	// launched says that waiting for idle has a grid's writes to flush.
 	launched bool
+	// doorbells are the ring entries that start a submission.
+	doorbells []uint64
 }
 
 // copyPace is a copy's: it has booked so many bytes, which take until due.
@@ -96,12 +98,20 @@ func (e *timed) charge(c *Channel, cycles timing.Cycle) {
 
 func (c *Channel) drained() bool { return !c.held && c.next == len(c.ring) }
 
-// ring is told of a doorbell. A channel that is still fetching finds the new entries by itself.
-func (e *timed) ring(c *Channel) {
+// admit takes a channel's doorbells, with host.mu held.
+func (e *timed) admit(c *Channel) {
 	if len(e.gpu.grids) == 0 && !slices.ContainsFunc(e.gpu.channels, func(c *Channel) bool { return !c.drained() || c.copy.active }) {
 		e.Rejoin()
 	}
-	if c.drained() {
+	c.pace.doorbells, c.doorbells = append(c.pace.doorbells, c.doorbells...), c.doorbells[:0]
+}
+
+// fetching charges for a ring entry. A doorbell costs the same whether or not the channel
+// had run dry, since that depends on the host's speed, which must not reach the clock.
+func (e *timed) fetching(c *Channel) {
+	e.charge(c, e.fetch)
+	if p := &c.pace; len(p.doorbells) > 0 && p.doorbells[0] == c.Fetched() {
+		p.doorbells = p.doorbells[1:]
 		e.charge(c, e.doorbell)
 	}
 }

@@ -104,6 +104,33 @@ func TestQueuesOverlapAndWait(t *testing.T) {
 	}
 }
 
+func TestTheHostsSpeedDoesNotReachTheClock(t *testing.T) {
+	var ends [2]time.Duration
+	for i := range ends {
+		b := program(t, "")
+		data := b.Buffer("data", 8<<20)
+		b.Launch("k0", shape(1, 1), data.Arg())
+		p, err := b.Compile(t.Context(), open(t, "a40"), profiled)
+		check(t, err)
+		check(t, p.Upload(t.Context(), data, slowZeros(i)*slowZeros(5*time.Millisecond)))
+		result, err := p.Run(t.Context())
+		check(t, err)
+		ends[i] = result.Launches[0].End
+	}
+	if ends[0] != ends[1] {
+		t.Errorf("the launch ended at %v", ends)
+	}
+}
+
+// slowZeros takes so long over each read.
+type slowZeros time.Duration
+
+func (z slowZeros) Read(b []byte) (int, error) {
+	time.Sleep(time.Duration(z))
+	clear(b)
+	return len(b), nil
+}
+
 func TestEveryClockTellsOneTime(t *testing.T) {
 	for rivals, want := range []time.Duration{5 * time.Millisecond, 9100 * time.Microsecond, 13150 * time.Microsecond} {
 		b := program(t, "CS2R R4, SR_GLOBALTIMERLO; CS2R R6, SR_CLOCKLO; STG.E.128 [R2.64], R4\n"+strings.Repeat("NANOSLEEP 1000000\n", 5)+
