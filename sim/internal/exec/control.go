@@ -18,6 +18,9 @@ type exit struct {
 	target hw.VA
 	// call marks a call or a return.
 	call bool
+	// collective marks the start or the end of a few instructions that ptxas repeats, with the same
+	// registers, wherever lanes may meet. All the lanes run one copy, and then each goes back to its own.
+	collective bool
 	// barrier is a convergence barrier's number.
 	barrier uint8
 	// arrival describes a block barrier.
@@ -160,11 +163,14 @@ func (l *lowering) call() error {
 	return l.only(sass.ModREL, sass.ModABS, sass.ModNOINC, sass.ModNODEC)
 }
 
-// jump leaves each lane's target, that of the first lane, and the lanes that agree with it.
 func (l *lowering) jump(pair *sass.Operand, base hw.VA) {
-	taken := l.condition()
 	target := l.Add64(l.Join(isa.Source(l.Builder, pair, 0), isa.Source(l.Builder, pair, 1)), l.Const64(uint64(base)))
-	lo, hi := l.Lo(target), l.Hi(target)
+	l.jumpTo(l.Lo(target), l.Hi(target))
+}
+
+// jumpTo leaves each lane's target, and the lanes that agree with the first.
+func (l *lowering) jumpTo(lo, hi vec.V) {
+	taken := l.condition()
 	firstLo, firstHi := l.First(taken, lo), l.First(taken, hi)
 	l.SetRow(warp.TargetSlots, lo)
 	l.SetRow(warp.TargetSlots+vec.RowBytes, hi)
@@ -229,12 +235,21 @@ func (l *lowering) syncWarp() error {
 	if l.inst.Which(sass.ModCOLLECTIVE, "EXCLUSIVE") != "" {
 		waits = l.Compare(vec.Ne, mask, here)
 	}
+	if l.exit.collective = l.inst.Has(sass.ModCOLLECTIVE); l.exit.collective {
+		lo, hi := l.Address(l.inst.Target().Address(0))
+		l.SetRow(warp.ReturnSlots, lo)
+		l.SetRow(warp.ReturnSlots+vec.RowBytes, hi)
+	}
 	l.SetRow(warp.TargetSlots, mask)
 	l.end(syncing, l.MaskAnd(arrives, waits))
 	return l.only(sass.ModALL, sass.ModCOLLECTIVE, "EXCLUSIVE")
 }
 
-func (l *lowering) endCollective() error { return l.only() }
+func (l *lowering) endCollective() error {
+	l.exit.collective = true
+	l.jumpTo(l.Row(warp.ReturnSlots), l.Row(warp.ReturnSlots+vec.RowBytes))
+	return l.only()
+}
 
 func (l *lowering) blockBarrier() error {
 	id, threads, vote := l.src(0), l.src(1), l.src(2)

@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"cmp"
 	"slices"
 	"unsafe"
 
@@ -139,14 +140,20 @@ func (b *Block) resume(w int) error {
 func (b *Block) release(w int, p path, lanes uint32) {
 	s := &b.warps[w]
 	n, kept := len(s.parked), 0
+	var collective *segment
 	for i := range n {
 		q := s.parked[i]
 		if freed := q.lanes & lanes; freed != 0 && p.alike(&q) {
 			q.lanes &^= freed
-			if j := slices.IndexFunc(s.parked[n:], func(r path) bool { return r.at == q.at }); j >= 0 {
+			to := q.at
+			if q.from.exit.collective {
+				to = cmp.Or(collective, to)
+				collective = to
+			}
+			if j := slices.IndexFunc(s.parked[n:], func(r path) bool { return r.at == to }); j >= 0 {
 				s.parked[n+j].lanes |= freed
 			} else {
-				s.parked = append(s.parked, path{at: q.at, lanes: freed, calls: b.calls - 1})
+				s.parked = append(s.parked, path{at: to, lanes: freed, calls: b.calls - 1})
 			}
 		}
 		if q.lanes != 0 {

@@ -200,7 +200,7 @@ func (w *worker) compile(s *segment, kind fullness, warps uint32) (*vec.Code, er
 			p.fetched = append(p.fetched, span{s.addr, s.words})
 		}
 	}
-	if p.live != nil {
+	if p.live != nil && !s.exit.collective { // whose results may be read after another copy of it
 		l.Discard(p.live.deadAfter(s.last()))
 	}
 	code := e.compiler.Compile(l.Finish(), kind == whole)
