@@ -32,17 +32,19 @@ type access struct {
 func (w *Work) Access(a *exec.Access) {
 	b := w.blocks[a.Block.Slot]
 	ws, lanes, shared := &b.warps[a.Warp], a.Lanes, a.Space == warp.Shared
+	site := w.siteBit(a.PC)
 	if a.Kind == warp.Load {
-		ws.loadSites |= 1 << ((a.PC - w.program) / sass.WordSize % 64)
+		ws.loadSites |= site
 	} else if shared && !b.sharedWritten {
 		b.firstWrite(w.c)
 	}
 	if a.Path == ws.lanes && len(ws.apart) == 0 {
 		// Loads of shared memory cannot race until something writes it, so they are only logged.
-		if shared && !b.sharedWritten && b.logLoad(w.c, a) {
+		if shared && !b.sharedWritten && w.replayed&site == 0 && b.logLoad(w.c, a) {
 			return
 		}
-		if a.Pattern == warp.Contiguous && a.Scope == warp.Weak && a.Kind <= warp.Store && a.Size >= 4 && !ws.justFenced &&
+		if (a.Pattern == warp.Contiguous || a.Pattern == warp.Broadcast && a.Kind == warp.Load) &&
+			a.Scope == warp.Weak && a.Kind <= warp.Store && a.Size >= 4 && !ws.justFenced &&
 			(!shared || !a.Async && b.pendingStores == 0 && len(b.objects) == 0 && b.doubtBits == 0) {
 			if lanes = w.quickRun(b, a); lanes == 0 {
 				return
@@ -58,6 +60,9 @@ func (w *Work) Access(a *exec.Access) {
 	}
 	w.check(b, own)
 }
+
+// siteBit hashes an instruction into a set.
+func (w *Work) siteBit(pc hw.VA) uint64 { return 1 << ((pc - w.program) / sass.WordSize % 64) }
 
 func (a *access) uniform() bool {
 	first := lowest(a.Lanes)
@@ -171,6 +176,7 @@ func (b *block) replayLoads(c *Checker) {
 	a := &b.replayed
 	for i := range b.log {
 		e := &b.log[i]
+		b.launch.replayed |= b.launch.siteBit(e.pc)
 		*a = access{
 			Warp: int(e.warp), PC: e.pc, Space: warp.Shared, Kind: warp.Load, Size: e.size,
 			Lanes: e.lanes, Offset: e.offset, Pattern: warp.Pattern(e.pattern), Lo: &e.lo,

@@ -9,7 +9,8 @@ import (
 // Most accesses meet nothing but their own warp, or words that already have all
 // the records they need. These shortcuts settle those, and leave the rest to a visit.
 
-// quickRun settles a plain, contiguous access of whole words, line by line. It returns the lanes that are left.
+// quickRun settles a plain, contiguous or broadcast access of whole words, line by line.
+// It returns the lanes that are left.
 func (w *Work) quickRun(b *block, a *exec.Access) uint32 {
 	c, lanes, size := w.c, a.Lanes, uint64(a.Size)
 	first := lowest(lanes)
@@ -22,8 +23,10 @@ func (w *Work) quickRun(b *block, a *exec.Access) uint32 {
 	for {
 		offset := addr % lineBytes
 		piece := lanes & span(uint64(first), (lineBytes-offset)>>shift)
-		mask := piece >> first
-		if size > 4 {
+		mask, stride := piece>>first, uint32(size)
+		if a.Pattern == warp.Broadcast {
+			piece, mask, stride = lanes, span(0, size/4), 0
+		} else if size > 4 {
 			if mask&(mask+1) != 0 {
 				return lanes
 			}
@@ -61,7 +64,7 @@ func (w *Work) quickRun(b *block, a *exec.Access) uint32 {
 			}
 		}
 		if r != nil {
-			r.agent, r.mask, r.stamp, r.site, r.shape = agent, mask, stamp, site, packShape(first, addr, uint32(size))
+			r.agent, r.mask, r.stamp, r.site, r.shape = agent, mask, stamp, site, packShape(first, addr, stride)
 			ln.cover(mask, flags(stamp))
 		}
 		if lanes &^= piece; lanes == 0 {

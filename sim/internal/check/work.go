@@ -88,6 +88,7 @@ type launch struct {
 	latestBlock        uint64
 	blocks             []*block // by slot
 	rivalsTag          uint32   // 0 unless some transfer is not ordered with it; it changes with each new one
+	replayed           uint64   // the loads that it did not pay to log
 	inTurn             bool     // its blocks have run one after another, and none has fenced
 	toldHost           bool     // it has made a strong write that the host could have seen
 }
