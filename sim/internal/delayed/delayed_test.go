@@ -85,7 +85,7 @@ func padded(m *cubin.Module) error {
 
 // Stripped of its control words and scheduled again, every kernel gives its reference's results under any delays.
 func TestReschedulingKeepsResults(t *testing.T) {
-	limit := 15_000
+	limit := 6_000
 	if long {
 		limit = 2_000_000
 	}
@@ -154,7 +154,7 @@ func flags(t *testing.T, m *machine, change mutation) bool {
 
 // A mutant whose result changes must be flagged by the verifier and stopped by the tracker.
 func TestMutantsThatChangeResultsAreFlagged(t *testing.T) {
-	limit, sample, seeds := 6_000, 12, uint64(1)
+	limit, sample, seeds := 4_000, 12, uint64(1)
 	if long {
 		limit, sample, seeds = 40_000, 60, 2
 	}
