@@ -44,7 +44,10 @@ func (d drawer) launch(t *rapid.T, kernel string, shape plan.Shape, most int) op
 		o.Shape.Shared = 4 * (threads + spare)
 		term = func(_ [][]byte, i uint32) uint32 { return (threads-1-i%threads)*salt + o.Shape.Shared }
 	case "tables":
-		term = func(_ [][]byte, i uint32) uint32 { return [4]uint32{3, 5, 7, 11}[i%4]*salt + 100*(i/4%4+1) }
+		o.Src = d.factors()
+		term = func(memory [][]byte, i uint32) uint32 {
+			return binary.LittleEndian.Uint32(d.factors().In(memory)[i%4*4:])*salt + 100*(i/4%4+1)
+		}
 	case "stack64", "stack1024", "stack4096":
 		term = func(_ [][]byte, i uint32) uint32 { return i*(i%8) + salt }
 	}

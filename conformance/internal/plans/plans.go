@@ -57,10 +57,13 @@ func Generator(gpu hw.GPU, stress Stress) *rapid.Generator[*trial.Case] {
 		if stress != NoStress {
 			steps = slices.Insert(steps, trial.Pick(t, len(steps)), d.long(t, stress))
 		}
-		memory := make([][]byte, len(c.Buffers))
 		for i := range c.Buffers {
 			c.Buffers[i].Name = fmt.Sprintf("b%d", i)
-			memory[i] = slices.Clone(c.Buffers[i].Data)
+		}
+		c.Buffers = append(c.Buffers, trial.Buffer{Name: "factors", Global: true, Data: plan.AsBytes([]uint32{2, 3, 5, 7})})
+		var memory [][]byte
+		for _, b := range c.Buffers {
+			memory = append(memory, slices.Clone(b.Data))
 		}
 		for i, s := range steps {
 			var ops []trial.Op
@@ -124,11 +127,17 @@ type drawer struct {
 	buffers []trial.Buffer
 }
 
+// factors is the __constant__ array of plans.cu, which follows the drawn buffers.
+func (d drawer) factors() trial.Span { return trial.Span{Buffer: len(d.buffers), Size: 16} }
+
 func (d drawer) step(t *rapid.T) step {
 	s := step{queue: trial.Pick(t, maxQueues), alsoAfter: trial.Pick(t, 8), turns: 1}
 	switch kind := trial.Pick(t, 64); {
+	case kind >= 60:
+		// A stale constant cache shows in the next launch that reads them.
+		s.ops = []op{copyOp(d.factors(), d.place(t, trial.Pick(t, len(d.buffers)), 1, d.factors().Size)), d.launch(t, "tables", drawShape(t), maxWords)}
 	case kind >= 50:
-		s.ops = []op{d.copy(t)}
+		s.ops = []op{copyOp(d.pair(t, 1, 1<<20))}
 	case kind >= 40:
 		s.ops = []op{d.fill(t, 1<<20)}
 	default:
@@ -177,8 +186,7 @@ func (d drawer) pair(t *rapid.T, element, most int) (dst, src trial.Span) {
 	return dst, d.place(t, from, element, dst.Size/element)
 }
 
-func (d drawer) copy(t *rapid.T) op {
-	dst, src := d.pair(t, 1, 1<<20)
+func copyOp(dst, src trial.Span) op {
 	return op{trial.Op{Dst: dst, Src: src}, func(memory [][]byte) { copy(dst.In(memory), src.In(memory)) }}
 }
 

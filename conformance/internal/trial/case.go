@@ -49,7 +49,9 @@ func CloneAll(buffers [][]byte) [][]byte {
 type Buffer struct {
 	Name string
 	Host bool
-	Data []byte
+	// Global says that it is the module's variable of that name.
+	Global bool
+	Data   []byte
 }
 
 // A Step is operations on one queue, which start after some earlier steps.

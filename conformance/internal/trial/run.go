@@ -35,11 +35,14 @@ func (c *Case) build(m *plan.Module) (*plan.Builder, []plan.Buffer) {
 	b := plan.New(m)
 	var buffers []plan.Buffer
 	for _, buf := range c.Buffers {
-		declare := b.Buffer
-		if buf.Host {
-			declare = b.HostBuffer
+		switch size := uint64(len(buf.Data)); {
+		case buf.Global:
+			buffers = append(buffers, b.Global(buf.Name))
+		case buf.Host:
+			buffers = append(buffers, b.HostBuffer(buf.Name, size))
+		default:
+			buffers = append(buffers, b.Buffer(buf.Name, size))
 		}
-		buffers = append(buffers, declare(buf.Name, uint64(len(buf.Data))))
 	}
 	marks := map[int]*plan.Mark{}
 	for _, s := range c.Steps {

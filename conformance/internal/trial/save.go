@@ -23,11 +23,12 @@ type (
 		Steps   []fileStep            `json:"steps"`
 	}
 	fileBuffer struct {
-		Type  string `json:"type"`
-		Count int    `json:"count"`
-		Load  string `json:"load"`
-		Save  string `json:"save"`
-		Host  bool   `json:"host,omitempty"`
+		Type   string `json:"type"`
+		Count  int    `json:"count"`
+		Load   string `json:"load"`
+		Save   string `json:"save"`
+		Host   bool   `json:"host,omitempty"`
+		Global string `json:"global,omitempty"`
 	}
 	fileStep struct {
 		Launch string    `json:"launch,omitempty"`
@@ -61,7 +62,11 @@ func (c *Case) Save(dir string, arch hw.Arch) (string, error) {
 	files := map[string][]byte{"case.sass": source}
 	p := planFile{Modules: []string{"case.sass"}, Buffers: map[string]fileBuffer{}, Steps: c.fileSteps()}
 	for i, b := range c.Buffers {
-		p.Buffers[b.Name] = fileBuffer{"u8", len(b.Data), b.Name + ".bin", b.Name + ".got", b.Host}
+		entry := fileBuffer{Type: "u8", Count: len(b.Data), Load: b.Name + ".bin", Save: b.Name + ".got", Host: b.Host}
+		if b.Global {
+			entry.Global = b.Name
+		}
+		p.Buffers[b.Name] = entry
 		if files[b.Name+".bin"] = b.Data; c.Want != nil {
 			files[b.Name+".want"] = c.Want[0][i]
 		}
