@@ -68,6 +68,11 @@ func runProgram(t *testing.T, path string, arch hw.Arch, mode sim.Mode) string {
 	if err := errors.Join(s.serve(t.Context()), requests.Close(), replies.Close(), cmd.Wait()); err != nil {
 		t.Fatalf("%v, after:\n%s", err, &printed)
 	}
+	for _, finding := range gpu.Findings() {
+		if !finding.Kind.Warning() {
+			t.Errorf("%v mode: %v", mode, finding)
+		}
+	}
 	return printed.String()
 }
 
