@@ -27,16 +27,17 @@ struct Handles {
 
   // take returns the number of a free block, or NO_BLOCK.
   __device__ unsigned take() const {
-    if (atomicSub(&state->spare, 1) > 0) {
-      unsigned *slot = &ring[atomicAdd(&state->taken, 1) % blocks], entry;
-      while ((entry = atomicExch(slot, 0)) == 0) {  // its giver has a ticket, and is about to write
-      }
-      __threadfence();
-      return entry - 1;
+    while (atomicSub(&state->spare, 1) <= 0) {
+      // While this claim stood, it may have hidden a block that was being given back.
+      if (atomicAdd(&state->spare, 1) >= 0) continue;
+      unsigned long long block = atomicAdd(&state->fresh, 1);
+      return block < blocks ? (unsigned)block : NO_BLOCK;
     }
-    atomicAdd(&state->spare, 1);
-    unsigned long long block = atomicAdd(&state->fresh, 1);
-    return block < blocks ? (unsigned)block : NO_BLOCK;
+    unsigned *slot = &ring[atomicAdd(&state->taken, 1) % blocks], entry;
+    while ((entry = atomicExch(slot, 0)) == 0) {  // its giver has a ticket, and is about to write
+    }
+    __threadfence();
+    return entry - 1;
   }
 
   // give returns a block to the pool.

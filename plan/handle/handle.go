@@ -51,13 +51,16 @@ func (l *list) pop(slots []slot) uint32 {
 
 // Acquire returns a handle that the host holds once. An exhausted pool sends
 // off its partial batches and waits for the device, and then gives [ErrExhausted].
-func (p *Pool) Acquire(ctx context.Context, kind Kind) (Handle, error) {
+func (p *Pool) Acquire(ctx context.Context, kind Kind) (h Handle, err error) {
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	if err := p.reserve(ctx, kind, 1); err != nil {
-		return 0, err
+	if p.free.length == 0 || p.err != nil || int(kind) >= len(p.dead) {
+		err = p.reserve(ctx, kind, 1)
 	}
-	return p.revive(kind), nil
+	if err == nil {
+		h = p.revive(kind)
+	}
+	p.mu.Unlock()
+	return h, err
 }
 
 // AcquireAll fills handles as Acquire would, or fails and takes none.
@@ -138,14 +141,12 @@ func (p *Pool) Retain(handles ...Handle) error {
 // flight may still hold. If one fails, none changes. It never waits.
 func (p *Pool) Release(handles ...Handle) error {
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	if err := p.count(handles, lifetime.Host, true); err != nil {
-		return err
+	err := p.count(handles, lifetime.Host, true)
+	for i := 0; i < len(handles) && err == nil; i++ {
+		p.buryIfDead(handles[i].Index())
 	}
-	for _, h := range handles {
-		p.buryIfDead(h.Index())
-	}
-	return nil
+	p.mu.Unlock()
+	return err
 }
 
 // Use has the device hold each handle until the work that submit queues on a stream is complete.

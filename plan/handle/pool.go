@@ -55,7 +55,7 @@ type Config struct {
 	Handles int
 	// Blocks of BlockBytes make up the device's pool. Blocks defaults to Handles.
 	Blocks, BlockBytes int
-	// Width is how many dead handles go to one reclaim launch; 1024 by default.
+	// Width is how many dead handles go to one reclaim launch; 4096 by default.
 	Width int
 	// Records is how many reclaim launches may be in flight; 8 by default.
 	Records int
@@ -69,7 +69,7 @@ type Config struct {
 
 func (c *Config) complete() error {
 	c.Blocks = cmp.Or(c.Blocks, min(c.Handles, MaxBlocks))
-	c.Width, c.Records, c.Patience = cmp.Or(c.Width, 1024), cmp.Or(c.Records, 8), cmp.Or(c.Patience, 10*time.Second)
+	c.Width, c.Records, c.Patience = cmp.Or(c.Width, 4096), cmp.Or(c.Records, 8), cmp.Or(c.Patience, 10*time.Second)
 	c.Reclaim = append([]*stream.Kernel{}, c.Reclaim...)
 	if len(c.Reclaim) == 0 {
 		c.Reclaim = []*stream.Kernel{nil}

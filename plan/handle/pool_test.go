@@ -241,17 +241,23 @@ func BenchmarkAcquireRelease(b *testing.B) {
 	before := heap()
 	pool := newPool(b, dev, handle.Config{Handles: handles, BlockBytes: 4})
 	perHandle := (heap() - before) / handles
-	for _, size := range []int{1, 64} {
-		b.Run(fmt.Sprint("batch", size), func(b *testing.B) {
-			batch := make([]handle.Handle, size)
-			b.ReportAllocs()
-			for b.Loop() {
-				if err := pool.AcquireAll(ctx, 0, batch); err != nil || pool.Release(batch...) != nil {
-					b.Fatal(batch, err)
-				}
+	// An operation is one handle acquired, released and reclaimed.
+	b.Run("single", func(b *testing.B) {
+		b.ReportAllocs()
+		for b.Loop() {
+			if h, err := pool.Acquire(ctx, 0); err != nil || pool.Release(h) != nil {
+				b.Fatal(h, err)
 			}
-			b.ReportMetric(float64(b.Elapsed())/float64(2*size*b.N), "ns/acquire-or-release")
-			b.ReportMetric(perHandle, "host-B/handle")
-		})
-	}
+		}
+		b.ReportMetric(perHandle, "host-B/handle")
+	})
+	b.Run("batch", func(b *testing.B) {
+		batch := make([]handle.Handle, 64)
+		b.ReportAllocs()
+		for done := 0; done < b.N; done += len(batch) {
+			if err := pool.AcquireAll(ctx, 0, batch); err != nil || pool.Release(batch...) != nil {
+				b.Fatal(batch, err)
+			}
+		}
+	})
 }
