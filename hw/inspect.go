@@ -1,6 +1,9 @@
 package hw
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // An Inspector is a [Device] that can use what the bytes do not say. It adds
 // names and findings, and never changes a correct program's result.
@@ -21,6 +24,9 @@ type Inspector interface {
 	// HostFinished says whether the host will write nothing more before the
 	// submitted work ends. Only then can a wait be called a deadlock.
 	HostFinished(finished bool)
+	// Follow calls seen as each launch whose QMD lies in qmds ends, and from stop
+	// for those that have not. Calls never overlap, and seen must not use the device.
+	Follow(qmds Range, seen func(*LaunchStats)) (stop func())
 	// Report returns and clears what has been gathered since the last call.
 	Report() Report
 	// Progress counts the blocks finished and launched so far.
@@ -40,10 +46,23 @@ type Code struct {
 
 // Report is what an [Inspector] saw.
 type Report struct {
-	Launches []LaunchStats // in the order they started
-	Findings []*Fault      // those that did not stop the device
+	Findings []*Fault // those that did not stop the device
+	// History has the findings of earlier reports too, up to a limit. It is read-only.
+	History []*Fault
 	// Kernels come from the cycle model alone.
 	Kernels []KernelProfile
+}
+
+// Since lists the findings that came after the first n of History, whoever took
+// the reports between. That lets several readers share one device.
+func (r *Report) Since(n int) []*Fault {
+	findings := slices.Clip(r.History[n:])
+	for _, f := range r.Findings {
+		if !slices.Contains(r.History[n:], f) { // past the limit
+			findings = append(findings, f)
+		}
+	}
+	return findings
 }
 
 // LaunchStats counts one launch's work.
@@ -51,6 +70,7 @@ type LaunchStats struct {
 	Kernel           string
 	QMD              VA
 	WarpInstructions uint64
+	Unfinished       bool
 	// Only the cycle model fills these in.
 	Cycles  uint64
 	Time    time.Duration

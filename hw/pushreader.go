@@ -1,6 +1,7 @@
 package hw
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -113,41 +114,54 @@ type Command struct {
 
 // Decoder turns one channel's segments into commands. The zero value is ready to use.
 type Decoder struct {
-	reader PushReader
-	state  MethodState
+	reader  PushReader
+	state   MethodState
+	command Command
 }
 
-// Decode returns a command for each call in the channel's next segment.
-func (d *Decoder) Decode(segment []byte) ([]Command, error) {
+// Walk calls visit with a command for each call in the channel's next segment,
+// until it returns an error. The command is valid only during that call.
+func (d *Decoder) Walk(segment []byte, visit func(*Command) error) error {
 	if len(segment)%4 != 0 {
-		return nil, fmt.Errorf("a pushbuffer of %d bytes is not whole words", len(segment))
+		return fmt.Errorf("a pushbuffer of %d bytes is not whole words", len(segment))
 	}
-	var commands []Command
 	d.reader.Feed(segment)
-	for {
-		call, ok := d.reader.Next()
-		if !ok {
-			break
-		}
-		c := Command{Call: call, Offset: d.reader.Offset() - 4, Words: 1}
+	for call, ok := d.reader.Next(); ok; call, ok = d.reader.Next() {
+		d.command = Command{Call: call, Offset: d.reader.Offset() - 4, Words: 1}
 		d.state.Store(call)
-		d.resolve(&c)
-		commands = append(commands, c)
+		d.resolve(&d.command)
+		if err := visit(&d.command); err != nil {
+			return err
+		}
 	}
 	if err := d.reader.Err(); err != nil {
-		return commands, fmt.Errorf("pushbuffer offset %#x: %w", d.reader.Offset()-4, err)
+		return fmt.Errorf("pushbuffer offset %#x: %w", d.reader.Offset()-4, err)
 	}
-	return commands, nil
+	return nil
+}
+
+// Decode returns the commands of the channel's next segment.
+func (d *Decoder) Decode(segment []byte) (commands []Command, err error) {
+	err = d.Walk(segment, func(c *Command) error {
+		commands = append(commands, *c)
+		return nil
+	})
+	return commands, err
+}
+
+// End is an error if the segments so far stop inside a method's data.
+func (d *Decoder) End() error {
+	if d.reader.Owed() > 0 {
+		return errors.New("the pushbuffer ends inside a method's data")
+	}
+	return nil
 }
 
 // DecodePush decodes a pushbuffer that stands alone.
 func DecodePush(segment []byte) ([]Command, error) {
 	var d Decoder
 	commands, err := d.Decode(segment)
-	if err == nil && d.reader.Owed() > 0 {
-		err = errors.New("the pushbuffer ends inside a method's data")
-	}
-	return commands, err
+	return commands, cmp.Or(err, d.End())
 }
 
 func (d *Decoder) resolve(c *Command) {

@@ -1,6 +1,7 @@
 package hw
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -138,14 +139,31 @@ func (q *QMD) Encode(dst []byte, g *GPU) error {
 		w.setWide(l.prefetch, uint64(q.Program)&^(qmdPrefetchUnit-1))
 		w.set(l.prefetchSize, min(q.PrefetchBytes/qmdPrefetchUnit, uint32(l.prefetchSize.Max())))
 	}
-	for i, bank := range q.Banks {
-		if bank.Size != 0 {
-			l.banks[i].encode(&w, bank, q.InvalidateBanks>>i&1 != 0)
+	q.encodeLinks(&w, l)
+	return w.err
+}
+
+// EncodeLinks adds q's banks, releases and successor to a record that was
+// encoded without them, so that launches which differ only in those share the rest of the work.
+func (q *QMD) EncodeLinks(record []byte, version QMDVersion) error {
+	l, err := layoutOf(version, record)
+	if err != nil {
+		return err
+	}
+	w := qmdWriter{record: record}
+	q.encodeLinks(&w, l)
+	return w.err
+}
+
+func (q *QMD) encodeLinks(w *qmdWriter, l *qmdLayout) {
+	for i := range q.Banks {
+		if q.Banks[i].Size != 0 {
+			l.banks[i].encode(w, q.Banks[i], q.InvalidateBanks>>i&1 != 0)
 		}
 	}
-	for i, s := range q.Releases {
-		if s.Addr != 0 {
-			l.releases[i].encode(&w, s)
+	for i := range q.Releases {
+		if q.Releases[i].Addr != 0 {
+			l.releases[i].encode(w, q.Releases[i])
 		}
 	}
 	if q.Next != 0 {
@@ -158,7 +176,6 @@ func (q *QMD) Encode(dst []byte, g *GPU) error {
 			w.set(l.nextAction, qmdSchedule)
 		}
 	}
-	return w.err
 }
 
 func (q *QMD) encodeShape(w *qmdWriter, l *qmdLayout, g *GPU) {
@@ -280,6 +297,37 @@ func (q *QMD) Decode(record []byte, version QMDVersion) error {
 		return fmt.Errorf("the QMD's %s allows %d bytes of shared memory, and a block needs %d", l.carveMax.Name, least, q.SharedBytes)
 	}
 	return l.refuse(record)
+}
+
+// A QMDReader is [QMD.Decode] for a series of records. It is quick where one differs
+// from the last only in bank 0's address, as in a loop. The zero value is ready to use.
+type QMDReader struct {
+	version QMDVersion
+	record  []byte
+	last    QMD
+}
+
+// Decode reads record into q.
+func (r *QMDReader) Decode(q *QMD, record []byte, version QMDVersion) error {
+	l, err := layoutOf(version, record)
+	if err != nil {
+		return err
+	}
+	record = record[:version.Bytes()]
+	if addr := &l.banks[0].addr; version == r.version && r.last.Banks[0].Size != 0 {
+		w := qmdWriter{record: r.record}
+		base := addr.read(record)
+		if w.setWide(*addr, base); bytes.Equal(r.record, record) {
+			*q = r.last
+			q.Banks[0].Base = VA(base)
+			return nil
+		}
+	}
+	if err := q.Decode(record, version); err != nil {
+		return err
+	}
+	r.version, r.record, r.last = version, append(r.record[:0], record...), *q
+	return nil
 }
 
 // refuse names the first feature of the record that doorbell does not model.

@@ -195,7 +195,13 @@ func (q *Queue) transfer(t transfer, err error) {
 	if err != nil {
 		b.fail(err)
 	}
-	if t.origin = b.origin; q.add(transferStep, len(b.transfers)) {
+	// A loop gives the same few again and again.
+	const remembered = 8
+	t.origin = b.origin
+	recent := max(len(b.transfers)-remembered, 0)
+	if i := slices.Index(b.transfers[recent:], t); i >= 0 {
+		q.add(transferStep, recent+i)
+	} else if q.add(transferStep, len(b.transfers)) {
 		b.transfers = append(b.transfers, t)
 	}
 }

@@ -36,10 +36,11 @@ type compiler struct {
 	b         *Builder
 	image     *loader.Image
 	variables map[*storage]*cubin.Symbol
+	templates map[lower.Launch]*lower.Template
 
 	// Set by place.
-	globals, workspaces                   []hw.VA
-	gpfifo, staging, program, spill, logs mapping.Window
+	globals, workspaces   []hw.VA
+	gpfifo, staging, logs mapping.Window
 }
 
 // Compile lays the program out on device, loads its modules and encodes its
@@ -53,10 +54,10 @@ func (b *Builder) Compile(ctx context.Context, device hw.Device, options Options
 	}
 	p := &Plan{
 		builder: b, device: device, gpu: device.GPU(), options: options, lock: timeline.NewLock(),
-		memory: mapping.Set{Device: device}, issued: slices.Clone(b.issued), moves: b.transfers, marks: b.marks,
+		memory: mapping.Set{Device: device}, issued: slices.Clip(b.issued), moves: b.transfers, marks: b.marks,
 	}
 	p.inspector, _ = device.(hw.Inspector)
-	c := &compiler{Plan: p, b: b, variables: map[*storage]*cubin.Symbol{}}
+	c := &compiler{Plan: p, b: b, variables: map[*storage]*cubin.Symbol{}, templates: map[lower.Launch]*lower.Template{}}
 	if err := c.compile(ctx); err != nil {
 		return nil, errors.Join(err, p.Close())
 	}
@@ -75,7 +76,7 @@ func (c *compiler) compile(ctx context.Context) (err error) {
 	if err := c.load(ctx); err != nil {
 		return err
 	}
-	for _, stage := range []func() error{c.encodeBanks, c.encodeCommands, c.certify} {
+	for _, stage := range []func() error{c.encodeTemplates, c.encodeBanks, c.encodeCommands, c.certify} {
 		if err := errors.Join(context.Cause(ctx), stage()); err != nil {
 			return err
 		}
@@ -135,13 +136,27 @@ func (c *compiler) resolve() error {
 			kernel, err = c.image.Kernel(e.module, e.function)
 		}
 		if err == nil {
-			c.launches[i].Launch, err = lower.Check(&c.gpu, kernel, lower.Shape(l.shape), l.args)
+			c.launches[i].Template, err = c.check(kernel, l)
 		}
 		if err != nil {
 			return located(l.origin, err)
 		}
 	}
 	return nil
+}
+
+// check returns the launch's template, which is encoded once its kernel has an address.
+func (c *compiler) check(kernel *loader.Kernel, l *Launch) (*lower.Template, error) {
+	checked, err := lower.Check(&c.gpu, kernel, lower.Shape(l.shape), l.args)
+	if err != nil {
+		return nil, err
+	}
+	t := c.templates[checked]
+	if t == nil {
+		t = &lower.Template{Launch: checked}
+		c.templates[checked] = t
+	}
+	return t, nil
 }
 
 func rank(used bool) int {
@@ -171,8 +186,8 @@ func (c *compiler) openChannels() error {
 // load puts the modules on the device, and readies what launches rely on.
 func (c *compiler) load(ctx context.Context) error {
 	var local uint32
-	for i := range c.launches {
-		local = max(local, c.launches[i].LocalBytes())
+	for _, t := range c.templates {
+		local = max(local, t.LocalBytes())
 	}
 	if local > 0 {
 		if err := c.device.EnsureLocalMemory(ctx, local); err != nil {

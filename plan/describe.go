@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/plan/internal/lower"
 )
 
 // A Certificate counts what the independent checker examined. Every compiled plan has passed.
@@ -46,9 +47,13 @@ func (p *Plan) Submissions() iter.Seq[Submission] {
 // QMD decodes the record of the QMD table at addr, and names its kernel.
 func (p *Plan) QMD(addr hw.VA) (qmd hw.QMD, kernel string, err error) {
 	offset := uint64(addr - p.qmdTable.Base)
-	if offset >= uint64(len(p.qmds)) || offset%p.qmdStride() != 0 {
+	ordinal := offset / p.qmdStride()
+	if ordinal >= uint64(len(p.issued)) || offset%p.qmdStride() != 0 {
 		return qmd, "", fmt.Errorf("the plan has no QMD at %v", addr)
 	}
-	err = qmd.Decode(p.qmds[offset:], p.gpu.ComputeClass.QMDVersion())
-	return qmd, p.launches[p.issued[offset/p.qmdStride()].index].Kernel.Name, err
+	record, err := p.qmd(new(lower.Record), uint32(ordinal))
+	if err == nil {
+		err = qmd.Decode(record, p.gpu.ComputeClass.QMDVersion())
+	}
+	return qmd, p.launchAt(uint32(ordinal)).Kernel.Name, err
 }

@@ -11,22 +11,34 @@ import (
 // released is the payload of every release. A run starts by zeroing the slots.
 const released = 1
 
+func (c *compiler) encodeTemplates() error {
+	for l, t := range c.templates {
+		if err := t.Encode(&c.gpu, &l); err != nil {
+			return fmt.Errorf("kernel %s: %w", l.Kernel.Name, err)
+		}
+	}
+	return nil
+}
+
 func (c *compiler) encodeBanks() error {
 	for i, l := range c.b.launches {
 		placed := &c.launches[i]
-		at := lower.Site{Bank: placed.bank.Base, Workspace: c.workspaces[l.queue.index], GridID: uint64(i) + 1}
-		if err := placed.EncodeBank(placed.bank.View, &c.gpu, at, l.args, (*resolver)(c.Plan)); err != nil {
+		at := lower.Site{Bank: placed.bank, Workspace: c.workspaces[l.queue.index], GridID: uint64(i) + 1}
+		if err := placed.EncodeBank(c.bankView(placed), &c.gpu, at, l.args, (*resolver)(c.Plan)); err != nil {
 			return located(l.origin, err)
 		}
 	}
 	return nil
 }
 
-// encodeCommands expands the schedule into QMDs and the pushbuffer.
+// encodeCommands expands the schedule into the pushbuffer.
 func (c *compiler) encodeCommands() error {
-	c.qmds = make([]byte, uint64(len(c.issued))*c.qmdStride())
-	plain := make([][]byte, len(c.launches))
+	if c.options.Chain {
+		c.chain = make([]link, len(c.issued))
+	}
+	const roomForEach = 64 // bytes; the pages that stay unused cost nothing, and growing would
 	var push hw.Push
+	push.Reset(make([]byte, 0, roomForEach*(c.b.steps+len(c.schedule.submissions))))
 	ends := make([]int, len(c.schedule.submissions))
 	for i, s := range c.schedule.submissions {
 		for _, other := range s.acquires {
@@ -36,7 +48,7 @@ func (c *compiler) encodeCommands() error {
 			var err error
 			switch st.kind {
 			case launchStep:
-				err = c.encodeLaunch(&push, s.steps, at, plain)
+				c.encodeLaunch(&push, s.steps, at)
 			case transferStep:
 				t := &c.b.transfers[st.index]
 				err = located(t.origin, c.encodeTransfer(&push, t))
@@ -59,8 +71,8 @@ func (c *compiler) encodeCommands() error {
 	return c.placePushbuffer(push.Bytes(), ends)
 }
 
-// encodeLaunch encodes steps[at]. plain keeps each launch's unchained QMD, for its repeats.
-func (c *compiler) encodeLaunch(push *hw.Push, steps []step, at int, plain [][]byte) error {
+// encodeLaunch encodes steps[at].
+func (c *compiler) encodeLaunch(push *hw.Push, steps []step, at int) {
 	ordinal := steps[at].index
 	follows := at > 0 && steps[at-1].kind == launchStep
 	leads := at+1 < len(steps) && steps[at+1].kind == launchStep
@@ -80,22 +92,28 @@ func (c *compiler) encodeLaunch(push *hw.Push, steps []step, at int, plain [][]b
 	if c.options.Profile && !chained {
 		push.ReleaseTimed(slot, released)
 	}
+	if chained {
+		if c.chain[ordinal].chained = true; leads {
+			c.chain[ordinal].next = steps[at+1].index
+		}
+	}
+	c.blocks += float64(c.launchAt(ordinal).Blocks())
+}
 
-	index := c.issued[ordinal].index
-	l := &c.launches[index]
-	c.blocks += float64(l.Blocks())
-	record := c.qmds[uint64(ordinal)*c.qmdStride():][:c.qmdStride()]
-	if !chained && plain[index] != nil {
-		copy(record, plain[index])
-		return nil
+func (p *Plan) launchAt(ordinal uint32) *placedLaunch { return &p.launches[p.issued[ordinal].index] }
+
+// qmd builds what a run puts in one record of the QMD table. That takes little
+// longer than copying it, and saves keeping a second table.
+func (p *Plan) qmd(room *lower.Record, ordinal uint32) ([]byte, error) {
+	l := p.launchAt(ordinal)
+	links := lower.Links{Bank: l.bank}
+	if p.chain != nil && p.chain[ordinal].chained {
+		links.Done, links.Payload = p.launchSlot(ordinal).Base, released
+		if next := p.chain[ordinal].next; next != 0 {
+			links.Next = p.qmdAddress(next)
+		}
 	}
-	qmd := l.QMD(&c.gpu, l.bank.Base)
-	if !chained {
-		plain[index] = record
-	} else if qmd.Releases[0] = (hw.Semaphore{Op: hw.Release, Addr: slot, Value: released, Timestamp: true}); leads {
-		qmd.Next = c.qmdAddress(steps[at+1].index)
-	}
-	return qmd.Encode(record, &c.gpu)
+	return l.QMD(room, links)
 }
 
 func (c *compiler) encodeTransfer(push *hw.Push, t *transfer) error {
@@ -121,12 +139,17 @@ func (c *compiler) encodeTransfer(push *hw.Push, t *transfer) error {
 // certify hands the finished plan to the independent checker.
 func (c *compiler) certify() error {
 	contents := map[certify.Role][]byte{
-		certify.GPFIFO: AsBytes(c.entries), certify.QMDs: c.qmds, certify.Pushbuffer: c.pushbuffer.View,
+		certify.GPFIFO: AsBytes(c.entries), certify.Pushbuffer: c.pushbuffer.View,
 	}
 	var regions []certify.Region
 	for _, r := range c.regions {
 		role := certify.Role(r.Role)
-		regions = append(regions, certify.Region{Name: r.Name, Role: role, Range: r.Range, Host: uint64(r.Host), Content: contents[role]})
+		region := certify.Region{Name: r.Name, Role: role, Range: r.Range, Host: uint64(r.Host), Content: contents[role]}
+		if role == certify.QMDs {
+			region.Records = uint64(len(c.issued))
+			region.Record = func(i uint64) ([]byte, error) { return c.qmd(&c.record, uint32(i)) }
+		}
+		regions = append(regions, region)
 	}
 	lent := map[hw.Range]bool{}
 	borrow := func(name string, r hw.Range) {

@@ -194,10 +194,10 @@ func (c *compiler) placeControl() error {
 	}
 	for i := range c.launches {
 		l := &c.launches[i]
-		if size := l.BankBytes(&c.gpu); i < fitting {
-			l.bank = c.program.Slice(c.image.ProgramBytes+offsets[i], size)
+		if i < fitting {
+			l.bank = c.program.Base + hw.VA(c.image.ProgramBytes+offsets[i])
 		} else {
-			l.bank = c.spill.Slice(offsets[i]-offsets[fitting], size)
+			l.bank = c.spill.Base + hw.VA(offsets[i]-offsets[fitting])
 		}
 	}
 	return nil
@@ -220,6 +220,15 @@ func (c *compiler) placePushbuffer(commands []byte, ends []int) error {
 		start = end
 	}
 	return nil
+}
+
+// bankView is the host's view of a launch's parameter block.
+func (p *Plan) bankView(l *placedLaunch) []byte {
+	region := &p.spill
+	if p.program.Contains(l.bank, 1) {
+		region = &p.program
+	}
+	return region.Slice(uint64(l.bank-region.Base), l.BankBytes(&p.gpu)).View
 }
 
 func (p *Plan) qmdStride() uint64 { return p.gpu.ComputeClass.QMDVersion().Stride() }

@@ -39,7 +39,9 @@ type Plan struct {
 
 	entries                          []hw.RingEntry // the GPFIFO table
 	semaphores, qmdTable, pushbuffer mapping.Window
-	qmds                             []byte // what the table holds before a run
+	program, spill                   mapping.Window // hold the parameter blocks
+	chain                            []link         // by ordinal; nil without Options.Chain
+	record                           lower.Record   // for writing the QMD table
 	log                              *console.Log
 
 	blocks       float64       // in a run
@@ -52,9 +54,16 @@ type Plan struct {
 	broken    error // why the plan is of no further use
 }
 
+// A placedLaunch shares its template with the others of its kernel and shape.
 type placedLaunch struct {
-	lower.Launch
-	bank mapping.Window
+	*lower.Template
+	bank hw.VA
+}
+
+// A link is a launch's place in a chain of QMDs.
+type link struct {
+	chained bool
+	next    uint32 // the ordinal that it starts, or 0 for none
 }
 
 type placedQueue struct {
@@ -198,7 +207,7 @@ func (p *Plan) SetArg(ctx context.Context, l *Launch, i int, arg Arg) error {
 		return fmt.Errorf("the launch of %s is not part of this plan", l.name)
 	}
 	placed := &p.launches[l.index]
-	return p.do(ctx, func() error { return placed.SetArg(placed.bank.View, i, arg, (*resolver)(p)) })
+	return p.do(ctx, func() error { return placed.SetArg(p.bankView(placed), i, arg, (*resolver)(p)) })
 }
 
 // Close frees the plan's memory and channels. If a call was cancelled and its

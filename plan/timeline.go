@@ -59,7 +59,7 @@ func (p *Plan) readSpans() (spans []Span) {
 func (p *Plan) describeStep(st step) Span {
 	switch st.kind {
 	case launchStep:
-		return Span{Kind: LaunchSpan, Name: p.launches[p.issued[st.index].index].Kernel.Name, Launch: int(st.index)}
+		return Span{Kind: LaunchSpan, Name: p.launchAt(st.index).Kernel.Name, Launch: int(st.index)}
 	case waitStep:
 		return Span{Kind: WaitSpan, Name: p.marks[st.index].name}
 	}

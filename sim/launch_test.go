@@ -98,11 +98,13 @@ func TestChain(t *testing.T) {
 			q.Next = next
 			next = r.encode(q)
 		}
+		var ended []hw.VA
+		stop := r.Follow(hw.Range{Size: uint64(hw.CommandLimit)}, func(s *hw.LaunchStats) { ended = append(ended, s.QMD) })
 		r.ok(r.run(func(p *hw.Push) { p.Launch(next) }, func(p *hw.Push) { p.Acquire(done.Base, n); p.Copy(b.Base, a.Base, 128) }))
-		report := r.Report()
-		expect(t, report.Findings, "")
-		if blocks, _ := r.Progress(); b.u32(124) != n || blocks != n || len(report.Launches) != n || report.Launches[0].QMD != next || done.u64(8) == 0 {
-			t.Errorf("counted to %d in %d blocks of %d launches; time %d", b.u32(124), blocks, len(report.Launches), done.u64(8))
+		stop()
+		expect(t, r.Report().Findings, "")
+		if blocks, _ := r.Progress(); b.u32(124) != n || blocks != n || len(ended) != n || ended[0] != next || done.u64(8) == 0 {
+			t.Errorf("counted to %d in %d blocks of %d launches; time %d", b.u32(124), blocks, len(ended), done.u64(8))
 		}
 	})
 }

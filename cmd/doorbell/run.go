@@ -1,13 +1,9 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
-	"text/tabwriter"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -15,7 +11,6 @@ import (
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/plan"
 	"github.com/doorbell/doorbell/plan/planfile"
-	"github.com/doorbell/doorbell/plan/profile"
 	"github.com/doorbell/doorbell/sim"
 )
 
@@ -125,7 +120,7 @@ func (r *runner) run(cmd *cobra.Command, path string) (err error) {
 
 	printFindings(cmd.ErrOrStderr(), result.Findings)
 	if r.json {
-		err = writeJSON(out, newRunReport(backend, result))
+		err = writeRunReport(out, backend, result)
 	} else if runErr == nil {
 		if err = printLaunches(out, backend, result); err == nil && !r.config.Estimate {
 			err = r.printBuffers(ctx, out, file, p)
@@ -136,127 +131,4 @@ func (r *runner) run(cmd *cobra.Command, path string) (err error) {
 		return exitStatus(exitFault)
 	}
 	return err
-}
-
-// runReport is what run --json prints.
-type runReport struct {
-	Device   string         `json:"device"`
-	Mode     string         `json:"mode,omitempty"`
-	RunNS    time.Duration  `json:"run_ns"`
-	Launches []launchReport `json:"launches"`
-	Findings []jsonFinding  `json:"findings"`
-}
-
-type launchReport struct {
-	Kernel           string        `json:"kernel"`
-	WarpInstructions uint64        `json:"warp_instructions,omitempty"`
-	Cycles           uint64        `json:"cycles,omitempty"`
-	GPUNS            time.Duration `json:"gpu_ns,omitempty"`
-	*profile.Summary
-}
-
-func newRunReport(backend *doorbell.Backend, result plan.Result) runReport {
-	report := runReport{backend.Name, backend.Mode, result.Elapsed, make([]launchReport, len(result.Launches)), jsonFindings(result.Findings)}
-	for i, l := range result.Launches {
-		report.Launches[i] = launchReport{l.Kernel, l.WarpInstructions, l.Cycles, l.Time, profile.Summarise(l.Profile, l.Cycles)}
-	}
-	return report
-}
-
-func printFindings(w io.Writer, findings []*hw.Fault) {
-	for _, f := range findings {
-		if f.Kind.Warning() {
-			fmt.Fprintf(w, "doorbell: warning: %v\n", f)
-		} else {
-			fmt.Fprintf(w, "doorbell: %v\n", f)
-		}
-	}
-}
-
-func plural(n int, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return fmt.Sprintf("%d %s", n, many)
-}
-
-// printLaunches prints one line for each kernel, and what the cycle model adds.
-func printLaunches(w io.Writer, backend *doorbell.Backend, result plan.Result) error {
-	device := backend.Name
-	if backend.Mode != "" {
-		device += " (" + backend.Mode + ")"
-	}
-	fmt.Fprintf(w, "%s on %s in %v\n", plural(len(result.Launches), "launch", "launches"), device, result.Elapsed.Round(time.Microsecond))
-	type total struct {
-		plan.LaunchResult
-		launches int
-	}
-	var totals []*total
-	byKernel := map[string]*total{}
-	for _, l := range result.Launches {
-		t := byKernel[l.Kernel]
-		if t == nil {
-			t = &total{LaunchResult: plan.LaunchResult{Kernel: l.Kernel}}
-			totals, byKernel[l.Kernel] = append(totals, t), t
-		}
-		t.launches++
-		t.WarpInstructions += l.WarpInstructions
-		t.Cycles += l.Cycles
-		t.Time += l.Time
-	}
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	for _, t := range totals {
-		fmt.Fprintf(table, "  %s\t%s", t.Kernel, plural(t.launches, "launch", "launches"))
-		if t.WarpInstructions > 0 {
-			fmt.Fprintf(table, "\t%d warp instructions", t.WarpInstructions)
-		}
-		if t.Cycles > 0 {
-			fmt.Fprintf(table, "\t%d cycles", t.Cycles)
-		}
-		if t.Time > 0 {
-			fmt.Fprintf(table, "\t%v on the GPU", t.Time)
-		}
-		fmt.Fprintln(table)
-	}
-	if err := table.Flush(); err != nil || backend.Mode != sim.Timed.String() || len(totals) == 0 {
-		return err
-	}
-	fmt.Fprintln(w)
-	defer fmt.Fprintln(w)
-	return profile.WriteTable(w, result)
-}
-
-func (r *runner) printBuffers(ctx context.Context, w io.Writer, file *planfile.File, p *plan.Plan) error {
-	const (
-		wholeUpTo, eachEnd = 32, 4 // elements
-		mostUnsaved        = 20    // buffers shown without being asked for
-	)
-	unsaved := 0
-	for _, b := range file.Buffers {
-		shown := uint64(eachEnd)
-		asked := slices.Contains(r.print, b.Name)
-		if asked || b.Count <= wholeUpTo {
-			shown = b.Count
-		}
-		if !asked && b.SavePath == "" {
-			if unsaved++; unsaved > mostUnsaved {
-				continue
-			}
-		}
-		values, err := b.Preview(ctx, p, shown)
-		if err != nil {
-			return err
-		}
-		saved := ""
-		if b.SavePath != "" {
-			saved = "  (saved to " + b.SavePath + ")"
-		}
-		if _, err := fmt.Fprintf(w, "%s: %s[%d] = %s%s\n", b.Name, b.Type(), b.Count, values, saved); err != nil {
-			return err
-		}
-	}
-	if unsaved > mostUnsaved {
-		fmt.Fprintf(w, "and %s; --print shows one\n", plural(unsaved-mostUnsaved, "more buffer", "more buffers"))
-	}
-	return nil
 }

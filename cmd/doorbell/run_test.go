@@ -72,7 +72,7 @@ func TestEndlessKernels(t *testing.T) {
 		})
 		timeout := map[hw.FaultKind]string{hw.ErrDeadlock: "1m", hw.ErrTimeout: "100ms"}[kind]
 		out, errOut, status := cli(t, "run", path, "--device", "sim", "--json", "--timeout", timeout)
-		if status != exitFault || !strings.Contains(out, fmt.Sprintf(`"kind":"%s"`, kind)) {
+		if status != exitFault || !strings.Contains(out, fmt.Sprintf(`"kind":"%s","kernel":"k"`, kind)) || !strings.Contains(out, `"launches":[{"kernel":"k"`) {
 			t.Errorf("%s: status %d: %s%s", kind, status, out, errOut)
 		}
 	}

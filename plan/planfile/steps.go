@@ -38,10 +38,16 @@ type stepParser struct {
 	queues  map[string]*plan.Queue
 	byID    map[string]*step
 	waiting []*step
+	// known has steps by their text, since a generated file repeats the same few.
+	known map[stepText]*step
 }
 
+type stepText struct{ json, queue string }
+
+const maxKnownSteps = 1 << 12
+
 func (f *File) parseSteps(list jsondoc.Value) error {
-	p := &stepParser{File: f, queues: map[string]*plan.Queue{"default": f.Builder.Queue}, byID: map[string]*step{}}
+	p := &stepParser{File: f, queues: map[string]*plan.Queue{"default": f.Builder.Queue}, byID: map[string]*step{}, known: map[stepText]*step{}}
 	all := &step{}
 	if err := p.parseBody(all, list, "default", 0); err != nil {
 		return err
@@ -69,7 +75,7 @@ func (p *stepParser) parseBody(parent *step, list jsondoc.Value, queue string, d
 		return list.Errorf("repeats nest deeper than the limit of %d", MaxNesting)
 	}
 	for v := range list.Elements() {
-		s, err := p.parseStep(v, queue, depth)
+		s, err := p.lookUpStep(v, queue, depth)
 		if err != nil {
 			return err
 		}
@@ -84,6 +90,17 @@ func (p *stepParser) parseBody(parent *step, list jsondoc.Value, queue string, d
 		}
 	}
 	return nil
+}
+
+func (p *stepParser) lookUpStep(v jsondoc.Value, queue string, depth int) (*step, error) {
+	if s := p.known[stepText{string(v.Raw), queue}]; s != nil {
+		return s, nil
+	}
+	s, err := p.parseStep(v, queue, depth)
+	if err == nil && s.issue != nil && s.id == "" && len(p.known) < maxKnownSteps {
+		p.known[stepText{string(v.Raw), queue}] = s
+	}
+	return s, err
 }
 
 func readStep(v jsondoc.Value) (*object, error) {

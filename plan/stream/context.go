@@ -24,9 +24,6 @@ import (
 	"github.com/doorbell/doorbell/plan/internal/timeline"
 )
 
-// maxFindings bounds what a long run keeps of the simulator's findings.
-const maxFindings = 1000
-
 // A Context is one device's memory, modules and streams. It serves as its own default stream.
 type Context struct {
 	*Stream
@@ -44,14 +41,16 @@ type Context struct {
 	localBytes atomic.Uint32 // a thread, that the device is known to have
 	embedded   sync.Map      // *Embedded to *loadOnce
 
-	mu           sync.Mutex
-	lanes        []*lane // only grows
-	heaps        map[hw.MemoryKind]*heap.Heap
-	live         map[*allocation]struct{} // that the user has yet to free
-	retiring     uint64                   // bytes that only the device still holds
-	retireErr    error
-	findings     []*hw.Fault
-	seenFindings int // how many of them a call has had the chance to return
+	collecting sync.Mutex // keeps reports in order
+
+	mu         sync.Mutex
+	lanes      []*lane // only grows
+	heaps      map[hw.MemoryKind]*heap.Heap
+	live       map[*allocation]struct{} // that the user has yet to free
+	retiring   uint64                   // bytes that only the device still holds
+	retireErr  error
+	findings   []*hw.Fault // as of the latest collect
+	unreturned *hw.Fault   // the first since a call last returned one, warnings aside
 
 	logMu    sync.Mutex
 	log      *console.Log // nil until a module needs it
@@ -141,37 +140,34 @@ func (c *Context) waited(err error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.reap()
-	fresh := c.findings[c.seenFindings:]
-	c.seenFindings = len(c.findings)
-	for _, f := range fresh {
-		if !f.Kind.Warning() {
-			return f
-		}
+	if f := c.unreturned; f != nil {
+		c.unreturned = nil
+		return f
 	}
 	err, c.retireErr = c.retireErr, nil
 	return errors.Join(err, printErr)
 }
 
-// collect takes the simulator's findings, and lets go of its record of each launch.
+// collect takes the simulator's findings.
 func (c *Context) collect() {
-	if c.inspector != nil {
-		c.note(c.inspector.Report().Findings)
+	if c.inspector == nil {
+		return
 	}
-}
-
-func (c *Context) note(findings []*hw.Fault) {
+	c.collecting.Lock()
+	defer c.collecting.Unlock()
+	report := c.inspector.Report()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, f := range findings {
-		// Past the limit, a finding is kept only so that a call can fail with it.
-		if len(c.findings) < maxFindings || !f.Kind.Warning() && c.seenFindings == len(c.findings) {
-			c.findings = append(c.findings, f)
+	for _, f := range report.Since(len(c.findings)) {
+		if c.unreturned == nil && !f.Kind.Warning() {
+			c.unreturned = f
 		}
 	}
+	c.findings = report.History
 }
 
-// Findings lists what the simulator has found without stopping: races, and
-// warnings such as reads of unwritten memory. A card finds nothing.
+// Findings lists what the simulator has found without stopping, in plans too: races,
+// and warnings such as reads of unwritten memory. A card finds nothing.
 func (c *Context) Findings() []*hw.Fault {
 	if c.enter() == nil {
 		c.collect()

@@ -126,7 +126,6 @@ func (g *Graph) Replay(ctx context.Context, on Queue) (result plan.Result, err e
 			if result, err = g.plan.Run(ctx); g.logs {
 				c.printing.RUnlock()
 			}
-			c.note(result.Findings)
 			if finding := c.waited(nil); err == nil {
 				err = finding
 			}

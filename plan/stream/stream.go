@@ -19,8 +19,6 @@ const (
 	// A lane's page of semaphores has one for its queue, and the rest for events.
 	semaphorePageBytes = 4 << 10
 	eventSlots         = semaphorePageBytes/hw.SemaphoreBytes - 1
-	// collectEvery launches, the simulator's record of them is dropped.
-	collectEvery = 1024
 )
 
 // A Queue is where work goes: a [Stream], or a [Context] or a device, which stand for their default stream.
@@ -54,7 +52,8 @@ type lane struct {
 	stager    *timeline.Stager
 	workspace hw.VA
 	launches  uint64
-	qmd       [2 * hw.QMDAlign]byte // the encoder reads back what it writes, which is very slow in BAR memory
+	template  lower.Template // of the latest launch
+	qmd       lower.Record
 	events    [eventSlots]*Event
 	nextEvent int
 }
@@ -206,15 +205,17 @@ func (l *lane) launch(ctx context.Context, launch *lower.Launch, args []plan.Arg
 	if err := launch.EncodeBank(bank.View, &c.gpu, lower.Site{Bank: bank.Base, Workspace: l.workspace, GridID: l.launches}, args, placedOnly{}); err != nil {
 		return err
 	}
-	qmd := launch.QMD(&c.gpu, bank.Base)
-	if err := qmd.Encode(l.qmd[:stride], &c.gpu); err != nil {
+	if l.template.Launch != *launch {
+		if err := l.template.Encode(&c.gpu, launch); err != nil {
+			return err
+		}
+	}
+	qmd, err := l.template.QMD(&l.qmd, lower.Links{Bank: bank.Base})
+	if err != nil {
 		return err
 	}
-	copy(payload.View, l.qmd[:stride])
+	copy(payload.View, qmd)
 	lower.Start(push, payload.Base)
-	if l.launches%collectEvery == 0 {
-		c.collect()
-	}
 	if launch.Kernel.Logs {
 		c.printing.RLock()
 		defer c.printing.RUnlock()

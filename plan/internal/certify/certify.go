@@ -34,6 +34,7 @@ const (
 	pageBytes   = 4096
 	dataAlign   = 256
 	dataGap     = 4096
+	slotBytes   = 16
 	commandBits = 40
 	dataBits    = 47
 )
@@ -44,25 +45,33 @@ type Region struct {
 	Role Role
 	hw.Range
 	Host    uint64 // where the process sees it, or 0
-	Content []byte // of the GPFIFO, the QMD table and the pushbuffer
+	Content []byte // of the GPFIFO and the pushbuffer
+	// The QMD table has so many Records. Record gives the bytes that a run puts in one, until its next call.
+	Records uint64
+	Record  func(i uint64) ([]byte, error)
 }
 
 // Counts says how much was checked.
 type Counts struct{ Regions, Entries, Commands, QMDs, Addresses int }
 
+// A slot says what the commands do to one semaphore.
+type slot struct{ released, acquired bool }
+
 type checker struct {
 	Counts
 	gpu           *hw.GPU
 	own, borrowed []*Region // own is sorted by address
+	qmds          hw.QMDReader
 	table         *Region
 	launched      []bool
-	released      map[hw.VA]bool
-	acquired      []hw.VA
+	semaphores    *Region
+	slots         []slot
+	decoder       hw.Decoder
 }
 
 // Check certifies a plan's regions, and the commands that its GPFIFO table leads to.
 func Check(gpu *hw.GPU, regions []Region) (Counts, error) {
-	c := &checker{gpu: gpu, released: map[hw.VA]bool{}, table: &Region{}}
+	c := &checker{gpu: gpu, table: &Region{}, semaphores: &Region{}}
 	var ring []byte
 	for i := range regions {
 		switch r := &regions[i]; r.Role {
@@ -73,14 +82,19 @@ func Check(gpu *hw.GPU, regions []Region) (Counts, error) {
 			ring = r.Content
 		case QMDs:
 			c.table = r
+		case Semaphores:
+			c.semaphores = r
 		}
 		c.own = append(c.own, &regions[i])
 	}
 	c.Regions = len(c.own)
-	c.launched = make([]bool, uint64(len(c.table.Content))/gpu.ComputeClass.QMDVersion().Stride())
 	if err := c.checkRegions(); err != nil {
 		return c.Counts, err
 	}
+	if c.table.Records > c.table.Size/gpu.ComputeClass.QMDVersion().Stride() {
+		return c.Counts, fmt.Errorf("the QMD table has %d bytes, and must hold %d records", c.table.Size, c.table.Records)
+	}
+	c.launched, c.slots = make([]bool, c.table.Records), make([]slot, c.semaphores.Size/slotBytes)
 	for word := range slices.Chunk(ring, hw.RingEntryBytes) {
 		if err := c.checkEntry(hw.RingEntry(binary.LittleEndian.Uint64(word))); err != nil {
 			return c.Counts, fmt.Errorf("GPFIFO entry %d: %w", c.Entries, err)
@@ -90,10 +104,8 @@ func Check(gpu *hw.GPU, regions []Region) (Counts, error) {
 	if i := slices.Index(c.launched, false); i >= 0 {
 		return c.Counts, fmt.Errorf("nothing starts QMD %d", i)
 	}
-	for _, addr := range c.acquired {
-		if !c.released[addr] {
-			return c.Counts, fmt.Errorf("nothing releases the semaphore at %v", addr)
-		}
+	if i := slices.Index(c.slots, slot{acquired: true}); i >= 0 {
+		return c.Counts, fmt.Errorf("nothing releases the semaphore at %v", c.semaphores.Base+hw.VA(i*slotBytes))
 	}
 	return c.Counts, nil
 }
@@ -168,11 +180,8 @@ func (c *checker) checkEntry(entry hw.RingEntry) error {
 	if segment.Size == 0 || offset+segment.Size > uint64(len(region.Content)) {
 		return fmt.Errorf("the segment at %v is empty or was never written", segment.Base)
 	}
-	commands, err := hw.DecodePush(region.Content[offset : offset+segment.Size])
-	for i := 0; i < len(commands) && err == nil; i++ {
-		err = c.checkCommand(&commands[i])
-	}
-	return err
+	c.decoder = hw.Decoder{} // an entry may rely on no other's state
+	return cmp.Or(c.decoder.Walk(region.Content[offset:offset+segment.Size], c.checkCommand), c.decoder.End())
 }
 
 func (c *checker) checkCommand(command *hw.Command) (err error) {
@@ -194,19 +203,18 @@ func (c *checker) checkCommand(command *hw.Command) (err error) {
 }
 
 func (c *checker) checkSemaphore(s hw.Semaphore) error {
-	const slot = 16
-	if _, err := c.inside("a semaphore", hw.Range{Base: s.Addr, Size: slot}, Semaphores); err != nil {
-		return err
+	if c.Addresses++; !c.semaphores.Contains(s.Addr, slotBytes) {
+		return fmt.Errorf("a semaphore at %v is not inside the semaphores region", s.Addr)
 	}
-	switch {
-	case s.Addr%slot != 0:
+	switch slot := &c.slots[(s.Addr-c.semaphores.Base)/slotBytes]; {
+	case s.Addr%slotBytes != 0:
 		return fmt.Errorf("the semaphore at %v is not on a slot", s.Addr)
 	case !s.Writes():
-		c.acquired = append(c.acquired, s.Addr)
-	case c.released[s.Addr]:
+		slot.acquired = true
+	case slot.released:
 		return fmt.Errorf("the semaphore at %v is released twice", s.Addr)
 	default:
-		c.released[s.Addr] = true
+		slot.released = true
 	}
 	return nil
 }
@@ -226,7 +234,10 @@ func (c *checker) checkQMD(addr hw.VA) (hw.VA, error) {
 	c.QMDs++
 	c.Addresses++
 	var q hw.QMD
-	err := q.Decode(c.table.Content[offset:], version)
+	record, err := c.table.Record(i)
+	if err == nil {
+		err = c.qmds.Decode(&q, record, version)
+	}
 	if err == nil {
 		_, err = c.inside("the program", hw.Range{Base: q.Program, Size: hw.CodePrefetchBytes}, Program, Borrowed)
 	}

@@ -25,10 +25,9 @@ type sample struct {
 }
 
 func (s *sample) check() (Counts, error) {
-	s.regions["qmds"].Content = make([]byte, 256)
-	if err := s.qmd.Encode(s.regions["qmds"].Content, &s.gpu); err != nil {
-		return Counts{}, err
-	}
+	record := make([]byte, 256)
+	s.regions["qmds"].Records = 1
+	s.regions["qmds"].Record = func(uint64) ([]byte, error) { return record, s.qmd.Encode(record, &s.gpu) }
 	s.regions["push"].Content = s.push.Bytes()
 	entry := rig.Must(hw.NewRingEntry(hw.Range{Base: pushAt, Size: uint64(s.push.Len()) + s.extra}))
 	s.regions["ring"].Content = binary.LittleEndian.AppendUint64(nil, uint64(entry))

@@ -166,20 +166,3 @@ func (l *Launch) encodeArg(bank []byte, i int, a *Arg, r Resolver) error {
 	}
 	return nil
 }
-
-// QMD describes the launch, with bank 0 at the given address. It drops stale
-// caches itself, because no method precedes a chained launch.
-func (l *Launch) QMD(gpu *hw.GPU, bank hw.VA) hw.QMD {
-	q := hw.QMD{
-		Shape: l.shape, Program: l.Kernel.Program(), PrefetchBytes: uint32(l.Kernel.Function.Section.Size),
-		Banks: l.Kernel.Banks(), Invalidate: staleCaches, InvalidateBanks: 1,
-	}
-	q.Banks[0] = hw.Range{Base: bank, Size: l.BankBytes(gpu)}
-	return q
-}
-
-// Start adds the methods that start the QMD at the given address. Earlier work must have been waited for.
-func Start(p *hw.Push, qmd hw.VA) {
-	p.Invalidate(staleCaches)
-	p.Launch(qmd)
-}

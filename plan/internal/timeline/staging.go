@@ -16,17 +16,15 @@ const (
 
 // A Stager moves bytes between the process and the GPU through a window of host memory.
 type Stager struct {
-	queue     *Queue
-	inspector hw.Inspector // or nil
-	window    mapping.Window
-	next      int
-	lastUse   [stagingSlots]Tick
+	queue   *Queue
+	window  mapping.Window
+	next    int
+	lastUse [stagingSlots]Tick
 }
 
 // NewStager moves bytes in order with queue's other work.
 func NewStager(queue *Queue, window mapping.Window) *Stager {
-	inspector, _ := queue.device.(hw.Inspector)
-	return &Stager{queue: queue, inspector: inspector, window: window}
+	return &Stager{queue: queue, window: window}
 }
 
 func (s *Stager) slotBytes() uint64 { return s.window.Size / stagingSlots }
@@ -48,9 +46,6 @@ func (s *Stager) Upload(ctx context.Context, dst hw.Range, produce func([]byte) 
 		piece := s.slot(s.next, dst.Size-done)
 		if err := produce(piece.View); err != nil {
 			return err
-		}
-		if s.inspector != nil {
-			s.inspector.HostWrote(piece.Range)
 		}
 		if err := s.copy(ctx, dst.Base+hw.VA(done), piece.Base, piece.Size); err != nil {
 			return err

@@ -46,6 +46,5 @@ type Grid struct {
 	work          *check.Work // in checked mode
 	channel       *Channel
 	from          position
-	ordinal       uint64
 	blocksCounted uint64
 }

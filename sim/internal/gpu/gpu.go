@@ -56,8 +56,10 @@ type GPU struct {
 	grids     []*Grid
 	spare     []*Grid
 	constants constantCache
-	started   uint64
-	finished  []finishedLaunch
+	qmds      hw.QMDReader
+	followers []*follower
+	history   []*hw.Fault
+	kept      map[bool]int // findings so far, by whether they are warnings
 
 	host     hostSide
 	closing  atomic.Bool
@@ -89,7 +91,7 @@ func New(config Config) (*GPU, error) {
 	if config.Mode == 0 {
 		config.Mode = DefaultMode
 	}
-	g := &GPU{config: config, desc: desc, stopped: make(chan struct{})}
+	g := &GPU{config: config, desc: desc, kept: map[bool]int{}, stopped: make(chan struct{})}
 	g.host.kick = make(chan struct{}, 1)
 	g.host.eager = config.Polled || config.Mode == Fast
 	if g.checker, err = g.newChecker(); err != nil {

@@ -1,7 +1,6 @@
 package gpu
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 
@@ -9,21 +8,35 @@ import (
 	"github.com/doorbell/doorbell/sim/internal/exec"
 )
 
-// A host that never asks for a report must not grow without bound. One that
-// names its code is taken to want the launches' counts.
-const (
-	keptLaunches        = 1 << 22
-	keptUnnamedLaunches = 1 << 12
-)
+// keptFindings bounds the history's warnings, and apart from them its errors.
+const keptFindings = 1000
 
-type finishedLaunch struct {
-	ordinal uint64
-	stats   hw.LaunchStats
+// A follower wants the counts of some launches.
+type follower struct {
+	qmds hw.Range
+	seen func(*hw.LaunchStats)
 }
 
-func (g *GPU) record(grid *Grid) {
-	if n := len(g.finished); n < keptUnnamedLaunches || n < keptLaunches && grid.Stats.Kernel != "" {
-		g.finished = append(g.finished, finishedLaunch{grid.ordinal, grid.Stats})
+func (f *follower) show(grid *Grid) {
+	if f.qmds.Contains(grid.Stats.QMD, 1) {
+		grid.Stats.Unfinished = !grid.Done
+		f.seen(&grid.Stats)
+	}
+}
+
+// Follow implements [hw.Inspector].
+func (g *GPU) Follow(qmds hw.Range, seen func(*hw.LaunchStats)) (stop func()) {
+	f := &follower{qmds, seen}
+	g.lock()
+	defer g.machine.Unlock()
+	g.followers = append(g.followers, f)
+	return func() {
+		g.lock()
+		defer g.machine.Unlock()
+		g.followers = slices.DeleteFunc(g.followers, func(other *follower) bool { return other == f })
+		for _, grid := range g.grids {
+			f.show(grid)
+		}
 	}
 }
 
@@ -84,18 +97,19 @@ func (g *GPU) HostFinished(finished bool) {
 func (g *GPU) Report() hw.Report {
 	g.lock()
 	defer g.machine.Unlock()
-	slices.SortFunc(g.finished, func(a, b finishedLaunch) int { return cmp.Compare(a.ordinal, b.ordinal) })
-	report := hw.Report{Launches: slices.Grow([]hw.LaunchStats(nil), len(g.finished))}
-	for _, f := range g.finished {
-		report.Launches = append(report.Launches, f.stats)
-	}
-	g.finished = g.finished[:0]
+	var report hw.Report
 	if g.checker != nil {
 		report.Findings = g.checker.Findings()
 	}
 	if g.timed != nil {
 		g.timed.report(&report)
 	}
+	for _, f := range report.Findings {
+		if g.kept[f.Kind.Warning()]++; g.kept[f.Kind.Warning()] <= keptFindings {
+			g.history = append(g.history, f)
+		}
+	}
+	report.History = slices.Clip(g.history)
 	return report
 }
 

@@ -34,13 +34,13 @@ func (c *Channel) start(addr hw.VA, from position, previous *check.Work) error {
 		return g.badAddress("QMD fetch", addr+hw.VA(len(record)))
 	}
 	q := &grid.QMD
-	if err := q.Decode(record, version); err != nil {
+	if err := g.qmds.Decode(q, record, version); err != nil {
 		return fmt.Errorf("%w (QMD at %v)", err, addr)
 	}
 	code, _ := g.space.Code(q.Program)
 	grid.SharedWindow, grid.LocalWindow = c.state.Windows()
 	grid.Stats, grid.BlocksDone, grid.Done = hw.LaunchStats{Kernel: code.Name, QMD: addr}, 0, false
-	grid.channel, grid.from, grid.ordinal, grid.blocksCounted = c, from, g.started, 0
+	grid.channel, grid.from, grid.blocksCounted = c, from, 0
 	if err := c.prepare(grid, &code, previous); err != nil {
 		fault, ok := errors.AsType[*hw.Fault](err)
 		if !ok {
@@ -52,7 +52,6 @@ func (c *Channel) start(addr hw.VA, from position, previous *check.Work) error {
 	if err := g.engine.Start(grid); err != nil {
 		return err
 	}
-	g.started++
 	c.grids++
 	g.grids = append(g.grids, grid)
 	g.blocksLaunched.Add(q.Grid.Count())
@@ -152,7 +151,9 @@ func (g *GPU) retire() error {
 
 // complete performs a finished grid's releases, and starts the next of its chain.
 func (g *GPU) complete(grid *Grid) error {
-	g.record(grid)
+	for _, f := range g.followers {
+		f.show(grid)
+	}
 	if g.checker != nil {
 		g.checker.End(grid.work)
 	}

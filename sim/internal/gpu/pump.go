@@ -32,9 +32,6 @@ func (g *GPU) pump() {
 	defer func() { g.closeErr = g.engine.Close() }()
 	g.machine.Lock()
 	err := g.work()
-	for _, grid := range g.grids {
-		g.record(grid)
-	}
 	g.machine.Unlock()
 	g.host.stop(err)
 	if !g.closing.Load() && g.config.OnFault != nil {

@@ -1,0 +1,59 @@
+package lower
+
+import (
+	"slices"
+
+	"github.com/doorbell/doorbell/hw"
+)
+
+// A Template is the part of a QMD that all the launches of one kernel and shape share.
+type Template struct {
+	Launch
+	version   hw.QMDVersion
+	bankBytes uint64
+	record    []byte
+}
+
+// Encode makes t the template of l, in the memory that t has.
+func (t *Template) Encode(gpu *hw.GPU, l *Launch) error {
+	version := gpu.ComputeClass.QMDVersion()
+	record := slices.Grow(t.record[:0], int(version.Bytes()))[:version.Bytes()]
+	// The QMD drops stale caches itself, because no method precedes a chained launch.
+	q := hw.QMD{
+		Shape: l.shape, Program: l.Kernel.Program(), PrefetchBytes: uint32(l.Kernel.Function.Section.Size),
+		Banks: l.Kernel.Banks(), Invalidate: staleCaches,
+	}
+	q.Banks[0] = hw.Range{}
+	if err := q.Encode(record, gpu); err != nil {
+		*t = Template{}
+		return err
+	}
+	*t = Template{*l, version, l.BankBytes(gpu), record}
+	return nil
+}
+
+// Links are the addresses that one launch adds to its template.
+type Links struct {
+	Bank hw.VA
+	// Done, unless 0, is a slot that gets Payload and the time when the grid ends. Next then starts, unless 0.
+	Done, Next hw.VA
+	Payload    uint64
+}
+
+// A Record is room to build a QMD in. The encoder reads back what it writes, which is very slow in BAR memory.
+type Record [2 * hw.QMDAlign]byte
+
+// QMD returns one launch's QMD, as a part of room.
+func (t *Template) QMD(room *Record, links Links) ([]byte, error) {
+	q := hw.QMD{InvalidateBanks: 1, Next: links.Next}
+	q.Banks[0] = hw.Range{Base: links.Bank, Size: t.bankBytes}
+	q.Releases[0] = hw.Semaphore{Op: hw.Release, Addr: links.Done, Value: links.Payload, Timestamp: true}
+	record := room[:copy(room[:], t.record)]
+	return record, q.EncodeLinks(record, t.version)
+}
+
+// Start adds the methods that start the QMD at the given address. Earlier work must have been waited for.
+func Start(p *hw.Push, qmd hw.VA) {
+	p.Invalidate(staleCaches)
+	p.Launch(qmd)
+}
