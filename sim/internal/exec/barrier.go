@@ -32,15 +32,25 @@ type barrier struct {
 	ayes, noes int
 }
 
+// plain reports whether it only waits for the whole block, at one of its barriers.
+func (a *arrival) plain(barriers uint32) bool {
+	return a.fixed && a.reduce == "" && a.threads == 0 && a.waits && uint32(a.barrier) < barriers
+}
+
+// passesBarriers reports whether a gang is the whole block, so that a plain barrier has nothing to do.
+func (b *Block) passesBarriers(warps uint32) bool {
+	return warps == b.alive && b.diverged|b.busyBarriers == 0 && b.grid.Observer == nil
+}
+
 // arriveAll is for warps whose running lanes have reached the BAR that ends s.
 func (b *Block) arriveAll(s *segment, warps uint32) error {
 	a := s.exit.arrival
+	if a.plain(b.grid.Barriers) && b.passesBarriers(warps) {
+		b.enqueue(s.next, warps)
+		return nil
+	}
 	if converged := warps &^ b.diverged; a.fixed && a.reduce == "" && converged != 0 {
-		if warps &^= converged; b.grid.Observer == nil && a.threads == 0 && a.waits && converged == b.alive &&
-			b.busyBarriers == 0 && uint32(a.barrier) < b.grid.Barriers {
-			b.enqueue(s.next, converged)
-			return nil
-		}
+		warps &^= converged
 		if err := b.arrive(a, s.last(), s.next, converged); err != nil {
 			return err
 		}

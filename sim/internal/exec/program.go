@@ -16,9 +16,9 @@ import (
 )
 
 type programKey struct {
-	entry     hw.VA
-	registers uint32
-	stepped   bool
+	entry               hw.VA
+	registers, barriers uint32
+	stepped             bool
 }
 
 // A program is the cached code of one kernel. Its segments are built as warps first reach them.
@@ -64,8 +64,10 @@ const (
 
 // A segment is a straight run of instructions, of which only the last may redirect a warp.
 type segment struct {
-	addr hw.VA
-	code [flavours][fullnesses]atomic.Pointer[vec.Code]
+	addr   hw.VA
+	stages [flavours][fullnesses]atomic.Pointer[stage]
+	// before are the segments that lead straight here.
+	before []*segment
 
 	// The rest is set once, before any code.
 	words         []byte
@@ -91,7 +93,7 @@ const (
 )
 
 func (e *Executor) program(g *Grid) *program {
-	key := programKey{g.Program, g.Registers, g.Stepped}
+	key := programKey{g.Program, g.Registers, g.Barriers, g.Stepped}
 	if p := e.programs[key]; p != nil && (p.epoch == e.epoch || p.current(e.Memory)) {
 		p.epoch = e.epoch
 		return p
@@ -153,20 +155,20 @@ func (w *worker) segmentAt(s *segment, addr hw.VA) *segment {
 // decode makes sure that a segment's description is there.
 func (w *worker) decode(s *segment, warps uint32) (err error) {
 	kind := fullness(w.block.partial >> firstOf(warps) & 1)
-	if s.code[w.flavour][kind].Load() == nil {
+	if s.stages[w.flavour][kind].Load() == nil {
 		_, err = w.compile(s, kind, warps)
 	}
 	return err
 }
 
 // compile makes one kind of a segment's code. An error is laid at the first of the warps.
-func (w *worker) compile(s *segment, kind fullness, warps uint32) (*vec.Code, error) {
+func (w *worker) compile(s *segment, kind fullness, warps uint32) (*stage, error) {
 	e, p := w.executor, w.grid.program
 	e.building.Lock()
 	defer e.building.Unlock()
-	slot := &s.code[w.flavour][kind]
-	if code := slot.Load(); code != nil {
-		return code, nil
+	slot := &s.stages[w.flavour][kind]
+	if made := slot.Load(); made != nil {
+		return made, nil
 	}
 	words, limit, cached := s.words, s.length, true
 	if words == nil {
@@ -188,8 +190,10 @@ func (w *worker) compile(s *segment, kind fullness, warps uint32) (*vec.Code, er
 		s.words, s.length = bytes.Clone(words[:l.length*sass.WordSize]), l.length
 		s.polls, s.yields, s.exit = l.Polls || l.yields, l.yields, l.exit
 		s.next = p.at(s.addr + hw.VA(len(s.words)))
+		s.next.before = append(s.next.before, s)
 		if l.exit.kind == branching {
 			s.target = p.at(l.exit.target)
+			s.target.before = append(s.target.before, s)
 			s.polls = s.polls || s.target == s && s.length == 1
 		}
 		if limit == 1 {
@@ -204,8 +208,10 @@ func (w *worker) compile(s *segment, kind fullness, warps uint32) (*vec.Code, er
 		l.Discard(p.live.deadAfter(s.last()))
 	}
 	code := e.compiler.Compile(l.Finish(), kind == whole)
-	slot.Store(&code)
-	return &code, nil
+	made := &stage{vec.Stage{Code: code, Entry: code.Entry(), Cost: uint32(s.length)}, s}
+	slot.Store(made)
+	p.link(s, w.flavour, kind)
+	return made, nil
 }
 
 // lowering is a segment on its way to becoming a program.

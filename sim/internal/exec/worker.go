@@ -15,7 +15,6 @@ type worker struct {
 	executor *Executor
 	grid     *Grid
 	block    *Block
-	segment  *segment
 
 	// flavour is the kind of code that the worker runs.
 	flavour flavour
@@ -155,33 +154,37 @@ func (b *Block) shuffle(taken gang) gang {
 // run is the executor's unit of work: one segment for a set of warps, which it then sends on.
 func (w *worker) run(s *segment, warps uint32) error {
 	b := w.block
-	w.segment, w.Held, w.Failed = s, 0, 0
+	w.Held, w.Failed, w.Budget = 0, 0, 0
 	if b.grid.program.tracked {
 		if err := w.track(s, warps); err != nil {
 			return err
 		}
 	}
-	for kind, some := range [...]uint32{whole: warps &^ b.partial, partial: warps & b.partial} {
-		if some == 0 {
-			continue
-		}
-		code := s.code[w.flavour][kind].Load()
-		if code == nil {
-			var err error
-			if code, err = w.compile(s, fullness(kind), some); err != nil {
-				return err
-			}
-		}
-		if err := (*code).Run(w.Machine, some); err != nil {
+	// Code for partial warps serves whole ones too, and is worth sparing only most of a gang.
+	kind, rest := whole, warps
+	if some := warps & b.partial; 4*bits.OnesCount32(some) >= bits.OnesCount32(warps) {
+		kind = partial
+	} else if some != 0 {
+		if err := w.runStage(s, partial, some); err != nil {
 			return err
 		}
+		rest &^= some
 	}
-	issued := bits.OnesCount32(warps) * s.length
+	if rest == warps {
+		w.allowLinks(b, warps)
+	}
+	budget := w.Budget
+	if err := w.runStage(s, kind, rest); err != nil {
+		return err
+	}
+	length := s.length + int(budget-w.Budget)
+	s = w.segment()
+	issued := bits.OnesCount32(warps) * length
 	w.instructions += uint64(issued)
 	w.work += issued
-	w.quantum -= s.length
+	w.quantum -= length
 	if !b.grid.Stepped {
-		b.Cycles += uint64(s.length) * cyclesPerInstruction
+		b.Cycles += uint64(length) * cyclesPerInstruction
 	}
 	if s.polls {
 		b.polled |= warps
@@ -192,9 +195,21 @@ func (w *worker) run(s *segment, warps uint32) error {
 	return w.leave(s, warps)
 }
 
+func (w *worker) runStage(s *segment, kind fullness, warps uint32) (err error) {
+	st := s.stages[w.flavour][kind].Load()
+	if st == nil {
+		if st, err = w.compile(s, kind, warps); err != nil {
+			return err
+		}
+	}
+	w.Stage = &st.Stage
+	return st.Code.Run(w.Machine, warps)
+}
+
 // pc is the address of the instruction that made a call.
 func (w *worker) pc(c *vec.Call) hw.VA {
-	return w.segment.addr + hw.VA(c.Site.Tag-uint32(w.segment.addr))
+	start := w.segment().addr
+	return start + hw.VA(c.Site.Tag-uint32(start))
 }
 
 func (w *worker) where(c *vec.Call) Where {

@@ -236,6 +236,7 @@ type condition byte
 const (
 	always  condition = 0
 	carry   condition = 0x82
+	noCarry condition = 0x83
 	zero    condition = 0x84
 	nonZero condition = 0x85
 	above   condition = 0x87
@@ -256,6 +257,8 @@ func (a *assembler) jump(c condition, l *label) {
 	}
 	a.distance(l)
 }
+
+func (a *assembler) jumpThrough(o operand) { a.scalar(scalarOp{code: 0xff}, 4, o) }
 
 // address puts the label's address in rdx.
 func (a *assembler) address(l *label) {

@@ -50,7 +50,7 @@ func (c *Compiler) Compile(p *vec.Program, whole bool) vec.Code {
 		c.level = Portable
 		return vec.Portable(p)
 	}
-	return &native{entry: entry, calls: g.calls}
+	return &native{entry: entry, loop: entry + uintptr(g.loop), calls: g.calls}
 }
 
 var lasting struct {
@@ -130,16 +130,21 @@ func (ch *chunk) link(a *assembler) int {
 
 // native is a program in machine code. To call Go it returns, and is entered again.
 type native struct {
-	entry uintptr
-	calls []vec.Bound
+	entry, loop uintptr
+	calls       []vec.Bound
 }
 
+func (n *native) Entry() uintptr { return n.loop }
+
 func (n *native) Run(m *vec.Machine, warps uint32) error {
-	m.Pending = warps
+	m.Pending, m.Gang = warps, warps
 	for pc := n.entry; ; pc = m.Resume {
 		enter(m, pc)
 		if m.Pending == 0 {
 			return nil
+		}
+		if m.Stage != nil {
+			n = m.Stage.Code.(*native)
 		}
 		if err := m.Invoke(&n.calls[m.Callout], bits.TrailingZeros32(m.Pending), m.Call.Lanes); err != nil {
 			return err

@@ -72,6 +72,10 @@ var (
 	resumeField    = machineField(unsafe.Offsetof(layout.Resume))
 	pendingField   = machineField(unsafe.Offsetof(layout.Pending))
 	calloutField   = machineField(unsafe.Offsetof(layout.Callout))
+	stageField     = machineField(unsafe.Offsetof(layout.Stage))
+	boundField     = machineField(unsafe.Offsetof(layout.Bound))
+	budgetField    = machineField(unsafe.Offsetof(layout.Budget))
+	gangField      = machineField(unsafe.Offsetof(layout.Gang))
 	lanesField     = machineField(unsafe.Offsetof(layout.Call) + unsafe.Offsetof(layout.Call.Lanes))
 	wordsField     = machineField(unsafe.Offsetof(layout.Words))
 	windowsField   = machineField(unsafe.Offsetof(layout.Windows))
@@ -81,6 +85,13 @@ var (
 )
 
 const (
+	stageEntry = int32(unsafe.Offsetof(vec.Stage{}.Entry))
+	stageCost  = int32(unsafe.Offsetof(vec.Stage{}.Cost))
+	linkBytes  = int32(unsafe.Sizeof(vec.Link{}))
+	// These count from the stage, and are those of its first link.
+	linkTo   = int32(unsafe.Offsetof(vec.Stage{}.Links) + unsafe.Offsetof(vec.Link{}.To))
+	linkRank = int32(unsafe.Offsetof(vec.Stage{}.Links) + unsafe.Offsetof(vec.Link{}.Rank))
+
 	windowBytes = int32(unsafe.Sizeof(vec.Window{}))
 	windowBase  = int32(unsafe.Offsetof(vec.Window{}.Base))
 	windowSize  = int32(unsafe.Offsetof(vec.Window{}.Size))

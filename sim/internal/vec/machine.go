@@ -64,7 +64,15 @@ type Machine struct {
 	Frames    Frame
 	Constants unsafe.Pointer
 	Call      Call
-	Stride    uintptr
+	// Stage is the one that runs, if the caller uses stages. A link changes it.
+	Stage  *Stage
+	Stride uintptr
+
+	// A run may follow links whose rank is below Bound, for as long as Budget pays the stages' costs.
+	Bound  uint64
+	Budget uint32
+	// Gang is the warps of the run.
+	Gang uint32
 
 	// The warps in which the outcome held for some active lane, and failed for some.
 	// Machine code keeps the pair in one register.
@@ -191,9 +199,3 @@ func (s *Slots) Take() uint32 {
 
 // Give frees a row.
 func (s *Slots) Give(offset uint32) { s.free = append(s.free, offset) }
-
-// Code is a program made ready to run.
-type Code interface {
-	// Run runs it for each warp in the mask, lowest first, and adds to m.Held and m.Failed.
-	Run(m *Machine, warps uint32) error
-}

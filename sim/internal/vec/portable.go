@@ -59,6 +59,8 @@ func Portable(p *Program) Code {
 	return code
 }
 
+func (*portable) Entry() uintptr { return 0 }
+
 func (p *portable) Run(m *Machine, warps uint32) error {
 	for ; warps != 0; warps &= warps - 1 {
 		if err := p.runWarp(m, bits.TrailingZeros32(warps)); err != nil {
