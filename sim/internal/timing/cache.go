@@ -19,26 +19,22 @@ type line struct {
 	// tag is odd, so that no line matches an empty way.
 	tag          uint32
 	valid, dirty sectorSet
-	// user is the low byte of the SM that touched it last.
-	user   uint8
-	flight uint8 // in flightUnits
+	flight       uint16
 }
-
-const flightUnit = 16
 
 // expect notes that what is asked for at t arrives at ready.
 func (l *line) expect(t, ready Cycle) {
 	l.ready = max(l.at(t), ready)
-	l.flight = uint8(min(ceilDiv(l.ready-t, flightUnit), math.MaxUint8))
+	l.flight = uint16(min(l.ready-t, math.MaxUint16))
 }
 
 // at is when a request at t has the line. An SM that was simulated earlier may
 // have asked for it after t, and then this request would have been the one to fetch it.
 func (l *line) at(t Cycle) Cycle {
-	if l.flight == math.MaxUint8 {
+	if l.flight == math.MaxUint16 {
 		return max(l.ready, t)
 	}
-	return max(min(l.ready, t+Cycle(l.flight)*flightUnit), t)
+	return max(min(l.ready, t+Cycle(l.flight)), t)
 }
 
 // A cache is set-associative, and replaces the least recently used line.

@@ -266,7 +266,7 @@ func (g *Grid) sample(perBlock float64) error {
 		return err
 	}
 	defer part.run.Release()
-	part.blocks, part.sampling = blocks, &sampling{histories: replays(g.sampling.histories, sms), population: g.blocks}
+	part.blocks, part.sampling = blocks, &sampling{histories: replays(g.sampling.histories, sms, m.now-g.start), population: g.blocks}
 
 	steady := []checkpoint{{part.start, 0}}
 	for part.BlocksDone < blocks && part.WarpInstructions() < sampleBudget+sampleBudget/4 && m.Yield() {

@@ -73,7 +73,7 @@ func TestEstimateIsCloseToTheWholeRun(t *testing.T) {
 	}{
 		{"sgemm", "rtx3090", 640}, {"sgemm", "h100", 768}, {"sgemm_registers", "rtx3090", 1024}, {"sgemm_registers", "a100", 1024},
 		{"sgemm_registers", "rtx4090", 1280}, {"saxpy", "rtx4090", 1 << 26}, {"reduce", "a100", 1 << 23}, {"stencil", "rtx3090", 5000},
-		{"mandelbrot", "h100", 1536}, {"nbody", "a100", 8192},
+		{"transpose", "h100", 8192}, {"mandelbrot", "h100", 1536}, {"nbody", "a100", 8192},
 	} {
 		t.Run(fmt.Sprintf("%s/%d/%s", c.name, c.n, c.model), func(t *testing.T) {
 			j, model := job(t, c.name, c.n), c.model

@@ -73,63 +73,70 @@ func (f *fabric) serve(g *Grid, sm int, r *request, t Cycle) Cycle {
 		g.atomicTurns[unit] += r.turns
 		t = f.atomics[unit].move(f.horizon, t, r.turns)
 	}
+	if r.history != nil {
+		return f.recall(r.history, g, sm, r, t) + f.l2
+	}
+	return f.find(g, sm, r, t) + f.l2
+}
+
+// find returns when the SM's side of L2 has what a request wants.
+func (f *fabric) find(g *Grid, sm int, r *request, t Cycle) Cycle {
 	if f.far == 0 {
-		return f.lookUp(g, sm, r, t) + f.l2
+		return f.lookUp(g, r, t)
 	}
 	near, _ := f.halves[sm&1].touch(r.number)
-	switch missing := r.sectors &^ near.valid; {
+	missing := r.sectors &^ near.valid
+	near.valid |= r.sectors
+	switch {
 	case r.writes: // half the lines have their home on this side
-		near.valid |= r.sectors
-		return f.lookUp(g, sm, r, t) + f.l2 + f.far/2
+		return f.lookUp(g, r, t) + f.far/2
 	case missing == 0:
-		if g.counters.L2Hits += n; near.user != uint8(sm) {
-			r.history.record(near.at(t) - t)
-		}
+		g.counters.L2Hits += r.sectors.count()
 	default:
 		fetched := g.counters.DRAMReadSectors
-		there := f.lookUp(g, sm, r, t)
+		there := f.lookUp(g, r, t)
 		if g.counters.DRAMReadSectors == fetched {
 			there = max(there, f.farPort.move(f.horizon, t, missing.count())+f.far)
 		}
-		near.valid |= missing
 		near.expect(t, there)
 	}
-	near.user = uint8(sm)
-	return near.at(t) + f.l2
+	return near.at(t)
 }
 
 // lookUp serves a request from L2 as a whole, or else from DRAM. A store needs no fetch.
-func (f *fabric) lookUp(g *Grid, sm int, r *request, t Cycle) Cycle {
+func (f *fabric) lookUp(g *Grid, r *request, t Cycle) Cycle {
+	l := f.allocate(g, r, t)
+	var missing sectorSet
+	if r.reads {
+		missing = r.sectors &^ l.valid
+	}
+	g.counters.L2Hits += (r.sectors &^ missing).count()
+	if missing != 0 {
+		// DRAM moves sectors in pairs.
+		const even = 0b0101
+		missing = (missing | missing>>1) & even * 0b11 &^ l.valid
+		l.expect(t, f.fetch(g, missing.count(), t))
+	}
+	l.valid |= r.sectors | missing
+	return l.at(t)
+}
+
+// allocate finds a request's line. A new one waits for the one that it replaces to be written back.
+func (f *fabric) allocate(g *Grid, r *request, t Cycle) *line {
 	l, evicted := f.whole.touch(r.number)
 	if n := evicted.count(); n > 0 {
 		g.counters.DRAMWriteSectors += n
 		l.expect(t, f.dramPort.move(f.horizon, t, n))
 	}
-	var missing sectorSet
-	if r.reads {
-		missing = r.sectors &^ l.valid
-	}
-	if missing != 0 {
-		if wait, found := r.history.draw(); found {
-			missing = 0
-			l.expect(t, t+wait)
-		}
-	} else if l.user != uint8(sm) {
-		r.history.record(l.at(t) - t)
-	}
-	g.counters.L2Hits += (r.sectors &^ missing).count()
-	if missing != 0 {
-		r.history.record(missed)
-		// DRAM moves sectors in pairs.
-		const even = 0b0101
-		missing = (missing | missing>>1) & even * 0b11 &^ l.valid
-		g.counters.DRAMReadSectors += missing.count()
-		l.expect(t, f.dramPort.move(f.horizon, t, missing.count())+f.dram)
-	}
-	if l.valid, l.user = l.valid|r.sectors|missing, uint8(sm); r.writes {
+	if r.writes {
 		l.dirty |= r.sectors
 	}
-	return l.at(t)
+	return l
+}
+
+func (f *fabric) fetch(g *Grid, sectors uint64, t Cycle) Cycle {
+	g.counters.DRAMReadSectors += sectors
+	return f.dramPort.move(f.horizon, t, sectors) + f.dram
 }
 
 // A Copy is some work of the copy engine, which goes past L2.

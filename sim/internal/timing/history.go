@@ -5,20 +5,22 @@ import (
 	"slices"
 )
 
-// A history is what one SM's runs of one load found in L2, where that SM had not
-// brought the data there itself. A sample replays it in place of the SMs that it lacks.
+// A history is what one SM's runs of one load found in L2. A sample replays it,
+// since its own tags know nothing of what the SMs that it lacks would have fetched.
 type history struct {
-	// waits are the cycles until data that another SM had asked for was there, or missed.
-	waits []uint32
-	// next is the place of a replay.
-	next   int
-	replay bool
+	outcomes []outcome
+	// In a replay, next is the place, and span how long the whole card was watched for.
+	next int
+	span Cycle
 }
 
-const (
-	historyLength = 4096
-	missed        = math.MaxUint32
-)
+// An outcome is the sectors that a request fetched from DRAM, or else how long it waited beyond a hit.
+type outcome struct {
+	fetched uint8
+	wait    uint16
+}
+
+const historyLength = 4096
 
 func (s *sampling) history(o *op, on *sm) *history {
 	for len(s.histories) <= o.in.Number {
@@ -28,43 +30,53 @@ func (s *sampling) history(o *op, on *sm) *history {
 	if *bySM == nil {
 		*bySM = make([]history, len(on.machine.sms))
 	}
-	return &(*bySM)[on.id]
-}
-
-func (h *history) record(wait Cycle) {
-	if h == nil || h.replay {
-		return
+	if h := &(*bySM)[on.id]; s.population == 0 || h.span > 0 {
+		return h
 	}
-	if len(h.waits) == historyLength {
-		h.waits = slices.Delete(h.waits, 0, historyLength/2)
-	}
-	h.waits = append(h.waits, uint32(wait))
+	return nil // the whole card never got this far, so the sample's tags must do
 }
 
 // replays strings the SMs' histories together, less their cold starts. Keeping each
 // in order matters: misses come in bursts, and spread evenly they would hold up every barrier.
-func replays(recorded [][]history, sms uint64) [][]history {
+func replays(recorded [][]history, sms uint64, span Cycle) [][]history {
 	all := make([][]history, len(recorded))
 	for number, bySM := range recorded {
-		var waits []uint32
+		var outcomes []outcome
 		for i := range bySM {
 			// Neighbours have like histories, so a short replay must not keep to them.
 			const stride = 1009
 			h := &bySM[i*stride%len(bySM)]
-			waits = append(waits, h.waits[len(h.waits)/4:]...)
+			outcomes = append(outcomes, h.outcomes[len(h.outcomes)/4:]...)
 		}
-		for i := range sms {
-			all[number] = append(all[number], history{waits, int(i * uint64(len(waits)) / sms), true})
+		for i := uint64(0); i < sms && len(outcomes) > 0; i++ {
+			all[number] = append(all[number], history{outcomes, int(i * uint64(len(outcomes)) / sms), max(span, 1)})
 		}
 	}
 	return all
 }
 
-// draw says whether an SM outside the sample would have asked for some data first.
-func (h *history) draw() (wait Cycle, found bool) {
-	if h == nil || !h.replay || len(h.waits) == 0 {
-		return 0, false
+// recall is [fabric.find] in an estimate: it adds to a history on the whole card, and follows one in a sample.
+func (f *fabric) recall(h *history, g *Grid, sm int, r *request, t Cycle) Cycle {
+	if h.span == 0 {
+		before := g.counters.DRAMReadSectors
+		there := f.find(g, sm, r, t)
+		if len(h.outcomes) == historyLength {
+			h.outcomes = slices.Delete(h.outcomes, 0, historyLength/2)
+		}
+		h.outcomes = append(h.outcomes, outcome{uint8(g.counters.DRAMReadSectors - before), uint16(min(there-t, math.MaxUint16))})
+		return there
 	}
-	h.next = (h.next + 1) % len(h.waits)
-	return Cycle(h.waits[h.next]), h.waits[h.next] != missed
+	h.next = (h.next + 1) % len(h.outcomes)
+	o, l := h.outcomes[h.next], f.allocate(g, r, t)
+	if r.sectors&^l.valid != 0 {
+		l.valid |= r.sectors
+		l.expect(t, t)
+	} else if l.ready+h.span/2 < t {
+		o = outcome{} // reuse after longer than the whole card was watched for
+	}
+	if o.fetched == 0 {
+		g.counters.L2Hits += r.sectors.count()
+		return t + Cycle(o.wait)
+	}
+	return f.fetch(g, uint64(o.fetched), t)
 }
