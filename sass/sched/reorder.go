@@ -129,11 +129,25 @@ func (j *job) reorder() {
 			movable = movable && !j.keep[i]
 		}
 		if !movable || labelled[i] || len(run) == window {
+			awaitEarlier(run, ops.List[:i-len(run)])
 			j.permute(i-len(run), listSchedule(run, n.op))
 			run = run[:0]
 		}
 		if movable {
 			run = append(run, n)
+		}
+	}
+}
+
+// awaitEarlier holds back the nodes that need a result which the code just before their run has asked for.
+func awaitEarlier(run []node, before []hazard.Op) {
+	const reach = 8
+	for back := 1; back <= min(reach, len(before)); back++ {
+		op := &before[len(before)-back]
+		for i := 0; i < len(run) && op.Variable; i++ {
+			if feeds(op, run[i].op) {
+				run[i].ready = max(run[i].ready, typicalLatencies[op.Unit]-back)
+			}
 		}
 	}
 }
@@ -185,25 +199,34 @@ func listSchedule(nodes []node, next *hazard.Op) []int {
 			}
 		}
 	}
-	order := make([]int, 0, len(nodes))
+	given, givenCycles := issueOrder(slices.Clone(nodes), false)
+	if order, cycles := issueOrder(nodes, true); cycles < givenCycles {
+		return order
+	}
+	return given // its author may know of loops and other warps, which this does not
+}
+
+// issueOrder places the nodes greedily, or else as they stand, and says when all their results are there.
+func issueOrder(nodes []node, greedy bool) (order []int, cycles int) {
+	order = make([]int, 0, len(nodes))
 	var unitFree [hazard.NumUnits]int
 	for now := 0; len(order) < len(nodes); now++ {
 		start := func(n *node) int { return max(n.ready, unitFree[n.op.Unit], now) }
 		var best *node
 		bestAt := 0
 		for i := range nodes {
-			if n := &nodes[i]; n.waitsFor == 0 && (best == nil || start(n) < start(best) || start(n) == start(best) && n.height > best.height) {
+			if n := &nodes[i]; n.waitsFor == 0 && (best == nil || greedy && (start(n) < start(best) || start(n) == start(best) && n.height > best.height)) {
 				best, bestAt = n, i
 			}
 		}
 		now, best.waitsFor, order = start(best), -1, append(order, bestAt)
-		unitFree[best.op.Unit] = now + best.interval
+		unitFree[best.op.Unit], cycles = now+best.interval, max(cycles, now+best.height)
 		for _, e := range best.after {
 			nodes[e.to].waitsFor--
 			nodes[e.to].ready = max(nodes[e.to].ready, now+e.cycles)
 		}
 	}
-	return order
+	return order, cycles
 }
 
 // feeds reports whether second must wait for a result of first.
