@@ -69,6 +69,24 @@ func (m *Machine) dispatch() error {
 	return nil
 }
 
+// nextIndex is the block to start next. An SM takes all its blocks of a quantum at once, so in
+// plain order it would get neighbours, which share data in L1 as they never do on a card. Each
+// full wave after the first is therefore shuffled, unless blocks may be waiting for earlier ones.
+func (g *Grid) nextIndex() uint64 {
+	m := g.machine
+	wave := uint64(g.occupancy * len(m.sms))
+	place := g.started % wave
+	if place == 0 {
+		if g.shuffle = 1; g.started > 0 && g.blocks-g.started >= wave && len(m.grids) == 1 && !g.polls {
+			g.shuffle = nearestPrime(wave*5/8 + 1)
+		}
+		if wave%g.shuffle == 0 {
+			g.shuffle = 1
+		}
+	}
+	return g.started - place + place*g.shuffle%wave
+}
+
 // place starts a grid's next block, at t or as soon after as the SM can.
 func (s *sm) place(g *Grid, t Cycle) error {
 	m := s.machine
@@ -84,9 +102,9 @@ func (s *sm) place(g *Grid, t Cycle) error {
 	} else {
 		b = new(block)
 	}
-	index := g.started
+	index := g.nextIndex()
 	if b.influence = nil; g.sampling != nil && g.sampling.population > 0 {
-		index = spread(index, g.blocks, g.sampling.population)
+		index = spread(g.started, g.blocks, g.sampling.population)
 	} else if g.sampling != nil && index == 0 {
 		b.influence = newInfluence(g.sampling.uses, g.footprint.warps)
 	}

@@ -21,6 +21,8 @@ type fabric struct {
 	atomics                   [atomicUnits]calendar
 	// horizon is the start of the quantum.
 	horizon Cycle
+	// fetchTakes is how long the latest fetch from DRAM did, its queue included.
+	fetchTakes Cycle
 }
 
 // init gives the fabric a share of the card's capacity and bandwidth.
@@ -136,7 +138,8 @@ func (f *fabric) allocate(g *Grid, r *request, t Cycle) *line {
 
 func (f *fabric) fetch(g *Grid, sectors uint64, t Cycle) Cycle {
 	g.counters.DRAMReadSectors += sectors
-	return f.dramPort.move(f.horizon, t, sectors) + f.dram
+	f.fetchTakes = f.dramPort.move(f.horizon, t, sectors) + f.dram - t
+	return t + f.fetchTakes
 }
 
 // A Copy is some work of the copy engine, which goes past L2.

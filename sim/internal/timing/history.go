@@ -76,7 +76,8 @@ func (f *fabric) recall(h *history, g *Grid, sm int, r *request, t Cycle) Cycle 
 	}
 	if o.fetched == 0 {
 		g.counters.L2Hits += r.sectors.count()
-		return t + Cycle(o.wait)
+		// The queues of the sample count, not those of the recording.
+		return t + min(Cycle(o.wait), max(f.fetchTakes, f.dram))
 	}
 	return f.fetch(g, uint64(o.fetched), t)
 }

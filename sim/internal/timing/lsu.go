@@ -122,7 +122,9 @@ func (x *transaction) global(a *exec.Access) {
 	cached := a.Kind == warp.Load && a.Scope <= warp.BlockScope && !x.op.bypass
 	x.address, x.reads, x.writes = hw.VA(a.Addr(bits.TrailingZeros32(a.Lanes))), a.Kind != warp.Store, a.Kind != warp.Load
 	x.polls = a.Kind == warp.Atomic || a.Kind == warp.Load && a.Scope > warp.BlockScope
-	m.talked = m.talked || x.polls
+	if x.polls {
+		m.talked, x.warp.block.grid.polls = true, true
+	}
 	x.transfer(lines, cached, turns)
 }
 

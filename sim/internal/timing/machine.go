@@ -135,6 +135,9 @@ type Grid struct {
 	l1Bytes   uint64
 	// Of its blocks, so many have started.
 	blocks, started uint64
+	// shuffle is the stride through the current wave; polls says that a block has polled global memory.
+	shuffle uint64
+	polls   bool
 	// resident counts its blocks on each SM, and visited marks those that have had one.
 	resident []uint8
 	visited  []bool

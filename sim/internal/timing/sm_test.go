@@ -138,6 +138,20 @@ func TestBlocksRunInWavesOfTheOccupancy(t *testing.T) {
 	}
 }
 
+func TestEveryBlockRunsOnce(t *testing.T) {
+	const blocks = 84*5*3 + 7
+	b := program(t, "IMAD.WIDE R2, R1, 0x4, R2; MOV R4, 0x1; RED.E.ADD.STRONG.GPU [R2.64], R4")
+	counts := b.HostBuffer("counts", 4*blocks)
+	b.Launch("k0", shape(blocks, 1), counts.Arg())
+	p, err := b.Compile(t.Context(), open(t, "a40"), quiet)
+	check(t, err)
+	_, err = p.Run(t.Context())
+	check(t, err)
+	if got := p.Host(counts); string(got) != strings.Repeat("\x01\x00\x00\x00", blocks) {
+		t.Errorf("the blocks ran %v times", got)
+	}
+}
+
 func TestWaitGroupWaitsOnlyForOlderCopies(t *testing.T) {
 	cycles := func(pending int) uint64 {
 		return launch(t, fmt.Sprintf(`LDGSTS.E [RZ], [R2.64]
