@@ -10,6 +10,7 @@ import (
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/plan/internal/console"
+	"github.com/doorbell/doorbell/plan/internal/gate"
 	"github.com/doorbell/doorbell/plan/internal/loader"
 	"github.com/doorbell/doorbell/plan/internal/lower"
 	"github.com/doorbell/doorbell/plan/internal/mapping"
@@ -53,12 +54,12 @@ func (b *Builder) Compile(ctx context.Context, device hw.Device, options Options
 		options.Output = os.Stdout
 	}
 	p := &Plan{
-		builder: b, device: device, gpu: device.GPU(), options: options, lock: timeline.NewLock(),
+		builder: b, device: device, gpu: device.GPU(), options: options, gate: gate.Of(device), lock: timeline.NewLock(),
 		memory: mapping.Set{Device: device}, issued: slices.Clip(b.issued), moves: b.transfers, marks: b.marks,
 	}
 	p.inspector, _ = device.(hw.Inspector)
 	c := &compiler{Plan: p, b: b, variables: map[*storage]*cubin.Symbol{}, templates: map[lower.Launch]*lower.Template{}}
-	if err := c.compile(ctx); err != nil {
+	if err := p.gate.Do(ctx, c.compile); err != nil {
 		return nil, errors.Join(err, p.Close())
 	}
 	return p, nil

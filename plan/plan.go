@@ -9,13 +9,14 @@ import (
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/plan/internal/console"
+	"github.com/doorbell/doorbell/plan/internal/gate"
 	"github.com/doorbell/doorbell/plan/internal/lower"
 	"github.com/doorbell/doorbell/plan/internal/mapping"
 	"github.com/doorbell/doorbell/plan/internal/timeline"
 )
 
 // ErrClosed is the error of a plan, or of anything else, that is used after its Close.
-var ErrClosed = errors.New("use after Close")
+var ErrClosed = gate.ErrClosed
 
 // A Plan is a program laid out on a device. Buffers keep their contents from
 // run to run. Any goroutine may call any method; runs and transfers take turns.
@@ -25,6 +26,7 @@ type Plan struct {
 	inspector hw.Inspector // or nil
 	gpu       hw.GPU
 	options   Options
+	gate      *gate.Gate
 
 	memory      mapping.Set
 	regions     []Region
@@ -106,22 +108,24 @@ func (p *Plan) Host(b Buffer) []byte {
 }
 
 // do runs f alone, once the device has finished with the plan.
-func (p *Plan) do(ctx context.Context, f func() error) error {
-	if err := p.lock.Acquire(ctx); err != nil {
-		return err
-	}
-	defer p.lock.Release()
-	if p.broken != nil {
-		return p.broken
-	}
-	// This wait is over at once, and fails on a closed device, whose memory must not be touched.
-	if err := p.device.Wait(ctx, p.transfers.Semaphore(), 0); err != nil {
-		return timeline.Cause(ctx, err)
-	}
-	if err := p.settle(ctx); err != nil {
-		return err
-	}
-	return f()
+func (p *Plan) do(ctx context.Context, f func(context.Context) error) error {
+	return p.gate.Do(ctx, func(ctx context.Context) error {
+		if err := p.lock.Acquire(ctx); err != nil {
+			return err
+		}
+		defer p.lock.Release()
+		if p.broken != nil {
+			return p.broken
+		}
+		// This wait is over at once, and fails on a closed device, whose memory must not be touched.
+		if err := p.device.Wait(ctx, p.transfers.Semaphore(), 0); err != nil {
+			return timeline.Cause(ctx, err)
+		}
+		if err := p.settle(ctx); err != nil {
+			return err
+		}
+		return f(ctx)
+	})
 }
 
 // settle waits for the run in flight, if there is one.
@@ -136,11 +140,11 @@ func (p *Plan) settle(ctx context.Context) error {
 }
 
 // transfer runs f on where b lies, and waits for what it submits.
-func (p *Plan) transfer(ctx context.Context, b Buffer, f func(hw.Range) error) error {
-	return p.do(ctx, func() error {
+func (p *Plan) transfer(ctx context.Context, b Buffer, f func(context.Context, hw.Range) error) error {
+	return p.do(ctx, func(ctx context.Context) error {
 		w, err := p.locate(b)
 		if err == nil {
-			err = f(w.Range)
+			err = f(ctx, w.Range)
 		}
 		if waited := p.transfers.Drain(ctx); err == nil {
 			err = waited
@@ -161,7 +165,7 @@ func (p *Plan) Write(ctx context.Context, b Buffer, data []byte) error {
 	if err := sameSize(b, data); err != nil {
 		return err
 	}
-	return p.transfer(ctx, b, func(r hw.Range) error { return p.stager.Write(ctx, r.Base, data) })
+	return p.transfer(ctx, b, func(ctx context.Context, r hw.Range) error { return p.stager.Write(ctx, r.Base, data) })
 }
 
 // Read copies b to data, which has its size.
@@ -169,12 +173,12 @@ func (p *Plan) Read(ctx context.Context, b Buffer, data []byte) error {
 	if err := sameSize(b, data); err != nil {
 		return err
 	}
-	return p.transfer(ctx, b, func(r hw.Range) error { return p.stager.Read(ctx, data, r.Base) })
+	return p.transfer(ctx, b, func(ctx context.Context, r hw.Range) error { return p.stager.Read(ctx, data, r.Base) })
 }
 
 // Upload fills b from src, in constant memory.
 func (p *Plan) Upload(ctx context.Context, b Buffer, src io.Reader) error {
-	return p.transfer(ctx, b, func(r hw.Range) error {
+	return p.transfer(ctx, b, func(ctx context.Context, r hw.Range) error {
 		return p.stager.Upload(ctx, r, func(piece []byte) error {
 			_, err := io.ReadFull(src, piece)
 			return err
@@ -184,7 +188,7 @@ func (p *Plan) Upload(ctx context.Context, b Buffer, src io.Reader) error {
 
 // Download writes b to dst, in constant memory.
 func (p *Plan) Download(ctx context.Context, b Buffer, dst io.Writer) error {
-	return p.transfer(ctx, b, func(r hw.Range) error {
+	return p.transfer(ctx, b, func(ctx context.Context, r hw.Range) error {
 		return p.stager.Download(ctx, r, func(piece []byte) error {
 			_, err := dst.Write(piece)
 			return err
@@ -198,7 +202,7 @@ func (p *Plan) Set(ctx context.Context, b Buffer, value Arg) error {
 	if err != nil {
 		return err
 	}
-	return p.transfer(ctx, b, func(r hw.Range) error { return p.transfers.Fill(ctx, r, pattern, width) })
+	return p.transfer(ctx, b, func(ctx context.Context, r hw.Range) error { return p.transfers.Fill(ctx, r, pattern, width) })
 }
 
 // SetArg changes argument i of l for later runs. It waits for a run in flight.
@@ -207,7 +211,7 @@ func (p *Plan) SetArg(ctx context.Context, l *Launch, i int, arg Arg) error {
 		return fmt.Errorf("the launch of %s is not part of this plan", l.name)
 	}
 	placed := &p.launches[l.index]
-	return p.do(ctx, func() error { return placed.SetArg(p.bankView(placed), i, arg, (*resolver)(p)) })
+	return p.do(ctx, func(context.Context) error { return placed.SetArg(p.bankView(placed), i, arg, (*resolver)(p)) })
 }
 
 // Close frees the plan's memory and channels. If a call was cancelled and its
@@ -219,6 +223,10 @@ func (p *Plan) Close() error {
 		return nil
 	}
 	p.broken = fmt.Errorf("plan: %w", ErrClosed)
+	if p.gate.Enter() != nil {
+		return nil // the device's Close has freed everything
+	}
+	defer p.gate.Leave()
 	var errs []error
 	for _, q := range p.queues {
 		errs = append(errs, q.channel.Close())

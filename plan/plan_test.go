@@ -307,6 +307,75 @@ func TestUseAfterCloseIsAnError(t *testing.T) {
 	}
 }
 
+func TestClosingTheDeviceEndsAPlansCalls(t *testing.T) {
+	for range 10 {
+		dev := rig.Must(doorbell.Open("sim"))
+		b := plan.New(kernels)
+		v, l := b.Buffer("v", 1<<20), b.Launch("nothing", oneThread)
+		for range 500 {
+			b.Relaunch(l)
+		}
+		p := compile(t, b, dev.Device(), plan.Options{Profile: true})
+		run(t, p)
+		ended := make(chan error)
+		go func() {
+			var err error
+			for data := make([]byte, v.Size()); err == nil; {
+				if err = p.Write(t.Context(), v, data); err == nil {
+					_, err = p.Run(t.Context())
+				}
+			}
+			ended <- err
+		}()
+		time.Sleep(rand.N(2 * time.Millisecond))
+		rig.Check(t, dev.Close())
+		if err := <-ended; !errors.Is(err, plan.ErrClosed) {
+			t.Fatal(err)
+		}
+	}
+}
+
+// Another goroutine's waits take the simulator's reports while the plan is running.
+func TestAPlanAndStreamsEachSeeEveryFinding(t *testing.T) {
+	ctx, dev := t.Context(), rig.Must(doorbell.Open("sim"))
+	defer dev.Close()
+	b := plan.New(kernels)
+	v, gate, pointer := b.Buffer("v", 4), b.HostBuffer("gate", 4), b.HostBuffer("pointer", 8)
+	b.Launch("affine", oneThread, v.Arg(), i32(1), i32(1), i32(1))
+	b.Launch("follow", oneThread, pointer.Arg(), gate.Arg())
+	p := compile(t, b, dev.Device(), plan.Options{})
+	copy(p.Host(pointer), plan.AsBytes([]hw.VA{p.Address(v)}))
+	go func() {
+		for len(dev.Findings()) == 0 {
+			time.Sleep(time.Millisecond)
+		}
+		atomic.StoreInt32(rig.Word(p.Host(gate)), 1)
+	}()
+	result := rig.Must(p.Run(ctx))
+	if len(result.Findings) != 1 || result.Findings[0].Kind != hw.ErrUnwrittenRead || result.Launches[0].WarpInstructions == 0 {
+		t.Errorf("got %+v", result)
+	}
+	if run(t, p); len(dev.Findings()) != 1 {
+		t.Errorf("the device has %v", dev.Findings())
+	}
+}
+
+func TestLargeFillsAndCopiesReachEveryByte(t *testing.T) {
+	const size = 9<<20 + 8
+	b := plan.New()
+	x, y := b.Buffer("x", size), b.Buffer("y", size)
+	b.Fill(x, plan.Value(uint64(0x0807060504030201)))
+	b.Fill(y, plan.Value(uint8(9)))
+	b.Copy(y.Slice(3, size-4), x.Slice(0, size-4))
+	p := compile(t, b, open(t, "rtx3090", "fast"), plan.Options{})
+	run(t, p)
+	got := make([]byte, size)
+	rig.Check(t, p.Read(t.Context(), y, got))
+	if !bytes.Equal(got, slices.Concat([]byte{9, 9, 9}, bytes.Repeat([]byte{1, 2, 3, 4, 5, 6, 7, 8}, size/8)[:size-4], []byte{9})) {
+		t.Error("the bytes differ")
+	}
+}
+
 func TestCompileNamesTheCause(t *testing.T) {
 	device := open(t, "rtx3090", "")
 	for want, build := range map[string]func(b *plan.Builder, v plan.Buffer){

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/doorbell/doorbell/hw"
-	"github.com/doorbell/doorbell/hw/backend"
 )
 
 // A Result describes one run.
@@ -74,10 +73,6 @@ func (t *tally) finish(err error) error {
 		t.stop()
 		report := t.inspector.Report()
 		result.Findings, result.Kernels = report.Since(t.earlier), report.Kernels
-	}
-	if errors.Is(err, backend.ErrClosed) {
-		result.Launches = nil
-		return err // and the plan's memory has gone with the device
 	}
 	var printErr error
 	if t.log != nil {

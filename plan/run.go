@@ -23,7 +23,7 @@ const (
 // or else the first finding that is no warning; the Result is filled in even then.
 func (p *Plan) Run(ctx context.Context) (Result, error) {
 	var result Result
-	err := p.do(ctx, func() error {
+	err := p.do(ctx, func(ctx context.Context) error {
 		if err := context.Cause(ctx); err != nil {
 			return err
 		}

@@ -128,3 +128,25 @@ func TestTheExamplesBindingsAreCurrent(t *testing.T) {
 		t.Errorf("run go generate ./docs/examples (%v)", err)
 	}
 }
+
+func TestUnsupportedInstructionsAreListedForLaunchedKernelsOnly(t *testing.T) {
+	module, err := filepath.Abs("../../plan/internal/rig/kernels.fatbin")
+	if err != nil {
+		t.Fatal(err)
+	}
+	launching := func(kernel, args string) string {
+		text := fmt.Sprintf(`{"modules": [%q], "steps": [{"launch": %q, "grid": [1], "block": [1], "args": [%s]}]}`, module, kernel, args)
+		return planFolder(t, map[string]string{"plan.json": text})
+	}
+	for _, device := range []string{"sim:a100", "sim:h100", "sim:rtx5090"} {
+		_, errOut, status := cli(t, "run", "--device", device, launching("sample", `{"u64": 0}, {"u64": 0}, {"f32": 0}`))
+		for _, want := range []string{"kernel sample", "TEX", "TLD", "SUST"} {
+			if status != exitUnsupported || !strings.Contains(errOut, want) {
+				t.Errorf("%s: status %d, and no %q in %q", device, status, want, errOut)
+			}
+		}
+		if _, errOut, status := cli(t, "run", "--device", device, launching("nothing", "")); status != exitOK {
+			t.Errorf("%s: status %d: %s", device, status, errOut)
+		}
+	}
+}

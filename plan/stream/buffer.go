@@ -54,10 +54,10 @@ func alloc[T any](ctx context.Context, c *Context, kind hw.MemoryKind, n int) (B
 	if n < 0 || uint64(n) > uint64(hw.DataLimit)/sizeOf[T]() {
 		return Buffer[T]{}, fmt.Errorf("a buffer of %d elements is impossible", n)
 	}
-	if err := c.enter(); err != nil {
+	if err := c.gate.Enter(); err != nil {
 		return Buffer[T]{}, err
 	}
-	defer c.leave()
+	defer c.gate.Leave()
 	a, err := c.allocate(ctx, kind, uint64(n)*sizeOf[T](), bufferName(reflect.TypeFor[T]()))
 	if err != nil {
 		return Buffer[T]{}, err
@@ -131,10 +131,10 @@ func (b Buffer[T]) WithHost(use func([]T)) error {
 		return errors.New("the buffer is not in host memory")
 	}
 	c, uses := b.memory.context, []*allocation{b.memory}
-	if err := c.enter(); err != nil {
+	if err := c.gate.Enter(); err != nil {
 		return err
 	}
-	defer c.leave()
+	defer c.gate.Leave()
 	if err := c.retain(uses); err != nil {
 		return err
 	}

@@ -14,11 +14,10 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/doorbell/doorbell/hw"
-	"github.com/doorbell/doorbell/plan"
 	"github.com/doorbell/doorbell/plan/internal/console"
+	"github.com/doorbell/doorbell/plan/internal/gate"
 	"github.com/doorbell/doorbell/plan/internal/heap"
 	"github.com/doorbell/doorbell/plan/internal/mapping"
 	"github.com/doorbell/doorbell/plan/internal/timeline"
@@ -33,10 +32,7 @@ type Context struct {
 	gpu       hw.GPU
 	output    io.Writer
 
-	closing context.Context
-	cancel  context.CancelCauseFunc
-	closed  atomic.Bool
-	calls   atomic.Int64 // under way, and perhaps touching mapped memory
+	gate *gate.Gate
 
 	localBytes atomic.Uint32 // a thread, that the device is known to have
 	embedded   sync.Map      // *Embedded to *loadOnce
@@ -65,13 +61,12 @@ func New(device hw.Device, output io.Writer) (*Context, error) {
 		output = os.Stdout
 	}
 	c := &Context{
-		device: device, gpu: device.GPU(), output: output, live: map[*allocation]struct{}{},
+		device: device, gate: gate.Own(device), gpu: device.GPU(), output: output, live: map[*allocation]struct{}{},
 		heaps: map[hw.MemoryKind]*heap.Heap{
 			hw.DeviceMemory: heap.New(device, hw.DeviceMemory), hw.HostMemory: heap.New(device, hw.HostMemory),
 		},
 	}
 	c.inspector, _ = device.(hw.Inspector)
-	c.closing, c.cancel = context.WithCancelCause(context.Background())
 	var err error
 	if c.Stream, err = c.NewStream(); err != nil {
 		return nil, errors.Join(err, c.Close())
@@ -82,31 +77,13 @@ func New(device hw.Device, output io.Writer) (*Context, error) {
 // Device is the device underneath, on which plans can be compiled too.
 func (c *Context) Device() hw.Device { return c.device }
 
-var errContextClosed = fmt.Errorf("device: %w", plan.ErrClosed)
-
-// enter keeps Close from unmapping memory until leave. Calls may nest.
-func (c *Context) enter() error {
-	if c.calls.Add(1); c.closed.Load() {
-		c.leave()
-		return errContextClosed
-	}
-	return nil
-}
-
-func (c *Context) leave() { c.calls.Add(-1) }
-
 // Close stops all work, finished or not, and frees everything. Calls that are
-// waiting return [plan.ErrClosed]. Slices of pinned memory become invalid.
+// waiting return plan.ErrClosed, those of plans on the device too. Slices of pinned memory become invalid.
 func (c *Context) Close() error {
-	if c.closed.Swap(true) {
-		return nil
-	}
-	c.cancel(errContextClosed)
-	for c.calls.Load() > 0 {
-		time.Sleep(50 * time.Microsecond)
-	}
-	c.collect()
-	return errors.Join(c.print(), c.device.Close())
+	return c.gate.Shut(func() error {
+		c.collect()
+		return errors.Join(c.print(), c.device.Close())
+	})
 }
 
 func (c *Context) allLanes() []*lane {
@@ -117,10 +94,10 @@ func (c *Context) allLanes() []*lane {
 
 // Synchronize waits for the work that every stream has been given so far.
 func (c *Context) Synchronize(ctx context.Context) error {
-	if err := c.enter(); err != nil {
+	if err := c.gate.Enter(); err != nil {
 		return err
 	}
-	defer c.leave()
+	defer c.gate.Leave()
 	for _, l := range c.allLanes() {
 		if err := l.queue.Drain(ctx); err != nil {
 			return c.waited(err)
@@ -169,9 +146,9 @@ func (c *Context) collect() {
 // Findings lists what the simulator has found without stopping, in plans too: races,
 // and warnings such as reads of unwritten memory. A card finds nothing.
 func (c *Context) Findings() []*hw.Fault {
-	if c.enter() == nil {
+	if c.gate.Enter() == nil {
 		c.collect()
-		c.leave()
+		c.gate.Leave()
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -229,7 +206,7 @@ func (c *Context) ensureLocal(ctx context.Context, bytesPerThread uint32) error 
 	if bytesPerThread <= c.localBytes.Load() {
 		return nil
 	}
-	ctx, release := timeline.Either(ctx, c.closing)
+	ctx, release := c.gate.Bound(ctx)
 	defer release()
 	if err := c.device.EnsureLocalMemory(ctx, bytesPerThread); err != nil {
 		return fmt.Errorf("allocating %d bytes of local memory a thread: %w", bytesPerThread, timeline.Cause(ctx, err))

@@ -32,10 +32,10 @@ func (f Fence) Done() bool {
 	if f.lane == nil {
 		return true
 	}
-	if f.lane.context.enter() != nil {
+	if f.lane.context.gate.Enter() != nil {
 		return false
 	}
-	defer f.lane.context.leave()
+	defer f.lane.context.gate.Leave()
 	return f.lane.queue.Done(f.tick)
 }
 
@@ -45,10 +45,10 @@ func (f Fence) Wait(ctx context.Context) error {
 		return nil
 	}
 	c := f.lane.context
-	if err := c.enter(); err != nil {
+	if err := c.gate.Enter(); err != nil {
 		return err
 	}
-	defer c.leave()
+	defer c.gate.Leave()
 	return c.waited(f.lane.queue.Wait(ctx, f.tick))
 }
 
@@ -106,10 +106,10 @@ func (e *Event) stamp() time.Duration {
 
 // Time waits for the event, and returns when it happened by [hw.Device.Now]'s clock.
 func (e *Event) Time(ctx context.Context) (time.Duration, error) {
-	if err := e.lane.context.enter(); err != nil {
+	if err := e.lane.context.gate.Enter(); err != nil {
 		return 0, err
 	}
-	defer e.lane.context.leave()
+	defer e.lane.context.gate.Leave()
 	if err := e.Wait(ctx); err != nil {
 		return 0, err
 	}

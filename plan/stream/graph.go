@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/doorbell/doorbell/plan"
+	"github.com/doorbell/doorbell/plan/internal/gate"
 	"github.com/doorbell/doorbell/plan/internal/timeline"
 )
 
@@ -34,10 +35,10 @@ type Graph struct {
 // Record calls work with a stream that runs nothing, and compiles the
 // launches, copies and fills that it is given into a graph.
 func (c *Context) Record(ctx context.Context, work func(*Stream) error) (*Graph, error) {
-	if err := c.enter(); err != nil {
+	if err := c.gate.Enter(); err != nil {
 		return nil, err
 	}
-	defer c.leave()
+	defer c.gate.Leave()
 	builder := plan.New()
 	g := &Graph{recording: recording{context: c, builder: builder, held: map[*allocation]bool{}}, lock: timeline.NewLock()}
 	err := work(&Stream{context: c, recording: &g.recording})
@@ -45,8 +46,6 @@ func (c *Context) Record(ctx context.Context, work func(*Stream) error) (*Graph,
 	g.builder = nil
 	g.mu.Unlock()
 	if err == nil {
-		ctx, release := timeline.Either(ctx, c.closing)
-		defer release()
 		g.plan, err = builder.Compile(ctx, c.device, plan.Options{})
 	}
 	if err != nil {
@@ -95,17 +94,7 @@ func (r *recording) launch(k *Kernel, shape plan.Shape, args []plan.Arg, uses []
 
 // do runs f alone, with a context that Close also ends.
 func (g *Graph) do(ctx context.Context, f func(context.Context) error) error {
-	if err := g.context.enter(); err != nil {
-		return err
-	}
-	defer g.context.leave()
-	ctx, release := timeline.Either(ctx, g.context.closing)
-	defer release()
-	if err := g.lock.Acquire(ctx); err != nil {
-		return err
-	}
-	defer g.lock.Release()
-	return f(ctx)
+	return g.context.gate.Do(ctx, func(ctx context.Context) error { return g.lock.Do(ctx, func() error { return f(ctx) }) })
 }
 
 // Replay runs the graph after on's work so far, and waits for it. Its errors are those of [Stream.Synchronize].
@@ -165,7 +154,7 @@ func (g *Graph) Close() error {
 		}
 		return err
 	})
-	if errors.Is(err, errContextClosed) {
+	if errors.Is(err, gate.ErrDeviceClosed) {
 		return nil
 	}
 	return err

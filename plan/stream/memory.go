@@ -94,10 +94,10 @@ func (c *Context) drop(uses []*allocation) {
 
 // free drops the user's reference.
 func (c *Context) free(a *allocation) error {
-	if c.enter() != nil {
+	if c.gate.Enter() != nil {
 		return nil // Close has freed everything
 	}
-	defer c.leave()
+	defer c.gate.Leave()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if a.freed {

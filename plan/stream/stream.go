@@ -68,10 +68,10 @@ func (s *Stream) Recording() bool { return s.recording != nil }
 
 // NewStream returns a stream that runs alongside the others.
 func (c *Context) NewStream() (*Stream, error) {
-	if err := c.enter(); err != nil {
+	if err := c.gate.Enter(); err != nil {
 		return nil, err
 	}
-	defer c.leave()
+	defer c.gate.Leave()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, l := range c.lanes {
@@ -103,7 +103,7 @@ func (c *Context) newLane(memory *mapping.Set) (*lane, error) {
 		return nil, err
 	}
 	queue := timeline.NewQueue(c.device, channel, semaphores.Slice(0, hw.SemaphoreBytes), ring)
-	queue.Closing = c.closing
+	queue.Gate = c.gate
 	slots := semaphores.Slice(hw.SemaphoreBytes, eventSlots*hw.SemaphoreBytes)
 	return &lane{context: c, queue: queue, slots: slots, inUse: true, lock: timeline.NewLock()}, nil
 }
@@ -131,19 +131,19 @@ func (s *Stream) acquire(ctx context.Context) error {
 	case s.closed.Load():
 		return fmt.Errorf("stream: %w", plan.ErrClosed)
 	}
-	if err := s.context.enter(); err != nil {
+	if err := s.context.gate.Enter(); err != nil {
 		return err
 	}
 	err := s.lane.lock.Acquire(ctx)
 	if err != nil {
-		s.context.leave()
+		s.context.gate.Leave()
 	}
 	return err
 }
 
 func (s *Stream) release() {
 	s.lane.lock.Release()
-	s.context.leave()
+	s.context.gate.Leave()
 }
 
 // do runs submit alone on the stream, with the given memory kept alive.

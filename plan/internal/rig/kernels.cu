@@ -71,6 +71,10 @@ __global__ void insist(int bad) { assert(threadIdx.x != bad); }
 
 __global__ void allocate(void **out) { *out = malloc(16); }
 
+__global__ void sample(cudaTextureObject_t texture, cudaSurfaceObject_t surface, float x) {
+  surf2Dwrite(tex2D<float>(texture, x, x) + tex1Dfetch<float>(texture, 3), surface, 0, 0);
+}
+
 __global__ void bind(doorbell::Handles pool, const unsigned *handles, int *out) {
   int *block = (int *)pool.bind(handles[threadIdx.x]);
   if (block) *block = 100 + handles[threadIdx.x];

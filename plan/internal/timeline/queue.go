@@ -11,6 +11,7 @@ import (
 	"unsafe"
 
 	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/plan/internal/gate"
 	"github.com/doorbell/doorbell/plan/internal/mapping"
 )
 
@@ -28,8 +29,8 @@ type Tick uint64
 
 // A Queue runs submissions in order. One goroutine at a time may submit; any may wait.
 type Queue struct {
-	// Closing, if set, ends every wait when it is done.
-	Closing context.Context
+	// Gate, if set, ends every wait when it shuts.
+	Gate *gate.Gate
 
 	device    hw.Device
 	channel   hw.Channel
@@ -155,9 +156,9 @@ func (q *Queue) Wait(ctx context.Context, tick Tick) error {
 	if uint64(tick) <= q.completed.Load() {
 		return nil
 	}
-	if q.Closing != nil && Tick(Load(q.semaphore.View)) < tick {
+	if q.Gate != nil && Tick(Load(q.semaphore.View)) < tick {
 		var release func()
-		ctx, release = Either(ctx, q.Closing)
+		ctx, release = q.Gate.Bound(ctx)
 		defer release()
 	}
 	if err := q.device.Wait(ctx, q.semaphore.Base, uint64(tick)); err != nil {
@@ -189,16 +190,6 @@ func Cause(ctx context.Context, err error) error {
 	return err
 }
 
-// Either returns a context that also ends when other does.
-func Either(ctx, other context.Context) (_ context.Context, release func()) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(other, func() { cancel(context.Cause(other)) })
-	return ctx, func() {
-		stop()
-		cancel(nil)
-	}
-}
-
 // A Lock is a mutex whose waits take a context. Make one with [NewLock].
 type Lock chan struct{}
 
@@ -218,6 +209,15 @@ func (l Lock) Acquire(ctx context.Context) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
+}
+
+// Do runs f with the lock held.
+func (l Lock) Do(ctx context.Context, f func() error) error {
+	if err := l.Acquire(ctx); err != nil {
+		return err
+	}
+	defer l.Release()
+	return f()
 }
 
 // Release opens the lock.

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/sim/internal/check"
@@ -11,7 +12,10 @@ import (
 
 // copySlice is how much the copy engine moves before others get a turn. It is
 // a multiple of every element size, 1 to 4 components of 1 to 4 bytes.
-const copySlice = 144 << 16
+const copySlice = 144 << 17
+
+// movePiece is the least of a slice that is worth a thread.
+const movePiece = 2 << 20
 
 // cursor walks the bytes of some lines.
 type cursor struct {
@@ -244,16 +248,40 @@ func elementSizes(t *hw.Transfer) (dst, src uint64) {
 // move transfers one run of whole elements.
 func (c *Channel) move(dst, src hw.Range) {
 	g, t := c.gpu, &c.copy.transfer
-	in := g.space.Read(src)
-	if !t.Remapped {
-		g.write(dst.Base, in)
-		return
+	in, out := g.space.Read(src), g.space.Read(dst)
+	if dst.Overlaps(src) || dst.Size < 2*movePiece {
+		convert(out, in, t)
+	} else {
+		g.convertInPieces(out, in, t)
 	}
-	out := g.space.Read(dst)
-	remap(out, in, t)
 	if uint64(len(g.space.Fetch(dst.Base))) < dst.Size {
-		g.write(dst.Base, out)
+		g.write(dst.Base, out) // which is a copy, since it spans mappings
 	}
+}
+
+func convert(out, in []byte, t *hw.Transfer) {
+	if t.Remapped {
+		remap(out, in, t)
+	} else {
+		copy(out, in)
+	}
+}
+
+// convertInPieces shares the work among the workers. Most of it is the host's faulting in of fresh pages.
+func (g *GPU) convertInPieces(out, in []byte, t *hw.Transfer) {
+	dstElement, srcElement := elementSizes(t)
+	elements := uint64(len(out)) / dstElement
+	pieces := min(uint64(g.config.Workers), uint64(len(out))/movePiece)
+	piece := func(i uint64) {
+		from, to := elements*i/pieces, elements*(i+1)/pieces
+		convert(out[from*dstElement:to*dstElement], in[min(from*srcElement, uint64(len(in))):], t)
+	}
+	var others sync.WaitGroup
+	for i := range pieces - 1 {
+		others.Go(func() { piece(i + 1) })
+	}
+	piece(0)
+	others.Wait()
 }
 
 // remap builds each element of out from the components of in and the constants.
