@@ -57,7 +57,10 @@ func writeWords(b []byte, words [4]uint32, strong bool) {
 
 // readShared reads what other threads may be updating. A half is read with the word that holds it.
 func readShared(b []byte) uint64 {
-	if len(b) == 8 {
+	switch len(b) {
+	case 4:
+		return uint64(atomic.LoadUint32(pointer[uint32](b)))
+	case 8:
 		return atomic.LoadUint64(pointer[uint64](b))
 	}
 	word, shift, mask := enclosing(b)
@@ -65,7 +68,10 @@ func readShared(b []byte) uint64 {
 }
 
 func compareAndSwap(b []byte, old, x uint64) bool {
-	if len(b) == 8 {
+	switch len(b) {
+	case 4:
+		return atomic.CompareAndSwapUint32(pointer[uint32](b), uint32(old), uint32(x))
+	case 8:
 		return atomic.CompareAndSwapUint64(pointer[uint64](b), old, x)
 	}
 	word, shift, mask := enclosing(b)

@@ -60,7 +60,8 @@ func (b *Block) arriveAll(s *segment, warps uint32) error {
 		if !a.fixed {
 			a.barrier, a.threads = int(*f.Word(firstOperand)), *f.Word(secondOperand)
 		}
-		b.park(w, path{from: s, at: s.next, lanes: b.Lanes(w), wait: forWarp, arrival: a, mask: *f.Word(thirdOperand)})
+		b.park(w, path{from: s, at: s.next, lanes: b.Lanes(w), wait: forWarp,
+			barrier: uint8(a.barrier), threads: uint16(a.threads), mask: *f.Word(thirdOperand)})
 		if err := b.resume(w); err != nil {
 			return err
 		}
@@ -70,10 +71,12 @@ func (b *Block) arriveAll(s *segment, warps uint32) error {
 
 // arriveTogether is for a warp all of whose paths have reached a BAR.
 func (b *Block) arriveTogether(w int, p path) error {
-	bar := &b.barriers[p.arrival.barrier]
+	a := p.from.exit.arrival
+	a.barrier, a.threads = int(p.barrier), uint32(p.threads)
+	bar := &b.barriers[a.barrier]
 	for _, q := range b.warps[w].parked {
-		if q.arrival.barrier != p.arrival.barrier {
-			return b.fault(hw.ErrBarrier, fmt.Sprintf("lanes of one warp arrive at barriers %d and %d", p.arrival.barrier, q.arrival.barrier),
+		if q.barrier != p.barrier {
+			return b.fault(hw.ErrBarrier, fmt.Sprintf("lanes of one warp arrive at barriers %d and %d", p.barrier, q.barrier),
 				w, firstOf(q.lanes), q.from.last())
 		}
 		if o := b.grid.Observer; o != nil && q.from.last() != p.from.last() {
@@ -83,7 +86,7 @@ func (b *Block) arriveTogether(w int, p path) error {
 		bar.noes += bits.OnesCount32(q.lanes &^ q.mask)
 	}
 	b.release(w, p, b.live(w))
-	return b.arrive(p.arrival, p.from.last(), b.takeParked(w), 1<<w)
+	return b.arrive(a, p.from.last(), b.takeParked(w), 1<<w)
 }
 
 // arrive counts warps at a barrier. They go on at next, now or when it completes.

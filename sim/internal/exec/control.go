@@ -34,6 +34,7 @@ const (
 	branching                 // to the target
 	jumping                   // to each lane's own address
 	exiting
+	breaking   // out of a convergence barrier
 	converging // BSYNC, with lanes still missing
 	syncing    // WARPSYNC, likewise
 	arriving   // BAR
@@ -187,20 +188,20 @@ func (l *lowering) exitThread() error {
 var convergenceHints = []sass.Mod{"RECONVERGENT", "RELIABLE"}
 
 func (l *lowering) setBarrier() error {
-	l.SetGuardedWord(warp.BarrierSlot(l.inst.Dst()[0].Reg), l.Ballot(l.condition()))
+	l.SetGuardedRow(warp.BarrierSlot(l.inst.Dst()[0].Reg), l.Ballot(l.condition()))
 	return l.only(convergenceHints...)
 }
 
 func (l *lowering) leaveBarrier() error {
-	slot := warp.BarrierSlot(l.src(1).Reg)
-	l.SetWord(slot, l.AndNot(l.Word(slot), l.Ballot(l.condition())))
+	l.exit.barrier = l.src(1).Reg
+	l.end(breaking, l.condition())
 	return l.only(convergenceHints...)
 }
 
 func (l *lowering) syncBarrier() error {
 	arrives := l.condition()
 	l.exit.barrier = l.src(1).Reg
-	missing := l.AndNot(l.expected(l.Word(warp.BarrierSlot(l.exit.barrier))), l.Ballot(arrives))
+	missing := l.AndNot(l.expected(l.Row(warp.BarrierSlot(l.exit.barrier))), l.Ballot(arrives))
 	l.end(converging, l.MaskAnd(arrives, l.NonZero(missing)))
 	return l.only(convergenceHints...)
 }
@@ -212,14 +213,14 @@ func (l *lowering) moveBarrier() error {
 			return l.refuse("state other than a convergence barrier")
 		}
 	}
-	value := l.Word(warp.BarrierSlot(src.Reg))
+	value := l.Row(warp.BarrierSlot(src.Reg))
 	if src.Kind != sass.Barrier {
 		value = l.word(src)
 	} else if l.inst.Has(sass.ModCLEAR) {
-		l.SetGuardedWord(warp.BarrierSlot(src.Reg), l.Const(0))
+		l.SetGuardedRow(warp.BarrierSlot(src.Reg), l.Const(0))
 	}
 	if dst.Kind == sass.Barrier {
-		l.SetGuardedWord(warp.BarrierSlot(dst.Reg), value)
+		l.SetGuardedRow(warp.BarrierSlot(dst.Reg), value)
 	} else {
 		l.SetGPR(dst.Reg, value)
 	}

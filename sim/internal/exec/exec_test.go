@@ -169,6 +169,35 @@ spin:
 	ISETP.EQ.AND P0, PT, R6, RZ, PT
 	@P0 BRA spin` + storeR6,
 		want: func(uint32) uint32 { return 0xff }},
+	{name: "both arms of a branch use one convergence barrier, and take turns", blocks: 1, threads: 32, waits: true, body: `
+	LOP3.LUT P0, RZ, R0, 0x1, RZ, 0xc0, !PT
+	IMAD R8, R0, 0x400, RZ
+	BSSY B0, joined
+	@P0 BRA odd
+	BSSY B1, evenDone
+evenLoop:
+	IADD3 R8, R8, -0x1, RZ
+	ISETP.GT.AND P1, PT, R8, RZ, PT
+	@P1 BRA evenLoop
+	BSYNC B1
+evenDone:
+	VOTE.ANY R6, PT, PT
+	BRA join
+odd:
+	BSSY B1, oddDone
+oddLoop:
+	IADD3 R8, R8, -0x1, RZ
+	ISETP.GT.AND P1, PT, R8, RZ, PT
+	@P1 BRA oddLoop
+	BSYNC B1
+oddDone:
+	VOTE.ANY R6, PT, PT
+join:
+	BSYNC B0
+joined:
+	VOTE.ANY R7, PT, PT
+	LOP3.LUT R6, R6, R7, RZ, 0x3c, !PT` + storeR6,
+		want: func(i uint32) uint32 { return 0xaaaaaaaa >> (i % 2) }},
 	{name: "a path that is made to wait keeps its uniform registers", blocks: 1, threads: 32, body: `
 	LOP3.LUT P0, RZ, R0, 0x1, RZ, 0xc0, !PT
 	MOV R6, RZ

@@ -14,6 +14,13 @@ func (w *worker) leave(s *segment, warps uint32) error {
 	if held == 0 {
 		return nil
 	}
+	if s.exit.kind == breaking {
+		for i := range vec.EachLane(held) {
+			b.dismiss(i, s.exit.barrier, b.outcome(i))
+		}
+		b.enqueue(s.next, held)
+		return nil
+	}
 	if s.exit.call {
 		b.calls++
 	}
@@ -50,7 +57,7 @@ func (w *worker) leave(s *segment, warps uint32) error {
 			w.jump(s, i)
 			continue
 		case converging:
-			b.park(i, path{from: s, at: s.next, lanes: b.Lanes(i), wait: forBarrier, mask: uint32(s.exit.barrier)})
+			b.park(i, path{from: s, at: s.next, lanes: b.Lanes(i), wait: forBarrier, barrier: s.exit.barrier})
 		default:
 			b.parkByMask(i, s)
 		}
@@ -70,7 +77,7 @@ func (w *worker) jump(s *segment, i int) {
 	lo, hi := f.Row(warp.TargetSlots), f.Row(warp.TargetSlots+vec.RowBytes)
 	target := func(lanes uint32) *segment {
 		l := firstOf(lanes)
-		return w.segmentAt(s, hw.VA(hi[l])<<32|hw.VA(lo[l]))
+		return w.segmentAt(hw.VA(hi[l])<<32 | hw.VA(lo[l]))
 	}
 	for others := lanes &^ *f.Word(firstOperand); others != 0; {
 		same := agreeing(lo, others) & agreeing(hi, others)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/sass/hazard"
+	"github.com/doorbell/doorbell/sim/internal/vec"
 	"github.com/doorbell/doorbell/sim/internal/warp"
 )
 
@@ -27,18 +28,19 @@ type warpState struct {
 
 // A path is some lanes of a warp at one place.
 type path struct {
-	at    *segment
-	lanes uint32
-	wait  waitKind
+	at *segment
 	// from is the segment whose last instruction made it wait.
 	from *segment
-	// mask is the convergence barrier's number, or the lanes that WARPSYNC wants, or the votes for a block barrier.
-	mask uint32
-	// arrival is for a block barrier.
-	arrival arrival
-	calls   uint32
 	// uniforms are kept for a path that was stopped where a card might not have stopped it.
 	uniforms *uniforms
+	lanes    uint32
+	// mask is the lanes that WARPSYNC wants, or the votes for a block barrier.
+	mask  uint32
+	calls uint32
+	wait  waitKind
+	// barrier numbers a convergence barrier, or a block barrier that wants so many threads.
+	barrier uint8
+	threads uint16
 }
 
 type waitKind uint8
@@ -67,8 +69,9 @@ func (b *Block) split(w int, at *segment, lanes uint32) {
 func (b *Block) park(w int, p path) {
 	s := &b.warps[w]
 	b.diverged |= 1 << w
-	if n := len(s.parked); n > 0 && p.wait <= forBarrier {
-		if last := &s.parked[n-1]; last.at == p.at && last.wait == p.wait && last.mask == p.mask && last.calls == p.calls && last.uniforms == p.uniforms {
+	// Waiters lie under the paths that they wait for, so they are looked for further down.
+	for i := len(s.parked) - 1; i >= 0 && (p.wait == forBarrier || p.wait == forNothing && i == len(s.parked)-1); i-- {
+		if last := &s.parked[i]; last.at == p.at && last.calls == p.calls && last.uniforms == nil && b.alike(w, last, &p) {
 			last.lanes |= p.lanes
 			return
 		}
@@ -90,34 +93,35 @@ func (b *Block) parkByMask(w int, s *segment) {
 func (b *Block) wanted(w int, p *path) uint32 {
 	switch p.wait {
 	case forBarrier:
-		return *b.Frame(w).Word(warp.BarrierSlot(uint8(p.mask))) & b.live(w)
+		return b.Frame(w).Row(warp.BarrierSlot(p.barrier))[firstOf(p.lanes)] & b.live(w)
 	case forLanes:
 		return p.mask & b.live(w)
 	}
 	return b.live(w)
 }
 
-// alike reports whether two paths wait for the same thing.
-func (p *path) alike(q *path) bool {
-	return p.wait == q.wait && (p.wait != forBarrier || p.mask == q.mask)
+// alike reports whether two paths wait for the same thing. One convergence barrier
+// may serve several depths of a recursion at once, which their masks tell apart.
+func (b *Block) alike(w int, p, q *path) bool {
+	return p.wait == q.wait && (p.wait != forBarrier || p.barrier == q.barrier && b.wanted(w, p) == b.wanted(w, q))
 }
 
 // resume finds the next path of a warp whose running one has blocked or exited.
 func (b *Block) resume(w int) error {
 	s := &b.warps[w]
 	for i := len(s.parked) - 1; i >= 0; i-- {
-		p := s.parked[i]
+		p := &s.parked[i]
 		if p.wait == forNothing {
 			continue
 		}
-		wanted := b.wanted(w, &p)
-		if wanted&^b.waitingLike(w, &p) != 0 || wanted&p.lanes == 0 {
+		wanted := b.wanted(w, p)
+		if wanted&^b.waitingLike(w, p) != 0 || wanted&p.lanes == 0 {
 			continue
 		}
 		if p.wait == forWarp {
-			return b.arriveTogether(w, p)
+			return b.arriveTogether(w, *p)
 		}
-		b.release(w, p, wanted)
+		b.release(w, *p, wanted)
 		i = len(s.parked) // the list has changed
 	}
 	if b.runParked(w) {
@@ -126,7 +130,7 @@ func (b *Block) resume(w int) error {
 	// Lanes held for convergence's sake may be the ones that WARPSYNC or BAR waits for.
 	for _, p := range slices.Backward(s.parked) {
 		if p.wait == forBarrier {
-			b.letGo(w, p, p.lanes)
+			b.letGo(w, p)
 			b.runParked(w)
 			return nil
 		}
@@ -143,7 +147,7 @@ func (b *Block) release(w int, p path, lanes uint32) {
 	var collective *segment
 	for i := range n {
 		q := s.parked[i]
-		if freed := q.lanes & lanes; freed != 0 && p.alike(&q) {
+		if freed := q.lanes & lanes; freed != 0 && q.wait == p.wait && q.barrier == p.barrier {
 			q.lanes &^= freed
 			to := q.at
 			if q.from.exit.collective {
@@ -167,10 +171,23 @@ func (b *Block) release(w int, p path, lanes uint32) {
 	}
 }
 
-// letGo releases lanes from a convergence barrier that is not complete, and takes them out of it.
-func (b *Block) letGo(w int, p path, lanes uint32) {
-	*b.Frame(w).Word(warp.BarrierSlot(uint8(p.mask))) &^= lanes
+// letGo releases the lanes that wait with p at a convergence barrier that is not complete.
+func (b *Block) letGo(w int, p path) {
+	lanes := p.lanes | b.wanted(w, &p)&b.waitingLike(w, &p)
+	b.dismiss(w, p.barrier, lanes)
 	b.release(w, p, lanes)
+}
+
+// dismiss takes lanes out of a convergence barrier, for all who share it with them.
+func (b *Block) dismiss(w int, barrier uint8, lanes uint32) {
+	masks := b.Frame(w).Row(warp.BarrierSlot(barrier))
+	var members uint32
+	for l := range vec.EachLane(lanes) {
+		members |= masks[l]
+	}
+	for l := range vec.EachLane(members) {
+		masks[l] &^= lanes
+	}
 }
 
 // takeParked makes the latest runnable path the warp's running one, and returns where it is, or nil.
@@ -252,7 +269,7 @@ func (b *Block) stopWaitingFor(w int, lanes uint32) (released bool) {
 		if i < 0 {
 			return released
 		}
-		b.letGo(w, s.parked[i], b.waitingLike(w, &s.parked[i]))
+		b.letGo(w, s.parked[i])
 		released = true
 	}
 }
@@ -260,7 +277,7 @@ func (b *Block) stopWaitingFor(w int, lanes uint32) (released bool) {
 // waitingLike is the lanes that wait for the same thing as p.
 func (b *Block) waitingLike(w int, p *path) (lanes uint32) {
 	for i := range b.warps[w].parked {
-		if q := &b.warps[w].parked[i]; p.alike(q) {
+		if q := &b.warps[w].parked[i]; b.alike(w, p, q) {
 			lanes |= q.lanes
 		}
 	}

@@ -77,8 +77,6 @@ type segment struct {
 	next, target  *segment
 	// first is the decoded instruction, where a segment is only that.
 	first *Instruction
-	// recent is the last target of an indirect branch.
-	recent atomic.Pointer[segment]
 }
 
 // last is the address of the last instruction.
@@ -140,16 +138,15 @@ func (p *program) at(addr hw.VA) *segment {
 	return s
 }
 
-// segmentAt finds the target of an indirect branch from s.
-func (w *worker) segmentAt(s *segment, addr hw.VA) *segment {
-	to := s.recent.Load()
-	if to == nil || to.addr != addr {
+// segmentAt finds the target of an indirect branch.
+func (w *worker) segmentAt(addr hw.VA) *segment {
+	cached := &w.targets[addr/sass.WordSize%hw.VA(len(w.targets))]
+	if *cached == nil || (*cached).addr != addr {
 		w.executor.building.Lock()
-		to = w.grid.program.at(addr)
+		*cached = w.grid.program.at(addr)
 		w.executor.building.Unlock()
-		s.recent.Store(to)
 	}
-	return to
+	return *cached
 }
 
 // decode makes sure that a segment's description is there.

@@ -22,7 +22,10 @@ type worker struct {
 	extent extent
 	opened []uint16
 	access Access
-	cover  cover
+	// targets caches the segments of one program that indirect branches have led to.
+	targets [127]*segment
+	program *program
+	cover   cover
 	// discard takes the results that nobody wants.
 	discard vec.Row
 
@@ -56,6 +59,10 @@ func newWorker(e *Executor) *worker {
 // attach readies the worker for a grid, and forgets where memory is.
 func (w *worker) attach(g *Grid) {
 	w.grid, w.block, w.cycles, w.flavour = g, nil, 0, plain
+	if w.program != g.program {
+		w.program = g.program
+		clear(w.targets[:])
+	}
 	if g.Observer != nil {
 		w.flavour = watched
 	}

@@ -91,6 +91,12 @@ func (l *lowering) floatUpdate(op sass.Mod, t atomicType, ftz bool) warp.Update 
 		return func(old, x, _ uint64) uint64 { return fp.Add64(old, x, fp.Nearest) }
 	case op == sass.ModADD && f == fp.F32 && ftz:
 		one = func(old, x, _ uint64) uint64 {
+			const smallestNormal = 0x1p-126
+			a, b := math.Float32frombits(uint32(old)), math.Float32frombits(uint32(x))
+			// A subnormal operand is too small to show in a sum this large.
+			if sum := a + b; math.Abs(float64(sum)) > smallestNormal*0x1p30 {
+				return uint64(math.Float32bits(sum))
+			}
 			return f.Flush(uint64(fp.Add32(uint32(f.Flush(old)), uint32(f.Flush(x)), fp.Nearest)))
 		}
 	case op == sass.ModADD:

@@ -97,10 +97,12 @@ func (b *Builder) WholeGPR(n uint8) vec.V {
 // SetGPR writes R<n>.
 func (b *Builder) SetGPR(n uint8, v vec.V) {
 	if n != sass.Zero {
-		slot := b.gprSlot(n)
-		b.SetRow(slot, b.Select(b.Guard, v, b.Row(slot)))
+		b.SetGuardedRow(b.gprSlot(n), v)
 	}
 }
+
+// SetGuardedRow writes any row of the frame.
+func (b *Builder) SetGuardedRow(s vec.Slot, v vec.V) { b.SetRow(s, b.Select(b.Guard, v, b.Row(s))) }
 
 func (b *Builder) isUR(n uint8) bool {
 	if n >= UniformRegisters && n != sass.Zero {
@@ -120,13 +122,8 @@ func (b *Builder) UR(n uint8) vec.V {
 // SetUR writes UR<n> with the value of the first lane that passes the guard, if any does.
 func (b *Builder) SetUR(n uint8, v vec.V) {
 	if b.isUR(n) {
-		b.SetGuardedWord(URSlot(n), v)
+		b.SetWord(URSlot(n), b.Select(b.anyPasses(), b.First(b.Guard, v), b.Word(URSlot(n))))
 	}
-}
-
-// SetGuardedWord writes a word of the frame as [Builder.SetUR] does.
-func (b *Builder) SetGuardedWord(s vec.Slot, v vec.V) {
-	b.SetWord(s, b.Select(b.anyPasses(), b.First(b.Guard, v), b.Word(s)))
 }
 
 func (b *Builder) anyPasses() vec.M {

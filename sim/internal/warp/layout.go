@@ -25,10 +25,9 @@ const (
 	// ReducedSlot has the result of the last reducing barrier.
 	ReducedSlot = OperandSlots + 12
 
-	predSlots    = ReducedSlot + 4
-	barrierSlots = predSlots + 4*Predicates
+	predSlots = ReducedSlot + 4
 	// UniformSlots to UniformEnd are the uniform predicates and registers.
-	UniformSlots = barrierSlots + 4*Barriers
+	UniformSlots = predSlots + 4*Predicates
 	urSlots      = UniformSlots + 4*Predicates
 	UniformEnd   = urSlots + 4*UniformRegisters
 
@@ -37,8 +36,9 @@ const (
 	// TargetSlots are two rows that carry each lane's operand to the scheduler.
 	TargetSlots = ThreadSlots + 3*vec.RowBytes
 	// ReturnSlots are the two rows of Rpc, which ptxas uses as spare registers.
-	ReturnSlots = TargetSlots + 2*vec.RowBytes
-	gprSlots    = ReturnSlots + 2*vec.RowBytes
+	ReturnSlots  = TargetSlots + 2*vec.RowBytes
+	barrierSlots = ReturnSlots + 2*vec.RowBytes
+	gprSlots     = barrierSlots + Barriers*vec.RowBytes
 
 	_ = uint(ThreadSlots - UniformEnd) // the words must fit before the rows
 )
@@ -58,8 +58,9 @@ func URSlot(n uint8) vec.Slot { return urSlots + 4*vec.Slot(n) }
 // UPredSlot is the flag of UP<n>: no bit or all of them.
 func UPredSlot(n uint8) vec.Slot { return UniformSlots + 4*vec.Slot(n) }
 
-// BarrierSlot is the word of the convergence barrier B<n>.
-func BarrierSlot(n uint8) vec.Slot { return barrierSlots + 4*vec.Slot(n%Barriers) }
+// BarrierSlot is the row of the convergence barrier B<n>. Each lane has its own copy of the mask,
+// because ptxas gives both arms of a branch the same barriers, and here they may take turns.
+func BarrierSlot(n uint8) vec.Slot { return barrierSlots + vec.Slot(n%Barriers)*vec.RowBytes }
 
 // The words of a [vec.Machine], which describe the launch and the block that it runs.
 const (
