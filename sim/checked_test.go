@@ -88,7 +88,13 @@ func TestTwins(t *testing.T) {
 		"async_wait": `^race: read .* asynchronous copy, not yet waited for`, "async_barrier": inShared,
 		"skipped_by_lanes": `^barrier: only some`, "uneven_loop": `^barrier: only some`,
 		"skipped_barrier": `^barrier: only some`, "barrier_count": `^barrier: barrier 1 is given a count of`,
+		"barrier_in_branch": `^barrier: .* go round it`, "barrier_in_lanes": `^barrier: .* go round it`, "barrier_in_both_branches": `^barrier: only some`,
+		"widened_shared_load": `offset 8 of shared`, "widened_global_load": inA, "reset_counter": `^race: .* of buffer "b"`, "store_after_fence": inA,
+		"late_after_rows":   `^race: .*block \(1,0,0\) thread \(21,0,0\)`,
+		"late_after_gather": `^race: .*block \(0,0,0\) thread \(70,0,0\)`,
+		"late_after_gaps":   `^race: .*block \(1,0,0\) thread \(2,0,0\)`, "late_after_second_reader": inA,
 
+		"early_exit_with_result": "", "half_beside_atomic": "", "shared_atomic_flag": "", "device_barrier": "", "wide_tiles": "",
 		"lock_every_lane": "", "bulk_copy": "", "early_exit": "", "specialised_warps": "", "warp_synchronous": "",
 		"leader_then_warp": "", "everyone_initialises": "", "atomic_loops": "", "shared_flag": "", "shared_flag_unfenced": "",
 		"shared_lock": "", "plain_unlock": "", "relay": "",
@@ -104,6 +110,11 @@ func TestTwins(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestBulkCopyMustBeWaitedFor(t *testing.T) {
+	o := sim.Options{Model: must(sim.LoadModel("h100"))}
+	expect(t, findings(t, o, launching("bulk_copy_bug")), `^race: read .* bulk copy, not yet waited for`)
 }
 
 func TestQueuesMustBeOrdered(t *testing.T) {

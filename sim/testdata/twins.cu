@@ -3,6 +3,7 @@
 #include <cooperative_groups.h>
 #include <cuda/atomic>
 #include <cuda/barrier>
+#include <cuda_fp16.h>
 #include <cuda_pipeline.h>
 
 #define BODY(name) template <bool bug> __device__ __forceinline__ void name(int *a, int *b)
@@ -252,7 +253,7 @@ TWINS(barrier_object) {
   }
 }
 
-CORRECT(bulk_copy) {
+TWINS(bulk_copy) {
 #if __CUDA_ARCH__ < 1200 // there it is a call into libcuda
   __shared__ cuda::barrier<cuda::thread_scope_block> bar;
   __shared__ alignas(16) int s[512];
@@ -261,7 +262,7 @@ CORRECT(bulk_copy) {
   block.sync();
   for (int k = 0; k < 2; k++) {
     cuda::memcpy_async(block, s, a + 512 * k, cuda::aligned_size_t<16>(sizeof s), bar);
-    bar.arrive_and_wait();
+    if (bug) block.sync(); else bar.arrive_and_wait();
     b[I] += s[511 - 3 * T];
     bar.arrive_and_wait();
   }
@@ -435,6 +436,128 @@ TWINS(shift_in_place) {
   if (T == 0 && blockIdx.x > 0) while (loaded[blockIdx.x - 1] == 0) {}
   __syncthreads();
   a[I] = s[N - 1 - T] + 1;
+}
+
+TWINS(barrier_in_branch) {
+  if (!bug || T < 64) {
+    a[I] = 1;
+    __syncthreads();
+  }
+  b[I] = 2;
+}
+
+TWINS(barrier_in_lanes) {
+  if (!bug || T % 2) {
+    for (int k = 0; k <= b[I]; k++) a[I] += k;
+    __syncthreads();
+  }
+  b[I] = 2;
+}
+
+TWINS(barrier_in_both_branches) {
+  if (!bug || T < 48) {
+    a[I] = 1;
+    __syncthreads();
+    a[I] += b[I];
+  } else {
+    b[I] = __sinf(I);
+    __syncthreads();
+  }
+}
+
+// The compiler merges the two stores.
+CORRECT(early_exit_with_result) {
+  __shared__ int s[128];
+  if (T >= 77) {
+    a[I] = 0;
+    return;
+  }
+  s[T] = I;
+  __syncthreads();
+  a[I] = s[76 - T];
+}
+
+// The compiler loads all four words, to get three.
+TWINS(widened_shared_load) {
+  __shared__ __align__(16) int s[4];
+  if (T < 3) s[T] = I;
+  __syncthreads();
+  if (T == 64) s[3 - bug] = 5;
+  a[I] = s[0] + s[1] + s[2];
+  __syncthreads();
+  b[I] = s[3];
+}
+
+TWINS(widened_global_load) {
+  int4 v = ((int4 *)a)[(I + 64) % (gridDim.x * N)];
+  a[4 * I + 3] = 1 + v.x + v.y + (bug ? v.w : v.z);
+}
+
+TWINS(reset_counter) {
+  if (T == 0 && atomicAdd(b, 1) == gridDim.x - 1 - bug) b[0] = 0;
+}
+
+TWINS(store_after_fence) {
+  if (T != 0) return;
+  b[blockIdx.x] = 1;
+  __threadfence();
+  a[bug ? 0 : blockIdx.x] = blockIdx.x + 1;
+}
+
+CORRECT(half_beside_atomic) {
+  __half *pair = (__half *)(a + blockIdx.x * 32 + T % 32);
+  if (T < 32) atomicAdd(pair, __float2half(1));
+  else if (T < 64) pair[1] = 2;
+}
+
+CORRECT(shared_atomic_flag) {
+  __shared__ int raised, s[32];
+  if (T == 0) raised = 0;
+  __syncthreads();
+  cuda::atomic_ref<int, cuda::thread_scope_block> flag(raised);
+  if (T >= 96) {
+    s[T - 96] = I;
+    __syncwarp();
+    if (T == 96) flag.store(1, cuda::memory_order_release);
+  } else {
+    flag.wait(0, cuda::memory_order_acquire);
+    a[I] = s[T % 32];
+  }
+}
+
+CORRECT(device_barrier) {
+  auto *bar = (cuda::barrier<cuda::thread_scope_device> *)b;
+  if (I == 0) init(bar, gridDim.x * N);
+  cooperative_groups::this_grid().sync();
+  a[I] = 1;
+  bar->arrive_and_wait();
+  b[64 + I] = a[(I + 200) % (gridDim.x * N)];
+}
+
+// Tiles wider than a warp keep their barriers in the reserved shared memory.
+CORRECT(wide_tiles) {
+  __shared__ int s[128];
+  auto tile = cooperative_groups::tiled_partition<64>(cooperative_groups::this_thread_block());
+  s[T] = I;
+  tile.sync();
+  a[I] = s[T ^ 63];
+}
+
+// Nothing writes a until the last block, long after its readers.
+template <bool bug> __device__ __forceinline__ void write_late(int *a, int *b, int value, int at) {
+  b[I] = value;
+  if (!bug) at = 4000;
+  if (I == gridDim.x * N - 1) ((char *)a)[at] = 1;
+}
+TWINS(late_after_rows) { write_late<bug>(a, b, a[I / 16 * 20 + I % 16 + 1025], 4 * (1025 + 20 * 9 + 5)); }
+TWINS(late_after_gather) { write_late<bug>(a, b, ((char *)a)[I * 37 % 3001], 37 * 70); }
+TWINS(late_after_gaps) { write_late<bug>(a, b, T % 3 ? a[I] : 0, 4 * 130); }
+TWINS(late_after_second_reader) {
+  if (blockIdx.x != 2) return;
+  int v = a[T % 32];
+  b[I] = v;
+  SYNC_UNLESS_BUG;
+  if (T == 0) a[5] = v + 1;
 }
 
 // For the front end's tests.

@@ -240,6 +240,9 @@ func (v *visit) checkPiece(mask uint32, whole bool) {
 		ln, tag = &v.block.lines[index], v.block.interval
 	} else {
 		p = v.c.page(v.addr)
+		if v.flags&wrote != 0 && p.writtenIn != tag {
+			v.c.beforeWrite(p, v.addr)
+		}
 		ln = &p.lines[index%pageLines]
 		if v.launch.rivalsTag != 0 && p.clearOf != v.launch.rivalsTag {
 			v.checkRivals(p)

@@ -23,8 +23,9 @@ type block struct {
 	floor     uint32     // every warp follows all the block's accesses stamped before it
 	published [32]uint32 // what of each warp a fence has made ready for other blocks
 	objects   map[uint64]knowledge
-	synced    bool // some warp has more to bring to a barrier than its arrival
-	lostTwin  bool // it has repeated another's write, and left no record
+	synced    bool   // some warp has more to bring to a barrier than its arrival
+	lostTwin  bool   // it has repeated another's write, and left no record
+	counter   uint64 // the place in global memory that it last read with an atomic
 	barriers  [hw.MaxBarriers]barrier
 	stray     *strayArrival
 
@@ -37,7 +38,8 @@ type block struct {
 	log           []loggedLoad
 	replayed      access
 	pending       []uint32 // for each line, the words that asynchronous copies are writing
-	pendingStores int
+	pendingStores int      // cp.async and bulk copies
+	bulk          []bulkCopy
 	doubts        []doubt
 	doubtBits     uint64
 }
@@ -49,6 +51,8 @@ type warpState struct {
 	fenced, justFenced bool
 	fencedBlock        bool   // its last fence reached only its block
 	loadSites          uint64 // a hash of the loads since it was last known to be converged
+	lastPC             hw.VA  // of its latest access, and the lanes that were there
+	lastPath           uint32
 	apart              []loneAccess
 	newest             int // in apart
 	async              []asyncStore
@@ -85,12 +89,12 @@ func (w *Work) BlockStart(source *exec.Block) {
 		ws := &b.warps[i]
 		ws.lanes = span(0, w.shape.Block.Count()-uint64(i)*hw.WarpSize)
 		ws.knows, ws.fenced, ws.justFenced, ws.fencedBlock, ws.loadSites = knowledge{}, false, false, false, 0
-		ws.apart, ws.async = ws.apart[:0], ws.async[:0]
+		ws.apart, ws.async, ws.lastPC = ws.apart[:0], ws.async[:0], 0
 	}
 	b.lines = slices.Grow(b.lines[:0], lines)[:lines]
 	b.pending, b.pendingStores, b.doubts, b.doubtBits = b.pending[:0], 0, b.doubts[:0], 0
 	b.tick, b.floor, b.published = c.tick, 0, [32]uint32{}
-	b.synced, b.lostTwin, b.stray = false, false, nil
+	b.synced, b.lostTwin, b.stray, b.counter, b.bulk = false, false, nil, 0, b.bulk[:0]
 	b.newInterval(c)
 }
 
@@ -98,6 +102,7 @@ func (w *Work) BlockStart(source *exec.Block) {
 func (w *Work) BlockEnd(source *exec.Block) {
 	b := w.blocks[source.Slot]
 	b.dropLog(w.c)
+	w.dropRecentLoads()
 	w.blocks[source.Slot], w.c.spareBlocks = nil, append(w.c.spareBlocks, b)
 }
 
@@ -173,7 +178,12 @@ func (b *block) checkArrival(bar *barrier, this party, id int, threads uint32) {
 
 // ArriveApart implements [exec.Observer].
 func (w *Work) ArriveApart(some, others exec.Where) {
-	if b := w.blocks[some.Block.Slot]; b.stray == nil {
+	b := w.blocks[some.Block.Slot]
+	if w.c.idiomAt(some.PC).aligned() && w.c.idiomAt(others.PC).aligned() {
+		w.c.report(hw.ErrBarrier, b.arriving(some), b.arriving(others), 0, func(_, second string) string {
+			return "only some of a warp's lanes reach this __syncthreads, so that it pairs with the " + second
+		})
+	} else if b.stray == nil {
 		b.stray = &strayArrival{first: b.arriving(some), second: b.arriving(others)}
 	}
 }
@@ -200,6 +210,25 @@ func (b *block) checkStray(arrived uint32) {
 	}
 }
 
+// checkSkipped looks, as a barrier of the whole block completes, for threads that went round it. Those
+// that return early are within their rights, but these ran the code that follows it.
+func (b *block) checkSkipped(first party, arrived uint32) {
+	c := b.launch.c
+	for i := range b.warps {
+		ws := &b.warps[i]
+		if ws.lastPC <= first.pc || arrived>>i&1 != 0 && ws.lastPath&b.live(i) != 0 || c.idiomAt(first.pc) != optionalBarrier {
+			continue
+		}
+		if _, exit := c.tail(first.pc); ws.lastPC < exit {
+			skipper := party{work: b.launch, action: "access", thread: true, pc: ws.lastPC, agent: b.agent + uint32(i), lane: lowest(ws.lastPath)}
+			c.report(hw.ErrBarrier, first, skipper, 0, func(_, second string) string {
+				return "only some of the block's threads reach a barrier; others go round it, to the " + second
+			})
+			return
+		}
+	}
+}
+
 // BarrierDone implements [exec.Observer].
 func (w *Work) BarrierDone(source *exec.Block, id int) {
 	c, b := w.c, w.blocks[source.Slot]
@@ -207,6 +236,9 @@ func (w *Work) BarrierDone(source *exec.Block, id int) {
 	defer bar.reset()
 	if b.stray != nil && bar.threads == 0 {
 		b.checkStray(bar.arrived)
+	}
+	if bar.threads == 0 && bar.waiting != 0 {
+		b.checkSkipped(bar.first, bar.arrived)
 	}
 	// Warps that have exited count as having arrived.
 	whole := bar.arrived == bar.waiting && (bar.threads == 0 || bits.OnesCount32(bar.waiting) == len(b.warps))
@@ -216,6 +248,7 @@ func (w *Work) BarrierDone(source *exec.Block, id int) {
 	tick := b.advance(c)
 	if whole {
 		b.floor = tick
+		w.dropRecentLoads()
 		b.newInterval(c)
 		if !b.synced {
 			return

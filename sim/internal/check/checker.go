@@ -42,8 +42,10 @@ type Checker struct {
 	farSites  map[hw.VA]uint16
 	farCode   []hw.VA
 	idioms    map[hw.VA]idiom
+	unused    map[hw.VA]uint32 // see unusedGranules
 	global    store
 	memory    shadowMemory
+	readers   readers
 
 	serial      uint32 // gives tags and generations that are never reused
 	visit       visit
@@ -63,7 +65,8 @@ type Checker struct {
 func New(arch hw.Arch, space *mem.Space, suppress []Suppression) *Checker {
 	c := &Checker{
 		arch: arch, space: space, era: 1, tick: 1,
-		semaphores: map[hw.VA][]release{}, released: map[uint64]globalObject{}, idioms: map[hw.VA]idiom{}, farSites: map[hw.VA]uint16{},
+		semaphores: map[hw.VA][]release{}, released: map[uint64]globalObject{},
+		idioms: map[hw.VA]idiom{}, unused: map[hw.VA]uint32{}, farSites: map[hw.VA]uint16{},
 	}
 	c.global.twins = 4
 	c.memory.chunks = map[uint64]*chunk{}
@@ -83,10 +86,13 @@ func (c *Checker) nextSerial() uint32 {
 func (c *Checker) forget() {
 	c.era++
 	c.global.reset()
+	c.dropReaders()
+	c.readers.launch = nil
 	c.tick, c.nextAgent, c.transfers = 1, 0, c.transfers[:0]
 	c.visit.other = nil
 	clear(c.released)
 	clear(c.idioms)
+	clear(c.unused)
 	clear(c.farSites)
 	c.farCode = c.farCode[:0]
 	c.launches, c.copies = c.recycle(c.launches), c.recycle(c.copies)

@@ -169,9 +169,11 @@ func (v *visit) conflicts(r *record) bool {
 	switch {
 	case either&wrote == 0:
 		return false
+	case both&strong != 0 && either&signal != 0:
+		return both&signal != 0 && !v.shared
 	case both&strong != 0:
 		return either&narrow != 0 && !v.sameBlock(r.agent)
-	case either&signal != 0:
+	case either&signal != 0 && v.shared:
 		return both&wrote != 0
 	}
 	return true
@@ -217,8 +219,10 @@ func (v *visit) resolve(records []record, mask, orderedTwin uint32, base uint64,
 		if r.agent-other.firstAgent >= other.agents {
 			other = v.c.launchOf(r.agent)
 		}
-		if !v.excused(r, other) {
-			addr := base + uint64(lowest(bad))<<shift
+		if bad &^= v.needless(r, other, shift); bad == 0 {
+			continue
+		}
+		if addr := base + uint64(lowest(bad))<<shift; !v.excused(r, other, addr) {
 			before := r.party(other, addr)
 			if r.shape >= rowShape {
 				before.lane = v.block.rows[r.shape-rowShape].lane(addr)

@@ -16,21 +16,39 @@ const (
 	poll
 	// guess is a load whose value a compare-and-swap then checks, as in every atomic loop.
 	guess
-	// handOver is an atomic that may lock or unlock.
-	handOver
+	// exchange and swap, which compares first, are atomics that may lock or unlock.
+	exchange
+	swap
+	// partOfWord is a load or store of one or two bytes.
+	partOfWord
 	// arrival changes an mbarrier, and phaseCheck waits for one.
 	arrival
 	phaseCheck
 	bulkReduction
+	// alignedBarrier is __syncthreads. Threads can go round an optionalBarrier, to the kernel's last lines.
+	alignedBarrier
+	optionalBarrier
 )
+
+func (i idiom) aligned() bool { return i == alignedBarrier || i == optionalBarrier }
 
 // lookAround is how many instructions an idiom may span.
 const lookAround = 64
 
 // excused reports whether a conflict is an idiom. A poll that meets a write has
 // synchronised with it, and is taken to follow all that its block has done.
-func (v *visit) excused(r *record, other *Work) bool {
+func (v *visit) excused(r *record, other *Work, addr uint64) bool {
 	pc, write := v.access.PC, r.flags()
+	// Atomics on bytes and halves swap the whole word, and leave their neighbours as they are.
+	if now, before := v.c.idiomAt(pc), v.c.idiomAt(other.pcOf(r.site)); max(now, before) == partOfWord {
+		if word := min(now, before); word == swap || word == guess {
+			return true
+		}
+	}
+	// Whoever finds that it is the last to count may reset the counter. Any later atomic races with that.
+	if v.flags&wrote != 0 && write&atomic != 0 && v.flags&atomic == 0 && !v.shared && addr == v.block.counter {
+		return true
+	}
 	if v.flags&wrote != 0 {
 		if r.flags()&wrote != 0 {
 			return false
@@ -81,21 +99,43 @@ func (c *Checker) recognise(addr hw.VA) idiom {
 		return bulkReduction
 	case load.Has("ARRIVE"), load.Op == sass.SYNCS, load.Op == sass.ARRIVES, load.Op == sass.UBLKCP:
 		return arrival
-	case isAtomic(load.Op) && load.Which(sass.ModEXCH, sass.ModCAS) != "":
-		return handOver
+	case load.Op == sass.BAR && load.Has("DEFER_BLOCKING"):
+		if c.optional(addr, &load) {
+			return optionalBarrier
+		}
+		return alignedBarrier
+	case isAtomic(load.Op) && load.Has(sass.ModEXCH):
+		return exchange
+	case isAtomic(load.Op) && load.Which(sass.ModCAS, sass.ModCAST) != "":
+		return swap
+	case !isLoad(load.Op) && isPartOfWord(&load):
+		return partOfWord
 	case !isLoad(load.Op):
 		return noIdiom
 	}
+	found := c.loadIdiom(addr, &load)
+	if found == noIdiom && isPartOfWord(&load) {
+		return partOfWord
+	}
+	return found
+}
+
+func isPartOfWord(in *sass.Inst) bool {
+	return place(in) != nil && !isAtomic(in.Op) && in.AccessSize() < 4
+}
+
+// loadIdiom looks at what follows a load.
+func (c *Checker) loadIdiom(addr hw.VA, load *sass.Inst) idiom {
 	adjacent := true // no other access lies between
 	for at := addr + sass.WordSize; at < addr+lookAround*sass.WordSize; at += sass.WordSize {
 		in, ok := c.decode(at)
 		switch {
 		case !ok, in.Op == sass.BAR:
 			return noIdiom
-		case isAtomic(in.Op) && in.Which(sass.ModCAS, sass.ModCAST) != "" && (adjacent || samePlace(&in, &load)):
+		case isAtomic(in.Op) && in.Which(sass.ModCAS, sass.ModCAST) != "" && (adjacent || samePlace(&in, load)):
 			return guess
 		case in.Op == sass.BRA:
-			if target := hw.VA(in.Target().Address(int64(at))); target < at && c.polls(target, at, &load) {
+			if start := target(&in, at); start < at && c.polls(start, at, load) {
 				return poll
 			}
 		}

@@ -3,9 +3,7 @@ package check
 import (
 	"slices"
 
-	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/sim/internal/vec"
-	"github.com/doorbell/doorbell/sim/internal/warp"
 )
 
 // Shadow memory tells warps apart, and not lanes: converged lanes run in order.
@@ -118,92 +116,17 @@ func (v *visit) compareLanes(now, before *loneAccess) {
 				continue
 			}
 			r := record{agent: v.agent, stamp: uint32(before.flags), site: before.site, shape: packShape(lowest(others), 0, 0)}
-			if v.excused(&r, v.launch) {
+			switch at := max(addr, other); {
+			case v.needless(&r, v.launch, wordShift)>>(at/4%32)&1 != 0:
+				continue
+			case v.excused(&r, v.launch, at):
 				for i := range v.warp.apart {
 					v.warp.apart[i].met = v.warp.lanes
 				}
-			} else {
-				v.raced(v.party(lowest(lanes)), r.party(v.launch, other), max(addr, other), now.flags&before.flags&wrote != 0)
+			default:
+				v.raced(v.party(lowest(lanes)), r.party(v.launch, other), at, now.flags&before.flags&wrote != 0)
 			}
 			return
-		}
-	}
-}
-
-// An asyncStore is the shared half of a cp.async. Until its group is waited
-// for, its bytes are nobody's to use, not even its own thread's, whatever barriers pass.
-type asyncStore struct {
-	group  int
-	access access
-	lo     vec.Row
-}
-
-func (v *visit) beginAsync() {
-	b, ws := v.block, v.warp
-	if len(b.pending) == 0 {
-		b.pending = append(b.pending, make([]uint32, len(b.lines))...)
-	}
-	ws.async = append(ws.async, asyncStore{group: ws.asyncGroup, access: *v.access, lo: *v.access.Lo})
-	b.pendingStores++
-	b.markPending(&ws.async[len(ws.async)-1], true)
-}
-
-func (s *asyncStore) address(lane int) uint64 { return uint64(s.lo[lane] + uint32(s.access.Offset)) }
-
-func (b *block) markPending(s *asyncStore, pending bool) {
-	for lanes := s.access.Lanes; lanes != 0; lanes &= lanes - 1 {
-		addr := s.address(lowest(lanes))
-		words := span(addr%lineBytes/4, uint64(s.access.Size/4))
-		if i := addr / lineBytes; i < uint64(len(b.pending)) {
-			if b.pending[i] &^= words; pending {
-				b.pending[i] |= words
-			}
-		}
-	}
-}
-
-// settleAsync turns all but the latest groups' stores into ordinary ones, made now.
-func (b *block) settleAsync(c *Checker, index, groups int) {
-	ws, n := &b.warps[index], 0
-	for ; n < len(ws.async) && ws.async[n].group < ws.asyncGroup-groups; n++ {
-		s := &ws.async[n]
-		s.access.Lo, s.access.values = &s.lo, nil
-		b.markPending(s, false)
-		v := c.visit.start(b.launch, b, &s.access)
-		v.settling = true
-		v.walk()
-	}
-	ws.async, b.pendingStores = slices.Delete(ws.async, 0, n), b.pendingStores-n
-}
-
-// checkPending holds a piece against the copies in flight.
-func (v *visit) checkPending() {
-	b, base := v.block, v.addr&^(lineBytes-1)
-	pending := b.pending[v.addr/lineBytes]
-	if pending == 0 {
-		return
-	}
-	lanes := v.lanes
-	if v.access.Kind == warp.Store {
-		lanes &= v.changed()
-	}
-	hit := pending & v.granules(lanes, base, wordShift)
-	if hit == 0 {
-		return
-	}
-	addr := base + 4*uint64(lowest(hit))
-	for index := range b.warps {
-		for i := range b.warps[index].async {
-			s := &b.warps[index].async[i]
-			for rest := s.access.Lanes; rest != 0; rest &= rest - 1 {
-				if addr-s.address(lowest(rest)) < uint64(s.access.Size) {
-					v.c.race(v.party(v.laneAt(addr)), party{
-						work: v.launch, action: "asynchronous copy, not yet waited for,", thread: true,
-						pc: s.access.PC, agent: b.agent + uint32(index), lane: lowest(rest),
-					}, hw.VA(addr), true)
-					return
-				}
-			}
 		}
 	}
 }

@@ -21,11 +21,15 @@ type page struct {
 	blank       [pageLines][4]uint32 // the bytes never written, in the lines of blankLines
 	blankLines  uint32
 	clearOf     uint32 // the rivalsTag of a launch none of whose rivals is here
+	writtenIn   uint32 // the last era in which a kernel wrote it
 	hostVisible bool
-	_           [55]byte // keeps every page of a batch on a host cache line
+	_           [51]byte // keeps every page of a batch on a host cache line
 }
 
-type chunk [chunkPages]*page
+type chunk struct {
+	pages [chunkPages]*page
+	read  [chunkPages]*readBits
+}
 
 type shadowMemory struct {
 	chunks map[uint64]*chunk
@@ -43,22 +47,27 @@ type shadowMemory struct {
 func (c *Checker) page(addr uint64) *page {
 	number := addr / chunkBytes
 	if e := &c.memory.recent[number%64]; e.number == number && e.chunk != nil {
-		if p := e.chunk[addr/pageBytes%chunkPages]; p != nil {
+		if p := e.chunk.pages[addr/pageBytes%chunkPages]; p != nil {
 			return p
 		}
 	}
 	return c.findPage(addr)
 }
 
-func (c *Checker) findPage(addr uint64) *page {
-	m, number := &c.memory, addr/chunkBytes
+func (m *shadowMemory) chunk(addr uint64) *chunk {
+	number := addr / chunkBytes
 	ch := m.chunks[number]
 	if ch == nil {
 		ch = new(chunk)
 		m.chunks[number] = ch
 	}
 	m.recent[number%64].number, m.recent[number%64].chunk = number, ch
-	slot := &ch[addr/pageBytes%chunkPages]
+	return ch
+}
+
+func (c *Checker) findPage(addr uint64) *page {
+	m := &c.memory
+	slot := &m.chunk(addr).pages[addr/pageBytes%chunkPages]
 	if *slot != nil {
 		return *slot
 	}
@@ -82,15 +91,21 @@ func (c *Checker) findPage(addr uint64) *page {
 
 // eachPage visits the pages that exist in r, with the part of r in each.
 func (m *shadowMemory) eachPage(r hw.Range, visit func(slot **page, part hw.Range)) {
+	m.eachSlot(r, func(ch *chunk, i int, part hw.Range) {
+		if ch.pages[i] != nil {
+			visit(&ch.pages[i], part)
+		}
+	})
+}
+
+func (m *shadowMemory) eachSlot(r hw.Range, visit func(ch *chunk, i int, part hw.Range)) {
 	for base := r.Base &^ (chunkBytes - 1); base < r.End() && len(m.chunks) > 0; base += chunkBytes {
 		ch := m.chunks[uint64(base/chunkBytes)]
 		if ch == nil {
 			continue
 		}
 		for at := max(base, r.Base&^(pageBytes-1)); at < min(base+chunkBytes, r.End()); at += pageBytes {
-			if slot := &ch[at/pageBytes%chunkPages]; *slot != nil {
-				visit(slot, intersect(hw.Range{Base: at, Size: pageBytes}, r))
-			}
+			visit(ch, int(at/pageBytes%chunkPages), intersect(hw.Range{Base: at, Size: pageBytes}, r))
 		}
 	}
 }
@@ -186,6 +201,9 @@ func (c *Checker) Wrote(r hw.Range) { c.memory.setBlank(r, false) }
 // Unmapped drops all that is known of r.
 func (c *Checker) Unmapped(r hw.Range) {
 	m := &c.memory
+	if c.logged(r) {
+		c.dropReaders()
+	}
 	m.eachPage(r, func(slot **page, _ hw.Range) { m.spare, *slot = append(m.spare, *slot), nil })
 	for number := uint64(r.Base / chunkBytes); number*chunkBytes < uint64(r.End()); number++ {
 		if ch := m.chunks[number]; ch != nil && *ch == (chunk{}) {
@@ -209,7 +227,10 @@ func (v *visit) checkBlank(p *page, quarter uint64, bytes uint32) {
 	if blank == 0 {
 		return
 	}
-	if v.flags&wrote == 0 || v.flags&atomic != 0 {
+	if v.flags&wrote == 0 {
+		blank &^= v.c.unusedGranules(v.access.PC, 0)
+	}
+	if blank != 0 && (v.flags&wrote == 0 || v.flags&atomic != 0) {
 		addr := v.addr&^(lineBytes-1) + quarter*quarterBytes + uint64(lowest(blank))
 		v.c.report(hw.ErrUnwrittenRead, v.party(v.laneAt(addr)), party{}, hw.VA(addr), func(first, _ string) string {
 			return fmt.Sprintf("%s at %s, which nothing has written", first, v.c.space.Describe(hw.VA(addr)))

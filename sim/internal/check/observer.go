@@ -24,6 +24,7 @@ type access struct {
 	Scope       warp.Scope
 	Size        uint8
 	Async       bool
+	logged      bool // among the readers, so that it needs no record
 	Lo, Hi      *vec.Row
 	values      *exec.Access // nil if the stored bytes are not known
 }
@@ -33,14 +34,20 @@ func (w *Work) Access(a *exec.Access) {
 	b := w.blocks[a.Block.Slot]
 	ws, lanes, shared := &b.warps[a.Warp], a.Lanes, a.Space == warp.Shared
 	site := w.siteBit(a.PC)
+	ws.lastPC, ws.lastPath = a.PC, a.Path
 	if a.Kind == warp.Load {
 		ws.loadSites |= site
 	} else if shared && !b.sharedWritten {
 		b.firstWrite(w.c)
 	}
+	logged := !shared && a.Kind == warp.Load && a.Scope == warp.Weak && w.readsWritten&site == 0 &&
+		w.c.readers.launch == w && w.inTurn && w.rivalsTag == 0 && w.logGlobalLoad(b, a)
 	if a.Path == ws.lanes && len(ws.apart) == 0 {
+		if logged {
+			return
+		}
 		// Loads of shared memory cannot race until something writes it, so they are only logged.
-		if shared && !b.sharedWritten && w.replayed&site == 0 && b.logLoad(w.c, a) {
+		if shared && !b.sharedWritten && a.Scope == warp.Weak && w.replayed&site == 0 && b.logLoad(w.c, a) {
 			return
 		}
 		if (a.Pattern == warp.Contiguous || a.Pattern == warp.Broadcast && a.Kind == warp.Load) &&
@@ -55,6 +62,7 @@ func (w *Work) Access(a *exec.Access) {
 	own.PC, own.Warp, own.Lanes, own.Path, own.Offset, own.Pattern = a.PC, a.Warp, lanes, a.Path, a.Offset, a.Pattern
 	own.Space, own.Kind, own.Scope, own.Size, own.Async, own.values = a.Space, a.Kind, a.Scope, a.Size, a.Async, a
 	own.Lo, own.Hi = a.Rows()
+	own.logged = logged
 	if a.Kind > warp.Store && own.uniform() {
 		own.Pattern = warp.Broadcast
 	}
@@ -79,7 +87,8 @@ func (w *Work) Bulk(at exec.Where, space warp.Space, addr uint64, size uint32, u
 	c, lane := w.c, lowest(at.Lanes)
 	a := &c.current
 	*a = access{PC: at.PC, Warp: at.Warp, Lanes: at.Lanes, Path: at.Path, Pattern: warp.Broadcast, Space: space, Lo: &c.bulkRows[0], Hi: &c.bulkRows[1]}
-	switch kind := c.idiomAt(at.PC); {
+	kind := c.idiomAt(at.PC)
+	switch {
 	case use == vec.Reading:
 	case kind == phaseCheck:
 		a.Scope = warp.BlockScope
@@ -94,9 +103,19 @@ func (w *Work) Bulk(at exec.Where, space warp.Space, addr uint64, size uint32, u
 	if space == warp.Shared && a.Kind != warp.Load {
 		b.firstWrite(c)
 	}
-	for end := addr + uint64(size); addr < end; addr += uint64(a.Size) {
-		a.Lo[lane], a.Hi[lane], a.Size = uint32(addr), uint32(addr>>32), uint8(min(end-addr, lineBytes-addr%lineBytes))
+	end := addr + uint64(size)
+	for from := addr; from < end; from += uint64(a.Size) {
+		a.Lo[lane], a.Hi[lane], a.Size = uint32(from), uint32(from>>32), uint8(min(end-from, lineBytes-from%lineBytes))
 		w.check(b, a)
+	}
+	switch n := len(b.bulk); {
+	case space != warp.Shared:
+	case a.Kind == warp.Store:
+		b.beginBulk(at, addr, end)
+	case kind == phaseCheck:
+		b.settleBulk(addr)
+	case use == vec.Synchronising && n > 0 && b.bulk[n-1].by.pc == at.PC:
+		b.bulk[n-1].barrier = addr
 	}
 }
 
@@ -121,7 +140,9 @@ func (w *Work) check(b *block, a *access) {
 	if a.Path != ws.lanes || len(ws.apart) > 0 {
 		v.checkDiverged()
 	}
-	v.walk()
+	if !a.logged {
+		v.walk()
+	}
 	if v.mayCollide && a.values != nil {
 		v.checkCollisions()
 	}
@@ -129,6 +150,9 @@ func (w *Work) check(b *block, a *access) {
 		v.release()
 	} else if a.Kind == warp.Store && v.flags&strong != 0 && !v.shared && v.single() {
 		v.publishReads()
+	}
+	if a.Kind == warp.Atomic && !v.shared && v.single() {
+		b.counter = v.address(lowest(a.Lanes))
 	}
 	if a.Async && v.shared {
 		v.beginAsync()

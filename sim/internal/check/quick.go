@@ -40,6 +40,9 @@ func (w *Work) quickRun(b *block, a *exec.Access) uint32 {
 			ln, s, tag = &b.lines[addr/lineBytes], &b.store, b.interval
 		} else {
 			p, i := c.page(addr), addr/lineBytes%pageLines
+			if store && p.writtenIn != tag {
+				c.beforeWrite(p, addr)
+			}
 			if ln = &p.lines[i]; w.rivalsTag != 0 && p.clearOf != w.rivalsTag {
 				return lanes
 			}
@@ -120,7 +123,7 @@ func (v *visit) skipLone(lanes uint32) uint32 {
 			p, pageNumber = v.c.page(addr), addr/pageBytes
 		}
 		i := addr / lineBytes % pageLines
-		if p.blankLines>>i&1 != 0 {
+		if p.blankLines>>i&1 != 0 || kind != 0 && p.writtenIn != tag {
 			break
 		}
 		ln := &p.lines[i]

@@ -18,8 +18,8 @@ type flags uint8
 const (
 	wrote     flags = 1 << iota
 	strong          // atomic or volatile
-	narrow          // strong only within its block
-	signal          // a shared store that follows a fence, which SASS does not mark as strong
+	narrow          // strong only within its block, or for a signal in global memory, not towards another
+	signal          // a plain store that follows a fence, and may raise a flag
 	releasing       // a strong write that published what came before it
 	twin            // an unordered write of the same value exists
 	atomic          // for reports only

@@ -166,20 +166,24 @@ func (v *visit) publishReads() {
 func (v *visit) promote() {
 	v.warp.justFenced = false
 	if v.flags&strong == 0 && v.single() && !v.access.Async && v.access.values != nil {
-		if v.flags |= strong; v.shared {
-			v.flags |= signal
+		if v.flags |= strong | signal; !v.shared {
+			v.flags |= narrow
 		}
 	}
 }
 
-// eachWord visits the first word of each place that the access reaches.
+// eachWord visits the first word of each place that the access reaches, and of
+// a pair the second too, since barrier objects are polled by their high word.
 func (v *visit) eachWord(visit func(addr uint64)) {
 	lanes := v.access.Lanes
 	if v.access.Pattern == warp.Broadcast {
 		lanes &= -lanes
 	}
 	for ; lanes != 0; lanes &= lanes - 1 {
-		visit(v.address(lowest(lanes)) &^ 3)
+		addr := v.address(lowest(lanes)) &^ 3
+		if visit(addr); v.size == 8 {
+			visit(addr + 4)
+		}
 	}
 }
 
@@ -235,7 +239,7 @@ func (v *visit) releases() bool {
 			// Before sm_90 the wait for it is a plain load.
 			v.flags |= signal
 			releases = true
-		case handOver:
+		case exchange, swap:
 			releases = true
 		}
 	}
@@ -263,10 +267,5 @@ func (v *visit) release() {
 	if b.objects == nil {
 		b.objects = map[uint64]knowledge{}
 	}
-	v.eachWord(func(addr uint64) {
-		// An mbarrier is polled by its high word.
-		if b.objects[addr] = c.merge(b.objects[addr], k); v.size == 8 {
-			b.objects[addr+4] = b.objects[addr]
-		}
-	})
+	v.eachWord(func(addr uint64) { b.objects[addr] = c.merge(b.objects[addr], k) })
 }

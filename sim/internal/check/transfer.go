@@ -62,6 +62,9 @@ func (c *Checker) transfer(t transfer, data func() []byte) {
 		}
 	}
 	if len(c.launches) > 0 && !t.work.after.covers(c.launched) {
+		if t.write && c.logged(t.Range) {
+			c.recordReaders(uint64(t.Base))
+		}
 		c.eachRecord(t.Range, func(r *record, base hw.VA, shift uint8) {
 			l := c.launchOf(r.agent)
 			if !t.write && r.flags()&wrote == 0 || t.work.after.has(l) {
