@@ -62,6 +62,8 @@ type (
 	Queue = stream.Queue
 	// An Event is a timed point in a stream.
 	Event = stream.Event
+	// A Fence is a point in a stream.
+	Fence = stream.Fence
 	// A Graph is recorded work, compiled for replay.
 	Graph = stream.Graph
 	// Shape is what goes between <<< and >>>.
@@ -72,6 +74,12 @@ type (
 	Arg = plan.Arg
 	// A Fault is something that a GPU program did wrong.
 	Fault = hw.Fault
+)
+
+// The errors of using something too late. Match them with [errors.Is].
+var (
+	ErrClosed = plan.ErrClosed
+	ErrFreed  = stream.ErrFreed
 )
 
 // Alloc returns n unwritten elements of device memory.

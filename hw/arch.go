@@ -6,18 +6,13 @@ import (
 	"slices"
 )
 
-// Backends place the two windows in WindowZone, and give out no memory there.
+// Backends place the two windows in the 8 GiB from WindowZoneBase, and give out no memory there.
 const (
 	SharedWindowBytes = 4 << 30 // from Hopper a register holds only the upper 32 bits
 	LocalWindowBytes  = 16 << 20
 
 	WindowZoneBase VA = CommandLimit - 2*SharedWindowBytes
 )
-
-// WindowZone is the 8 GiB under [CommandLimit].
-func WindowZone() Range {
-	return Range{Base: WindowZoneBase, Size: uint64(CommandLimit - WindowZoneBase)}
-}
 
 // archFacts is what every chip of one compute capability shares. Classes are
 // from g_gpu_class_list.c; limits are from CUDA's table of compute capabilities.

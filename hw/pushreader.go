@@ -34,9 +34,6 @@ func (r *PushReader) Feed(segment []byte) { r.segment, r.offset = segment, 0 }
 // Offset is the number of the segment's bytes that have been read.
 func (r *PushReader) Offset() int { return r.offset }
 
-// Owed is the number of data words that the last header still expects.
-func (r *PushReader) Owed() int { return int(r.owed) }
-
 // Err is the header that stopped the reader, if one did.
 func (r *PushReader) Err() error { return r.err }
 
@@ -151,7 +148,7 @@ func (d *Decoder) Decode(segment []byte) (commands []Command, err error) {
 
 // End is an error if the segments so far stop inside a method's data.
 func (d *Decoder) End() error {
-	if d.reader.Owed() > 0 {
+	if d.reader.owed > 0 {
 		return errors.New("the pushbuffer ends inside a method's data")
 	}
 	return nil

@@ -3,6 +3,7 @@ package hw_test
 import (
 	"encoding/binary"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 
@@ -104,6 +105,27 @@ func TestQMDRoundTrip(t *testing.T) {
 		}
 		if diff := cmp.Diff(q, back); diff != "" {
 			t.Fatal(diff)
+		}
+
+		version, linked := g.ComputeClass.QMDVersion(), make([]byte, 512)
+		bare := q
+		bare.Banks, bare.Releases, bare.Next = [hw.ConstantBanks]hw.Range{}, [3]hw.Semaphore{}, 0
+		if err := errors.Join(bare.Encode(linked, g), q.EncodeLinks(linked, version)); err != nil || !slices.Equal(linked, record) {
+			t.Fatalf("adding the links later gives other bytes (%v)", err)
+		}
+
+		var reader hw.QMDReader
+		for range 4 {
+			if n(0, 1) == 0 {
+				q.Banks[0].Base = addr(hw.DataLimit)
+				_ = q.Encode(record, g)
+			} else {
+				record[n(0, uint32(version.Bytes()-1))] ^= 1 << n(0, 7)
+			}
+			var quick hw.QMD
+			if got, want := reader.Decode(&quick, record, version), back.Decode(record, version); (got == nil) != (want == nil) || got == nil && quick != back {
+				t.Fatalf("the reader gives %v, %v, and Decode %v, %v", &quick, got, &back, want)
+			}
 		}
 	})
 }

@@ -3,10 +3,12 @@ package plan
 import (
 	"bytes"
 	"encoding/binary"
+	"reflect"
 	"unsafe"
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/plan/internal/lower"
+	"github.com/doorbell/doorbell/plan/internal/signature"
 )
 
 // An Arg is one kernel argument. Make one with [Value], [Bytes], [Struct] or a buffer's Arg method.
@@ -17,11 +19,19 @@ type Scalar interface {
 	~bool | ~int8 | ~uint8 | ~int16 | ~uint16 | ~int32 | ~uint32 | ~int64 | ~uint64 | ~float32 | ~float64
 }
 
-// Value passes a scalar.
+// Value passes a scalar. Where the kernel's C++ symbol gives its types, a signed integer for
+// a float, or a float for anything else, is an error. An unsigned integer passes as raw bits.
 func Value[T Scalar](v T) Arg {
 	var word [8]byte
 	size := copy(word[:], AsBytes([]T{v}))
-	return lower.Scalar(binary.LittleEndian.Uint64(word[:]), uint64(size))
+	class := signature.Unknown
+	switch reflect.TypeFor[T]().Kind() {
+	case reflect.Int8, reflect.Int16, reflect.Int32, reflect.Int64:
+		class = signature.Integer
+	case reflect.Float32, reflect.Float64:
+		class = signature.Float
+	}
+	return lower.Scalar(binary.LittleEndian.Uint64(word[:]), uint64(size), class)
 }
 
 // Bytes passes a copy of data, as the bytes of a struct or of any other parameter.

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime"
 	"runtime/debug"
 	"syscall"
 	"time"
@@ -35,6 +36,7 @@ var commands []func() *cobra.Command
 func register(command func() *cobra.Command) { commands = append(commands, command) }
 
 func main() {
+	delayCollection()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, func() {
 		stop() // a second Ctrl-C kills at once
@@ -42,6 +44,19 @@ func main() {
 		os.Exit(exitInterrupted)
 	})
 	os.Exit(execute(ctx, os.Args[1:], os.Stdout, os.Stderr))
+}
+
+// delayCollection lets the heap grow to 32 MiB before the first garbage
+// collection, which would otherwise take a tenth of a small command's time.
+func delayCollection() {
+	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
+		return
+	}
+	percent, limit := debug.SetGCPercent(-1), debug.SetMemoryLimit(32<<20)
+	runtime.AddCleanup(new([32]byte), func(struct{}) {
+		debug.SetGCPercent(percent)
+		debug.SetMemoryLimit(limit)
+	}, struct{}{})
 }
 
 // execute runs one command line and returns its exit status.

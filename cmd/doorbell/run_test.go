@@ -85,6 +85,9 @@ func TestRunRefusesBadInput(t *testing.T) {
 	}{
 		{old: `"launch": "saxpy"`, new: `"launch": "daxpy"`, want: `line 2: unknown kernel "daxpy"; the known ones are saxpy`},
 		{old: `"f32": 1`, new: `"f64": 1`, want: "parameter 1"},
+		{old: `"f32": 1`, new: `"i32": 1`, want: "parameter 1 (counting from 0) is a floating-point number, and its argument is an integer"},
+		{old: `"i32": 1`, new: `"f32": 1`, want: "parameter 0 (counting from 0) is an integer"},
+		{old: `"y", "y"`, new: `{"f64": 0}, "y"`, want: "parameter 2 (counting from 0) is a pointer"},
 		{old: `[32]`, new: `[32, 33]`, want: "1024"},
 		{old: `"count": 1`, new: `"count": 1e12`, want: `buffer "y"`},
 		{old: `saxpy.fatbin`, new: `cut.fatbin`, want: "truncated"},

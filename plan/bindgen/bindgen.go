@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/doorbell/doorbell/plan"
+	"github.com/doorbell/doorbell/plan/internal/signature"
 	"github.com/doorbell/doorbell/sass/cubin"
 )
 
@@ -91,7 +92,7 @@ func readKernels(path string, code []byte) ([]*kernel, error) {
 				for _, p := range f.Params {
 					k.params = append(k.params, param{size: p.Size})
 				}
-				k.setTypes(mangledTypes(f.Name))
+				k.setTypes(signature.Types(f.Name))
 				kernels, seen[f.Name] = append(kernels, k), true
 			}
 		}

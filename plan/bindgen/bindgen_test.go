@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/doorbell/doorbell/plan/internal/rig"
+	"github.com/doorbell/doorbell/plan/internal/signature"
 )
 
 func expectAll(t *testing.T, source []byte, wants ...string) {
@@ -28,7 +29,7 @@ func TestTypesComeFromSymbols(t *testing.T) {
 	for range 5 {
 		k.params = append(k.params, param{size: 8})
 	}
-	k.setTypes(mangledTypes(k.symbol))
+	k.setTypes(signature.Types(k.symbol))
 	expectAll(t, rig.Must(render("k.cubin", nil, []*kernel{k}, Options{Package: "p", Name: "k"})),
 		"func NsTileFloat8(", "arg0 stream.Buffer[float32], arg1 plan.Arg, arg2 stream.Pointer, arg3 uint64, arg4 plan.Arg)")
 }

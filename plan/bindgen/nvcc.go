@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/doorbell/doorbell/plan/internal/signature"
 )
 
 // DefaultArchs cover every architecture that doorbell knows: sm_80's code runs on sm_86 and sm_89 too.
@@ -83,10 +85,10 @@ func typesFromCompiler(ctx context.Context, path string, source []byte, kernels 
 	}
 	source = append(slices.Clone(source), "\ntemplate <int, class> __global__ void doorbell_signature() {}\n"+instances...)
 	ptx, _ := nvcc(ctx, path, source, append([]string{"-ptx", "-arch=" + options.archs()[0]}, options.Flags...)...)
-	for _, entry := range ptxEntry.FindAllSubmatch(ptx, -1) {
-		if m := signatureKernel.FindStringSubmatch(demangled(string(entry[1]))); m != nil {
+	for _, entry := range ptxEntries(string(ptx)) {
+		if m := signatureKernel.FindStringSubmatch(demangled(entry[1])); m != nil {
 			if i, err := strconv.Atoi(m[1]); err == nil && i < len(kernels) {
-				kernels[i].setTypes(lastList(m[2]))
+				kernels[i].setTypes(signature.LastList(m[2]))
 			}
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ianlancetaylor/demangle"
 
+	"github.com/doorbell/doorbell/plan/internal/signature"
 	"github.com/doorbell/doorbell/sass/cubin"
 )
 
@@ -52,34 +53,7 @@ func (k *kernel) setTypes(cTypes []string) {
 
 func demangled(symbol string) string { return demangle.Filter(symbol, demangle.MaxLength(16)) }
 
-// mangledTypes gives the parameter types in a C++ symbol. An extern "C" one has none.
-func mangledTypes(symbol string) []string { return lastList(demangled(symbol)) }
-
-// lastList splits what the parentheses at the end of text hold, at its own commas.
-func lastList(text string) (items []string) {
-	if !strings.HasSuffix(text, ")") {
-		return nil
-	}
-	depth, end := 0, len(text)-1
-	for i := end - 1; i >= 0; i-- {
-		switch c := text[i]; {
-		case depth == 0 && (c == ',' || c == '('):
-			items, end = append([]string{strings.TrimSpace(text[i+1 : end])}, items...), i
-			if c == '(' {
-				return items
-			}
-		case strings.IndexByte(")>]}", c) >= 0:
-			depth++
-		case strings.IndexByte("(<[{", c) >= 0:
-			depth--
-		}
-	}
-	return nil
-}
-
 var (
-	ptxEntry = regexp.MustCompile(`\.entry\s+([\w$]+)\s*(\([^)]*\))`)
-	ptxParam = regexp.MustCompile(`^\.param\s+\.(\w+)\s+(\.ptr\b)?`)
 	// PTX does not keep the sign, nor tell every pointer from a 64-bit integer.
 	ptxTypes = map[string]string{
 		"f32": "float", "f64": "double", "u8": "unsigned char", "u16": "unsigned short", "u32": "unsigned int",
@@ -87,11 +61,17 @@ var (
 	}
 )
 
+// ptxEntries gives each kernel's symbol and parameter list, as submatches 1 and 2.
+func ptxEntries(ptx string) [][]string {
+	return regexp.MustCompile(`\.entry\s+([\w$]+)\s*(\([^)]*\))`).FindAllStringSubmatch(ptx, -1)
+}
+
 func typesFromPTX(ptx string, kernels []*kernel) {
+	ptxParam := regexp.MustCompile(`^\.param\s+\.(\w+)\s+(\.ptr\b)?`)
 	types := map[string][]string{}
-	for _, entry := range ptxEntry.FindAllStringSubmatch(ptx, -1) {
+	for _, entry := range ptxEntries(ptx) {
 		var cTypes []string
-		for _, declaration := range lastList(entry[2]) {
+		for _, declaration := range signature.LastList(entry[2]) {
 			cType := ""
 			if m := ptxParam.FindStringSubmatch(declaration); m != nil && m[2] != "" {
 				cType = "void*"
@@ -119,17 +99,14 @@ func embeddedPTX(code []byte) string {
 	return ""
 }
 
-var (
-	comment     = regexp.MustCompile(`(?s)//[^\n]*|/\*.*?\*/`)
-	definition  = regexp.MustCompile(`__global__[^;{]*?(\w+)\s*(\([^(){};]*\))\s*\{`)
-	trailingVar = regexp.MustCompile(`[\s*&](\w+)\s*(\[\w*\])?$`)
-)
-
 // namesFromSource takes parameter names from the definitions that are plain enough to read, and are not overloaded.
 func namesFromSource(source string, kernels []*kernel) {
+	comment := regexp.MustCompile(`(?s)//[^\n]*|/\*.*?\*/`)
+	definition := regexp.MustCompile(`__global__[^;{]*?(\w+)\s*(\([^(){};]*\))\s*\{`)
+	trailingVar := regexp.MustCompile(`[\s*&](\w+)\s*(\[\w*\])?$`)
 	lists := map[string][][]string{}
 	for _, m := range definition.FindAllStringSubmatch(comment.ReplaceAllString(source, " "), -1) {
-		lists[m[1]] = append(lists[m[1]], lastList(m[2]))
+		lists[m[1]] = append(lists[m[1]], signature.LastList(m[2]))
 	}
 	for _, k := range kernels {
 		name := demangle.Filter(k.symbol, demangle.NoParams, demangle.NoTemplateParams, demangle.MaxLength(16))

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"runtime"
 	"slices"
 	"strings"
@@ -113,6 +114,29 @@ func TestExhaustionIsAnErrorAndNotAHang(t *testing.T) {
 	rig.Check(t, pool.Flush(ctx))
 	if again := rig.Must(pool.Acquire(ctx, 0)); again.Index() != h.Index() || !errors.Is(pool.Retain(h), handle.ErrStale) {
 		t.Errorf("got %#x after %#x", again, h)
+	}
+}
+
+func TestTheLargestPoolGivesOutEveryBlock(t *testing.T) {
+	if os.Getenv("DOORBELL_LONG") != "1" {
+		t.Skip("takes 1.5 GiB; set DOORBELL_LONG=1")
+	}
+	const extra = 256
+	dev, ctx := gputest.OpenWith(t, doorbell.Config{Mode: "fast"}), t.Context()
+	pool := newPool(t, dev, handle.Config{Handles: handle.MaxBlocks + extra, BlockBytes: 4})
+	refused := rig.Must(stream.Upload(ctx, dev, []int32{0}))
+	defer refused.Free()
+	for _, c := range []struct{ handles, refused int }{{handle.MaxBlocks, 0}, {handle.MaxBlocks + extra, extra}} {
+		rig.Check(t, kernels.Launch(ctx, dev, "bind_all", plan.Cover(c.handles, 256), pool.Arg(), refused.Arg()))
+		if got := rig.Must(refused.Download(ctx, dev))[0]; int(got) != c.refused {
+			t.Fatalf("%d of %d handles got no block, want %d", got, c.handles, c.refused)
+		}
+	}
+	indexes := rig.Must(stream.Upload(ctx, dev, []int32{0, 1 << 26, handle.MaxBlocks - 1, handle.MaxBlocks}))
+	defer indexes.Free()
+	rig.Check(t, kernels.Launch(ctx, dev, "look_up", plan.Cover(4, 4), pool.Arg(), indexes.Arg(), indexes.Arg()))
+	if got := rig.Must(indexes.Download(ctx, dev)); !slices.Equal(got, []int32{100, 100 + 1<<26, 99 + handle.MaxBlocks, -1}) {
+		t.Errorf("the blocks hold %v", got)
 	}
 }
 

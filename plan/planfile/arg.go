@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/doorbell/doorbell/plan"
+	"github.com/doorbell/doorbell/plan/internal/lower"
+	"github.com/doorbell/doorbell/plan/internal/signature"
 	"github.com/doorbell/doorbell/plan/planfile/internal/jsondoc"
 )
 
@@ -56,13 +58,9 @@ func (f *File) parseArg(v jsondoc.Value, depth int) (plan.Arg, error) {
 
 func (t *elementType) arg(v jsondoc.Value) (plan.Arg, error) {
 	bits, err := t.parse(v)
-	switch t.size {
-	case 1:
-		return plan.Value(uint8(bits)), err
-	case 2:
-		return plan.Value(uint16(bits)), err
-	case 4:
-		return plan.Value(uint32(bits)), err
+	class := [...]signature.Class{unsigned: signature.Unknown, signed: signature.Integer, floating: signature.Float}[t.class]
+	if t.fraction != 0 {
+		class = signature.Unknown // kernels often take a 16-bit float as a short
 	}
-	return plan.Value(bits), err
+	return lower.Scalar(bits, uint64(t.size), class), err
 }

@@ -85,6 +85,17 @@ func TestHoweverTheFileIsSaved(t *testing.T) {
 	}
 }
 
+func TestStepsWithTheSameTextKeepTheirOwnQueueAndOrder(t *testing.T) {
+	const double = `{"launch": "affine", "grid": [1], "block": [1], "args": ["v", {"i32": 1}, {"i32": 2}, {"i32": 1}]}`
+	got := run(t, folder(t), strings.ReplaceAll(`{"modules": ["k.fatbin"], "buffers": {"v": {"type": "i32", "values": [0]}}, "steps": [
+		D, D, {"repeat": 1, "id": "a", "steps": [D]},
+		{"repeat": 2, "queue": "b", "after": ["a"], "id": "b", "steps": [D, D]},
+		{"repeat": 1, "after": ["b"], "steps": [D]}]}`, "D", double))
+	if got != "v=255" {
+		t.Error(got)
+	}
+}
+
 func TestScalarsAreExact(t *testing.T) {
 	got := run(t, "plan.json", `{"steps": [], "buffers": {
 		"u": {"type": "u64", "values": [18446744073709551615, 9007199254740993.0]},

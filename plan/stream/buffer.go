@@ -13,7 +13,7 @@ import (
 )
 
 // A Buffer is a run of T in the GPU's memory, or in pinned host memory. Like a
-// slice, it is a small value whose copies share the memory. T holds no Go pointers.
+// slice, it is a small value whose copies share the memory. T holds no Go pointers, and no int or uint.
 type Buffer[T any] struct {
 	memory *allocation
 	at     hw.Range
@@ -31,7 +31,7 @@ func sizeOf[T any]() uint64 {
 
 func checkElement[T any]() error {
 	if t := reflect.TypeFor[T](); !plainData(t) || t.Size() == 0 {
-		return fmt.Errorf("%v cannot go to a GPU: it is empty or holds Go pointers", t)
+		return fmt.Errorf("%v cannot go to a GPU: it is empty, or holds Go pointers, or an int or uint (use a sized type such as int32)", t)
 	}
 	return nil
 }

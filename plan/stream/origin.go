@@ -48,7 +48,8 @@ func bufferName(element reflect.Type) string {
 	return name
 }
 
-// plainData reports whether values of t are bytes alone, with no Go pointer for a kernel to overwrite.
+// plainData reports whether values of t are bytes alone, with no Go pointer
+// for a kernel to overwrite, and no int, which a kernel would take for two of its own.
 func plainData(t reflect.Type) bool {
 	switch t.Kind() {
 	case reflect.Array:
@@ -61,5 +62,5 @@ func plainData(t reflect.Type) bool {
 		}
 		return true
 	}
-	return t.Kind() <= reflect.Complex128
+	return t.Kind() <= reflect.Complex128 && t.Kind() != reflect.Int && t.Kind() != reflect.Uint
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/plan/internal/signature"
 	"github.com/doorbell/doorbell/sass/cubin"
 )
 
@@ -15,6 +16,8 @@ type Kernel struct {
 	Name     string // the plain C++ name
 	// Registers and StackBytes cover the library functions that the kernel calls.
 	Registers, StackBytes uint32
+	// Params has the class of each parameter, as far as the symbol tells.
+	Params []signature.Class
 	// Logs is set if the kernel may print or assert.
 	Logs bool
 
@@ -34,7 +37,8 @@ func (im *Image) Kernel(m *cubin.Module, f *cubin.Function) (*Kernel, error) {
 	}
 	k := &Kernel{
 		Function: f, Name: f.PlainName(), Registers: f.Registers, StackBytes: f.StackBytes,
-		image: im, module: m, offset: im.offsets[f.Section],
+		Params: signature.Classes(f.Name, len(f.Params)),
+		image:  im, module: m, offset: im.offsets[f.Section],
 	}
 	k.survey = sync.OnceValue(k.readCode)
 	for i, s := range m.Banks(f) {

@@ -6,6 +6,7 @@ import (
 	"iter"
 
 	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/plan/internal/signature"
 )
 
 const pointerBytes = 8
@@ -30,6 +31,7 @@ type Arg struct {
 	bits   uint64 // a scalar, or a pointer's offset into memory
 	memory Memory
 	record *record
+	class  signature.Class
 }
 
 // A record is an argument that is passed by value and may hold pointers.
@@ -45,10 +47,14 @@ type pointer struct {
 }
 
 // Scalar is the low size bytes of bits.
-func Scalar(bits, size uint64) Arg { return Arg{size: size, bits: bits} }
+func Scalar(bits, size uint64, class signature.Class) Arg {
+	return Arg{size: size, bits: bits, class: class}
+}
 
 // Pointer is the address offset bytes into m.
-func Pointer(m Memory, offset uint64) Arg { return Arg{size: pointerBytes, bits: offset, memory: m} }
+func Pointer(m Memory, offset uint64) Arg {
+	return Arg{size: pointerBytes, bits: offset, memory: m, class: signature.Pointer}
+}
 
 // Bytes is data, which the Arg keeps.
 func Bytes(data []byte) Arg {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/plan/internal/loader"
+	"github.com/doorbell/doorbell/plan/internal/signature"
 )
 
 // WorkspaceBytes is the size of the zeroed memory that grid.sync() counts in:
@@ -99,6 +100,11 @@ func (l *Launch) countError(got int) error {
 func (l *Launch) checkArg(i int, a *Arg) error {
 	if p := l.Kernel.Function.Params[i]; uint64(p.Size) != a.size {
 		return fmt.Errorf("parameter %d (counting from 0) is %d bytes wide, and its argument is %s", i, p.Size, a.describe())
+	}
+	// An integer may stand for a pointer, and the reverse, but neither has a float's bits.
+	want := l.Kernel.Params[i]
+	if want != signature.Unknown && a.class != signature.Unknown && (want == signature.Float) != (a.class == signature.Float) {
+		return fmt.Errorf("parameter %d (counting from 0) is %v, and its argument is %v; an unsigned integer passes raw bits", i, want, a.class)
 	}
 	return nil
 }

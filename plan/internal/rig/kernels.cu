@@ -81,6 +81,16 @@ __global__ void bind(doorbell::Handles pool, const unsigned *handles, int *out) 
   out[threadIdx.x] = block != nullptr;
 }
 
+// Every thread binds the handle of its own number, and counts itself if it gets no block.
+__global__ void bind_all(doorbell::Handles pool, int *refused) {
+  unsigned handle = blockIdx.x * blockDim.x + threadIdx.x;
+  if (int *block = (int *)pool.bind(handle)) {
+    *block = 100 + handle;
+  } else {
+    atomicAdd(refused, 1);
+  }
+}
+
 __global__ void look_up(doorbell::Handles pool, const unsigned *handles, int *out) {
   int *block = (int *)pool.find(handles[threadIdx.x]);
   out[threadIdx.x] = block ? *block : -1;

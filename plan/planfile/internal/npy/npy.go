@@ -24,15 +24,12 @@ type Header struct {
 	Shape   []uint64
 }
 
-var (
-	typeField  = regexp.MustCompile(`['"]descr['"]\s*:\s*['"]([^'"]+)['"]`)
-	orderField = regexp.MustCompile(`['"]fortran_order['"]\s*:\s*(True|False)`)
-	shapeField = regexp.MustCompile(`['"]shape['"]\s*:\s*\(([0-9L,\s]*)\)`)
-	number     = regexp.MustCompile(`[0-9]+`)
-)
-
 // ReadHeader reads up to the data, and says at which offset that starts.
 func ReadHeader(r io.Reader) (Header, int64, error) {
+	typeField := regexp.MustCompile(`['"]descr['"]\s*:\s*['"]([^'"]+)['"]`)
+	orderField := regexp.MustCompile(`['"]fortran_order['"]\s*:\s*(True|False)`)
+	shapeField := regexp.MustCompile(`['"]shape['"]\s*:\s*\(([0-9L,\s]*)\)`)
+	number := regexp.MustCompile(`[0-9]+`)
 	start := make([]byte, len(magic)+2)
 	if _, err := io.ReadFull(r, start); err != nil || string(start[:len(magic)]) != magic {
 		return Header{}, 0, errors.New("not a NumPy file")
