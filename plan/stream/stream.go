@@ -19,6 +19,8 @@ const (
 	// A lane's page of semaphores has one for its queue, and the rest for events.
 	semaphorePageBytes = 4 << 10
 	eventSlots         = semaphorePageBytes/hw.SemaphoreBytes - 1
+	// maxAbandonedLanes may be working for streams that have been closed.
+	maxAbandonedLanes = 32
 )
 
 // A Queue is where work goes: a [Stream], or a [Context] or a device, which stand for their default stream.
@@ -74,11 +76,9 @@ func (c *Context) NewStream() (*Stream, error) {
 	defer c.gate.Leave()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, l := range c.lanes {
-		if !l.inUse && l.fence().Done() {
-			l.inUse = true
-			return &Stream{context: c, lane: l}, nil
-		}
+	if l := c.spareLane(); l != nil {
+		l.inUse = true
+		return &Stream{context: c, lane: l}, nil
 	}
 	memory := mapping.Set{Device: c.device}
 	l, err := c.newLane(&memory)
@@ -87,6 +87,26 @@ func (c *Context) NewStream() (*Stream, error) {
 	}
 	c.lanes = append(c.lanes, l)
 	return &Stream{context: c, lane: l}, nil
+}
+
+// spareLane returns the lane of a closed stream. Channels are few, so with many
+// such lanes still busy, the new stream's work has to follow an old one's.
+func (c *Context) spareLane() *lane {
+	var latest *lane
+	busy := 0
+	for _, l := range c.lanes {
+		if l.inUse {
+			continue
+		}
+		if l.fence().Done() {
+			return l
+		}
+		latest, busy = l, busy+1
+	}
+	if busy < maxAbandonedLanes {
+		return nil
+	}
+	return latest
 }
 
 func (c *Context) newLane(memory *mapping.Set) (*lane, error) {

@@ -94,6 +94,21 @@ func TestEventsOrderStreamsAndKeepTheirTime(t *testing.T) {
 	}
 }
 
+func TestShortLivedStreamsDoNotUseUpTheChannels(t *testing.T) {
+	t.Parallel()
+	dev, ctx := gputest.Open(t), t.Context()
+	v := upload(t, dev, 0)
+	unblock := block(t, dev, v)
+	last := dev.Fence()
+	for range 600 {
+		s := rig.Must(dev.NewStream())
+		rig.Check(t, errors.Join(s.After(ctx, last), s.Close()))
+	}
+	unblock()
+	rig.Check(t, dev.Synchronize(ctx))
+	expect(t, dev, v, 1)
+}
+
 func TestFreedMemoryOutlivesWorkInFlight(t *testing.T) {
 	t.Parallel()
 	dev, ctx := gputest.Open(t), t.Context()

@@ -60,7 +60,7 @@ type slot struct{ released, acquired bool }
 type checker struct {
 	Counts
 	gpu           *hw.GPU
-	own, borrowed []*Region // own is sorted by address
+	own, borrowed []*Region // sorted by address
 	qmds          hw.QMDReader
 	table         *Region
 	launched      []bool
@@ -87,7 +87,7 @@ func Check(gpu *hw.GPU, regions []Region) (Counts, error) {
 		}
 		c.own = append(c.own, &regions[i])
 	}
-	c.Regions = len(c.own)
+	c.Regions, c.borrowed = len(c.own), outermost(c.borrowed)
 	if err := c.checkRegions(); err != nil {
 		return c.Counts, err
 	}
@@ -152,19 +152,34 @@ func disjoint(regions []*Region, space string, start func(*Region) uint64) error
 	return nil
 }
 
+// outermost sorts regions that may overlap, and drops each that lies inside another.
+func outermost(regions []*Region) (kept []*Region) {
+	slices.SortFunc(regions, func(a, b *Region) int { return cmp.Or(cmp.Compare(a.Base, b.Base), cmp.Compare(b.Size, a.Size)) })
+	for _, r := range regions {
+		if len(kept) == 0 || r.End() > kept[len(kept)-1].End() {
+			kept = append(kept, r)
+		}
+	}
+	return kept
+}
+
+// holding finds the region that holds r, among sorted ones of which none lies inside another.
+func holding(regions []*Region, r hw.Range) *Region {
+	if i := sort.Search(len(regions), func(i int) bool { return regions[i].Base > r.Base }) - 1; i >= 0 && regions[i].Contains(r.Base, r.Size) {
+		return regions[i]
+	}
+	return nil
+}
+
 // inside returns the region that holds all of r, which must have one of the roles.
 func (c *checker) inside(what string, r hw.Range, roles ...Role) (*Region, error) {
 	c.Addresses++
-	if i := sort.Search(len(c.own), func(i int) bool { return c.own[i].Base > r.Base }) - 1; i >= 0 {
-		if region := c.own[i]; region.Contains(r.Base, r.Size) && slices.Contains(roles, region.Role) {
-			return region, nil
-		}
+	if region := holding(c.own, r); region != nil && slices.Contains(roles, region.Role) {
+		return region, nil
 	}
 	if slices.Contains(roles, Borrowed) {
-		for _, region := range c.borrowed {
-			if region.Contains(r.Base, r.Size) {
-				return region, nil
-			}
+		if region := holding(c.borrowed, r); region != nil {
+			return region, nil
 		}
 	}
 	return nil, fmt.Errorf("%s, %d bytes at %v, is not inside a %s region", what, r.Size, r.Base, roles[0])
