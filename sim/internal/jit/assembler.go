@@ -293,10 +293,13 @@ func (a *assembler) seldom(c condition, back *label, body func()) {
 
 // finish emits the code that was put out of line.
 func (a *assembler) finish() {
-	for i := 0; i < len(a.cold); i++ { // a body may add more
-		a.cold[i]()
+	for len(a.cold) > 0 { // a body may add more
+		bodies := a.cold
+		a.cold = nil
+		for _, body := range bodies {
+			body()
+		}
 	}
-	a.cold = a.cold[:0]
 }
 
 func (a *assembler) callRoutine(r routine) { a.transfer(0xe8, r) }

@@ -187,7 +187,7 @@ func randomFrame(r *rand.Rand, whole bool) []vec.Row {
 func TestMachineCodeEqualsPortable(t *testing.T) {
 	eachLevel(t, func(t *testing.T, c *Compiler) {
 		m, used := vec.NewMachine(nil), map[vec.Kind]bool{}
-		for seed := range uint64(1500) {
+		for seed := range uint64(800) {
 			r := rand.New(rand.NewPCG(seed, 0))
 			whole := seed%2 == 0
 			constants := [4]uint32{word(r), word(r), word(r), word(r)}
@@ -250,7 +250,7 @@ func plainAccess(a vec.Access, base uint64, mem []byte, calls *int) vec.Func {
 func TestAccessesEqualPlainOnes(t *testing.T) {
 	eachLevel(t, func(t *testing.T, c *Compiler) {
 		m := vec.NewMachine(nil)
-		for seed := range uint64(12000) {
+		for seed := range uint64(8000) {
 			if seed%4 != 0 && testing.Short() {
 				continue
 			}

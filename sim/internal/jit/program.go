@@ -15,7 +15,7 @@ type generator struct {
 
 // generate replaces the generator's code with a program's.
 func (g *generator) generate(level Level, p *vec.Program, whole bool) {
-	g.allocator.reset(level, p)
+	g.reset(level, p)
 	g.prog, g.whole, g.calls, g.families = p, whole, make([]vec.Bound, 0, len(p.Calls)), findFamilies(p)
 	var next label
 	g.takeState()

@@ -152,7 +152,7 @@ func (b *Builder) perform(when vec.M, a Access, in ...vec.V) []vec.V {
 	watch, address := b.backend.Watch(&a), in[:a.AddressWords()]
 	if a.Kind >= Atomic {
 		if a.Add = a.Update == nil && a.Size >= 4; a.Add && watch == nil {
-			return b.Builder.Access(when, a.Access, b.backend.Access(&a), in...)
+			return b.Access(when, a.Access, b.backend.Access(&a), in...)
 		}
 		return b.Call(when, b.backend.Access(&a), words(a.Size), in...)
 	}
@@ -174,7 +174,7 @@ func (b *Builder) perform(when vec.M, a Access, in ...vec.V) []vec.V {
 func (b *Builder) transfer(when vec.M, a Access, in []vec.V) []vec.V {
 	f := b.backend.Access(&a)
 	if a.Scope == Weak || a.Size <= 4 || a.Space != Global {
-		return b.Builder.Access(when, a.Access, f, in...)
+		return b.Access(when, a.Access, f, in...)
 	}
 	// Machine code moves a word at a time, which would tear a strong pair.
 	if a.Store {
