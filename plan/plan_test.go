@@ -140,6 +140,29 @@ func TestOrderedQueuesDoNotRace(t *testing.T) {
 	})
 }
 
+// The checker remembers only so many semaphores, and must invent no race when it drops them.
+func TestOrderOutlastsManySemaphores(t *testing.T) {
+	if testing.Short() {
+		t.Skip("makes 20,000 submissions")
+	}
+	b := plan.New(kernels)
+	v, scratch := b.Buffer("v", 4), b.Buffer("scratch", 4)
+	early, late, other := b.NewMark("early"), b.NewMark("late"), b.NewQueue("other")
+	producer := b.NewQueue("producer")
+	producer.Fill(v, i32(1))
+	producer.Signal(early)
+	for range 20_000 {
+		b.Fill(scratch, i32(0))
+	}
+	b.Signal(late)
+	other.Wait(late)
+	other.Wait(early)
+	other.Launch("affine", oneThread, v.Arg(), i32(1), i32(2), i32(1))
+	p := compile(t, b, open(t, "rtx3090", "checked"), plan.Options{})
+	run(t, p)
+	expect(t, p, v, 3)
+}
+
 func TestParameterBlocksSpill(t *testing.T) {
 	const launches = 5000
 	b := plan.New(kernels)

@@ -34,6 +34,9 @@ One warp reads the GPU's timer in a loop; a gap of over 20 µs is time given to 
   doorbell load --rivals 1 --json`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if flags.config.Rivals < 0 {
+				return fmt.Errorf("--rivals cannot be %d", flags.config.Rivals)
+			}
 			if flags.config.Rivals > 0 {
 				if cmd.Flags().Changed("mode") && !strings.EqualFold(flags.config.Mode, "timed") {
 					return fmt.Errorf("--rivals implies --mode timed, not %s", flags.config.Mode)

@@ -58,7 +58,8 @@ func TestOnlyASuccessfulRunSaves(t *testing.T) {
 		saved, _ := os.ReadFile(filepath.Join(filepath.Dir(path), "y.bin"))
 		files, _ := os.ReadDir(filepath.Dir(path))
 		if status != want.status || string(saved) != want.saved || len(files) != 4 || len(report.Findings) != want.findings ||
-			report.Device != "sim:rtx3090" || len(report.Launches) != 1 || report.Launches[0].Kernel != "saxpy" {
+			report.Device != "sim:rtx3090" || len(report.Launches) != 1 || report.Launches[0].Kernel != "saxpy" ||
+			report.Launches[0].WarpInstructions == nil {
 			t.Errorf("n = %d: status %d, saved %q, %d files, %s", n, status, saved, len(files), out)
 		}
 	}

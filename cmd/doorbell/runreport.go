@@ -29,7 +29,7 @@ type runReport struct {
 
 type launchReport struct {
 	Kernel           string        `json:"kernel"`
-	WarpInstructions uint64        `json:"warp_instructions,omitempty"`
+	WarpInstructions *uint64       `json:"warp_instructions,omitempty"` // nil on a card
 	Cycles           uint64        `json:"cycles,omitempty"`
 	GPUNS            time.Duration `json:"gpu_ns,omitempty"`
 	*profile.Summary
@@ -43,28 +43,31 @@ func writeRunReport(out io.Writer, backend *doorbell.Backend, result plan.Result
 		return err
 	}
 	const opening = `"launches":[` // inside a string its quotes would be escaped
-	w := bufio.NewWriterSize(out, 64<<10)
-	w.Write(frame.Next(bytes.Index(frame.Bytes(), []byte(opening)) + len(opening)))
+	w := bufio.NewWriterSize(out, 64<<10) // which keeps its first error for Flush
+	_, _ = w.Write(frame.Next(bytes.Index(frame.Bytes(), []byte(opening)) + len(opening)))
 	const mostRemembered = 1 << 10
-	encoded := map[launchReport]string{}
+	encoded := map[plan.LaunchResult]string{}
 	for i, l := range result.Launches {
-		report := launchReport{l.Kernel, l.WarpInstructions, l.Cycles, l.Time, profile.Summarise(l.Profile, l.Cycles)}
-		text, known := encoded[report]
+		text, known := encoded[l]
 		if !known {
+			report := launchReport{l.Kernel, nil, l.Cycles, l.Time, profile.Summarise(l.Profile, l.Cycles)}
+			if !backend.Hardware() {
+				report.WarpInstructions = new(l.WarpInstructions)
+			}
 			one.Reset()
 			if err := writeJSON(&one, report); err != nil {
 				return err
 			}
 			if text = string(bytes.TrimSpace(one.Bytes())); len(encoded) < mostRemembered {
-				encoded[report] = text
+				encoded[l] = text
 			}
 		}
 		if i > 0 {
-			w.WriteByte(',')
+			_ = w.WriteByte(',')
 		}
-		w.WriteString(text)
+		_, _ = w.WriteString(text)
 	}
-	w.Write(frame.Bytes())
+	_, _ = w.Write(frame.Bytes())
 	return w.Flush()
 }
 

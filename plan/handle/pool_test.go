@@ -125,7 +125,6 @@ func TestTheLargestPoolGivesOutEveryBlock(t *testing.T) {
 	dev, ctx := gputest.OpenWith(t, doorbell.Config{Mode: "fast"}), t.Context()
 	pool := newPool(t, dev, handle.Config{Handles: handle.MaxBlocks + extra, BlockBytes: 4})
 	refused := rig.Must(stream.Upload(ctx, dev, []int32{0}))
-	defer refused.Free()
 	for _, c := range []struct{ handles, refused int }{{handle.MaxBlocks, 0}, {handle.MaxBlocks + extra, extra}} {
 		rig.Check(t, kernels.Launch(ctx, dev, "bind_all", plan.Cover(c.handles, 256), pool.Arg(), refused.Arg()))
 		if got := rig.Must(refused.Download(ctx, dev))[0]; int(got) != c.refused {
@@ -133,7 +132,7 @@ func TestTheLargestPoolGivesOutEveryBlock(t *testing.T) {
 		}
 	}
 	indexes := rig.Must(stream.Upload(ctx, dev, []int32{0, 1 << 26, handle.MaxBlocks - 1, handle.MaxBlocks}))
-	defer indexes.Free()
+	defer func() { rig.Check(t, errors.Join(refused.Free(), indexes.Free())) }()
 	rig.Check(t, kernels.Launch(ctx, dev, "look_up", plan.Cover(4, 4), pool.Arg(), indexes.Arg(), indexes.Arg()))
 	if got := rig.Must(indexes.Download(ctx, dev)); !slices.Equal(got, []int32{100, 100 + 1<<26, 99 + handle.MaxBlocks, -1}) {
 		t.Errorf("the blocks hold %v", got)

@@ -29,6 +29,7 @@ type Checker struct {
 	completed   order
 	running     []*Work
 	semaphores  map[hw.VA][]release
+	forgotten   order // covers the releases that semaphores has dropped
 	scratch     order
 
 	// The history of the current era: see forget.

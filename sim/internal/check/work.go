@@ -46,6 +46,7 @@ func (o *order) add(w *Work) {
 const (
 	maxChains       = 32 // more are made only while all are running
 	maxWorks        = 1 << 16
+	maxSemaphores   = 1 << 14
 	maxReleases     = 64 // of one semaphore
 	maxLaunchAgents = 1 << 23
 )
@@ -266,6 +267,10 @@ type release struct {
 // Released says that a semaphore went from old to value: by w when that ended, or else by q.
 func (c *Checker) Released(q *Queue, w *Work, s hw.Semaphore, old, value uint64) {
 	history := c.semaphores[s.Addr]
+	if history == nil && len(c.semaphores) >= maxSemaphores {
+		clear(c.semaphores) // an acquire of one of these then follows all that is complete
+		c.forgotten.join(c.completed)
+	}
 	// The host has reset it if it did not hold the last value released.
 	if n := len(history); n > 0 && (history[n-1].value != old || s.Op == hw.Release && value <= old) {
 		history = history[:0]
@@ -281,6 +286,8 @@ func (c *Checker) Released(q *Queue, w *Work, s hw.Semaphore, old, value uint64)
 	r.value, r.after = value, r.after[:0]
 	if s.Op == hw.Reduce && n > 0 {
 		r.after.join(history[n-1].after)
+	} else if s.Op == hw.Reduce {
+		r.after.join(c.forgotten)
 	}
 	if w != nil {
 		r.after.add(w)
