@@ -20,7 +20,7 @@ import (
 // Config says what [Run] does.
 type Config struct {
 	// Device and Against name the two devices, which must be of one architecture.
-	// A plain "sim" takes the other's. Each case runs on Against first.
+	// A plain "sim" takes the model closest to the other. Each case runs on Against first.
 	Device, Against string
 	// Mode and AgainstMode are for simulators. They default to fast and checked.
 	Mode, AgainstMode string

@@ -37,7 +37,7 @@ func count(n int) func(*session) int { return func(*session) int { return n } }
 
 var properties = []property{
 	{name: "kernels", cases: count(len(kernels.All())), check: checkKernel},
-	{name: "laws", cases: count(1), check: checkLaws},
+	{name: "laws", cases: count(2), check: checkLaws},
 	{name: "time", cases: count(len(timedWorkloads())), check: checkTime, skip: skipTime},
 	{name: "plans", cases: count(300), generator: planCases, check: checkPlan},
 	{name: "schedules", cases: count(600), generator: programCases, check: checkSchedules},
@@ -127,12 +127,15 @@ func checkKernel(ctx context.Context, s *session, index int, _ *trial.Case) erro
 	return nil
 }
 
-func checkLaws(ctx context.Context, s *session, _ int, _ *trial.Case) error {
+func checkLaws(ctx context.Context, s *session, index int, _ *trial.Case) error {
+	laws := []func(context.Context, hw.Device) error{
+		plans.Growth,
+		func(ctx context.Context, dev hw.Device) error { return TestDevice(ctx, dev, s.Seed) },
+	}
 	for _, u := range s.subjects {
 		// The laws depend on the host's timing, so they stay out of a recording.
 		u = u.spare()
-		err := u.use(ctx, func(ctx context.Context, dev hw.Device) error { return TestDevice(ctx, dev, s.Seed) })
-		if err := errors.Join(err, u.close()); err != nil {
+		if err := errors.Join(u.use(ctx, laws[index]), u.close()); err != nil {
 			return err
 		}
 	}

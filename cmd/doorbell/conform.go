@@ -39,7 +39,7 @@ checked simulator. A failure is shrunk, and saved as a plan file.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.Device, "device", cmp.Or(os.Getenv(doorbell.DeviceEnv), "sim"), "the device under test; also $"+doorbell.DeviceEnv)
-	flags.StringVar(&f.Against, "against", "sim", "the device to compare with; a plain sim takes the other's architecture")
+	flags.StringVar(&f.Against, "against", "sim", "the device to compare with; a plain sim takes the model closest to the other")
 	flags.StringVar(&f.Mode, "mode", cmp.Or(os.Getenv(doorbell.ModeEnv), "fast"), "the mode of --device, if it is simulated")
 	flags.StringVar(&f.AgainstMode, "against-mode", "checked", "the mode of --against, if it is simulated")
 	flags.IntVar(&f.Workers, "workers", 0, "most host threads for each simulator (default: all cores)")

@@ -49,7 +49,7 @@ func (d drawer) launch(t *rapid.T, kernel string, shape plan.Shape, most int) op
 			return binary.LittleEndian.Uint32(d.factors().In(memory)[i%4*4:])*salt + 100*(i/4%4+1)
 		}
 	case "stack64", "stack1024", "stack4096":
-		term = func(_ [][]byte, i uint32) uint32 { return i*(i%8) + salt }
+		term = func(_ [][]byte, i uint32) uint32 { return stackTerm(i, salt) }
 	}
 	o.Args = append([]trial.Arg{trial.Value(n), {Span: dst}}, args...)
 	return op{o, func(memory [][]byte) {
@@ -68,6 +68,8 @@ func (d drawer) launch(t *rapid.T, kernel string, shape plan.Shape, most int) op
 		}
 	}}
 }
+
+func stackTerm(i, salt uint32) uint32 { return i*(i%8) + salt }
 
 // position is the function of that name in plans.cu, in the thread that handles element i.
 func position(s plan.Shape, i uint32) uint32 {

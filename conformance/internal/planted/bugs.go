@@ -1,0 +1,51 @@
+package main
+
+// Each bug is on one side only. A mistake that the encoder and the simulator
+// share cancels out, and is for the tests against NVIDIA's headers, or a card.
+var bugs = []bug{
+	{"encoder: grid Y and Z swapped in the QMD", "hw", "{q.Grid.X, q.Grid.Y, q.Grid.Z} {\n\t\tw.set", "{q.Grid.X, q.Grid.Z, q.Grid.Y} {\n\t\tw.set"},
+	{"encoder: blockDim.z missing from bank 0", "hw", "put(l.BlockDim, b.Block.X, b.Block.Y, b.Block.Z)", "put(l.BlockDim, b.Block.X, b.Block.Y, 1)"},
+	{"encoder: dynamic shared size includes the static", "hw", "put(l.DynamicShared, b.DynamicShared)", "put(l.DynamicShared, b.SharedBytes)"},
+	{"encoder: one barrier whatever the kernel needs", "hw", "w.set(l.barriers, max(q.Barriers, 1))", "w.set(l.barriers, 1)"},
+	{"encoder: ring entry's address loses its top bits", "hw", "entryGetHi.of(uint32(r.Base>>32))", "entryGetHi.of(uint32(r.Base>>33))"},
+	{"encoder: copy length rounded to words", "hw", "p.Method(CopySubchannel, CopyLineLength, uint32(n))", "p.Method(CopySubchannel, CopyLineLength, uint32(n+3)&^3)"},
+	{"encoder: 8-byte fill repeats its low word", "hw", "RemapDst[1].of(RemapConstB)", "RemapDst[1].of(RemapConstA)"},
+	{"encoder: timed release does not wait for idle", "hw", "WaitIdle: true, Timestamp: true", "Timestamp: true"},
+	{"encoder: grid-sync workspace's words swapped", "hw", "high(b.Workspace), uint32(b.Workspace))", "uint32(b.Workspace), high(b.Workspace))"},
+	{"encoder: wait mask shifted by one", "sass", "waitBits.place(uint64(c.Wait))", "waitBits.place(uint64(c.Wait>>1))"},
+
+	{"placer: spilled parameters overlap", "plan", "c.spill.Base + hw.VA(offsets[i]-offsets[fitting])", "c.spill.Base"},
+	{"placer: semaphores are not reset between runs", "plan", "clear(p.semaphores.View)", "clear(p.semaphores.View[:0])"},
+	{"placer: timestamp slots overlap the submissions'", "plan", "len(p.schedule.submissions) + int(ordinal)", "len(p.schedule.submissions) - 1 + int(ordinal)"},
+	{"placer: lost wait between queues", "plan", "push.Acquire(c.submissionSlot(c.schedule.markedBy[st.index]).Base, released)", "_ = st"},
+	{"placer: lost wait between launches", "plan", "push.WaitIdle()", "_ = follows"},
+	{"placer: a mark is signalled one submission early", "plan", "len(s.submissions)-1, i+1", "max(len(s.submissions)-2, 0), i+1"},
+	{"placer: local memory sized by the last launch", "plan", "local = max(local, t.LocalBytes())", "local = t.LocalBytes()"},
+	{"placer: a profiled build takes more staging", "plan", "var largest uint64", "largest := map[bool]uint64{true: 1 << 20}[c.options.Profile]"},
+	{"placer: a slice's offset is dropped from an argument", "plan", "lower.Pointer(b.memory, b.offset)", "lower.Pointer(b.memory, b.offset&^4)"},
+	{"placer: stale caches are kept", "plan/internal/lower", "staleCaches = hw.DataCache | hw.ConstantCache", "staleCaches = hw.Caches(0)"},
+
+	{"scheduler: a load moves above a store", "sass/sched", "a.writes&(b.reads|b.writes) != 0", "a.writes&b.writes != 0"},
+	{"scheduler: a store moves above a load", "sass/sched", " || a.reads&b.writes != 0", ""},
+	{"scheduler: code moves across a label", "sass/sched", "!movable || labelled[i] ||", "!movable ||"},
+	{"scheduler: a write moves above a read of its register", "sass/hazard", "pairs(WriteAfterRead, first.Uses(), second.Defs())", ""},
+	{"scheduler: no time for a scoreboard to rise", "sass/sched", "before.Control.Stall == 1 {", "before.Control.Stall == 99 {"},
+	{"scheduler and verifier: global loads return in order", "sass/hazard", "case unit == Shared:", "case unit == Shared || unit == Global:"},
+	{"scheduler and verifier: stores read at issue", "sass/hazard", "atIssue: f != general", "atIssue: in.Op == sass.STS || f != general"},
+
+	{"executor: subtracting an equal value does not carry", "sim/internal/isa", "s.l.Compare(vec.GeU, s.total, x)", "s.l.Compare(vec.LtU, x, s.total)"},
+	{"executor: adding zero carries", "sim/internal/isa", "s.l.Compare(vec.LtU, s.total, before)", "s.l.Compare(vec.GeU, before, s.total)"},
+	{"executor: wide multiply ignores the sign", "sim/internal/isa", "multiply = l.MulWideS", "multiply = l.MulWideU"},
+	{"executor: narrow loads do not extend the sign", "sim/internal/isa", "r.Signed, r.Scope = t.Signed, l.scope()", "r.Signed, r.Scope = false, l.scope()"},
+	{"executor: shuffle up is off by one at the edge", "sim/internal/isa", "l.Sub(lane, b), vec.GeS", "l.Sub(lane, b), vec.GtS"},
+	{"executor: a barrier opens one warp early", "sim/internal/exec", "bar.arrived < wanted &&", "bar.arrived+vec.Lanes < wanted &&"},
+	{"executor: BSYNC does not wait", "sim/internal/exec", "l.MaskAnd(arrives, l.NonZero(missing))", "l.MaskAndNot(l.NonZero(missing), l.NonZero(missing))"},
+
+	{"nvdev: GP_PUT does not wrap", "nvdev", "uint32(r.put%ringEntries))", "uint32(r.put))"},
+	{"nvdev: a full ring is overwritten", "nvdev", "end-r.fetched >= ringEntries {", "end-r.fetched >= 4*ringEntries {"},
+	{"nvdev: the doorbell gets a handle, not the token", "nvdev", "rm.UsermodeDoorbell), r.token)", "rm.UsermodeDoorbell), uint32(r.handle))"},
+	{"nvdev: a UVM range is leaked", "nvdev", "return d.uvm(d.uvmFD, rm.UVMFree, &rm.UVMFreeParams{Base: r.Base, Length: r.Size})", "return nil"},
+	{"nvdev: a marker frees entries that are not yet read", "nvdev", "Value: r.put + 1}", "Value: r.put + ringEntries}"},
+	{"nvdev: the clock's high word is shifted", "nvdev", "time.Duration(high)<<32 | time.Duration(low)", "time.Duration(high)<<32 | time.Duration(low>>5)"},
+	{"nvdev: old local memory is freed early", "hw/backend", "if c.local != nil && len(c.rings) > 0 {", "if c.local != nil && len(c.rings) > 99 {"},
+}

@@ -1,0 +1,18 @@
+package main
+
+import (
+	"os"
+	"testing"
+)
+
+// A change to the code that a bug is planted in must update the bug.
+func TestBugsStillApply(t *testing.T) {
+	if os.Getenv("DOORBELL_LONG") != "1" {
+		t.Skip("reads other packages' sources; set DOORBELL_LONG=1")
+	}
+	for _, b := range bugs {
+		if _, _, err := b.mutate("../../.."); err != nil {
+			t.Errorf("%s: %v", b.name, err)
+		}
+	}
+}
