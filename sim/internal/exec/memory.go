@@ -177,6 +177,13 @@ func load(c *vec.Call, a *warp.Access, v *cover) {
 }
 
 func store(c *vec.Call, a *warp.Access, v *cover) {
+	if a.Size <= 4 && !strong(a) {
+		data := c.In(a.AddressWords())
+		for l := range vec.EachLane(v.lanes) {
+			write(v.bytes(l), uint64(data[l]))
+		}
+		return
+	}
 	for l := range vec.EachLane(v.lanes) {
 		var words [4]uint32
 		for i := range a.Words() {

@@ -2,6 +2,7 @@ package vec
 
 import (
 	"math"
+	"math/bits"
 	"unsafe"
 
 	"github.com/doorbell/doorbell/sim/internal/fp"
@@ -14,8 +15,9 @@ type PrimitiveFunc func(d, a, b, c *Row, imm uint32)
 func Primitive(k Kind) PrimitiveFunc { return primitives[k] }
 
 func (r *Row) fill(x uint32) {
-	for i := range r {
-		r[i] = x
+	pair := uint64(x)<<32 | uint64(x)
+	for i := range r.wide() {
+		r.wide()[i] = pair
 	}
 }
 
@@ -37,9 +39,11 @@ func each64(d, a, b *Row, f func(x, y uint64) uint64) {
 
 func where(a, b *Row, f func(x, y uint32) bool) (lanes uint32) {
 	for i := range a {
+		var bit uint32
 		if f(a[i], b[i]) {
-			lanes |= 1 << i
+			bit = 1
 		}
+		lanes |= bit << i
 	}
 	return lanes
 }
@@ -78,23 +82,42 @@ var primitives = [Kinds]PrimitiveFunc{
 	},
 	PickBytes: func(d, a, b, _ *Row, _ uint32) { each(d, a, b, pickBytes) },
 	Select: func(d, a, b, m *Row, _ uint32) {
-		for i := range d {
-			on := -(m[0] >> i & 1)
-			d[i] = a[i]&on | b[i]&^on
+		if lanes := m[0]; bits.OnesCount32(lanes) > Lanes/2 {
+			*d = *a
+			d.merge(b, ^lanes)
+		} else {
+			*d = *b
+			d.merge(a, lanes)
 		}
 	},
 	Shuffle: func(d, a, b, _ *Row, _ uint32) { each(d, a, b, func(_, l uint32) uint32 { return a[l%Lanes] }) },
 	Ballot:  func(d, m, _, _ *Row, _ uint32) { d.fill(m[0]) },
 
 	FAdd: func(d, a, b, _ *Row, r uint32) {
+		if fp.Round(r) == fp.Nearest {
+			each(d, a, b, func(x, y uint32) uint32 { return bits32(f32(x) + f32(y)) })
+			return
+		}
 		each(d, a, b, func(x, y uint32) uint32 { return fp.Add32(x, y, fp.Round(r)) })
 	},
 	FMul: func(d, a, b, _ *Row, r uint32) {
+		if fp.Round(r) == fp.Nearest {
+			each(d, a, b, func(x, y uint32) uint32 { return bits32(f32(x) * f32(y)) })
+			return
+		}
 		each(d, a, b, func(x, y uint32) uint32 { return fp.Mul32(x, y, fp.Round(r)) })
 	},
 	FFma: func(d, a, b, c *Row, r uint32) {
 		for i := range d {
-			d[i] = fp.FMA32(a[i], b[i], c[i], fp.Round(r))
+			// The product is exact as a double, and rounding the sum twice matters only
+			// if it lands halfway between two floats, where these bits are zero but the top one.
+			const dropped, half, leastNormal = 1<<29 - 1, 1 << 28, 0x1p-126
+			sum := float64(f32(a[i]))*float64(f32(b[i])) + float64(f32(c[i]))
+			if fp.Round(r) == fp.Nearest && bits64(sum)&dropped != half && (math.Abs(sum) >= leastNormal || sum == 0) {
+				d[i] = bits32(float32(sum))
+			} else {
+				d[i] = fp.FMA32(a[i], b[i], c[i], fp.Round(r))
+			}
 		}
 	},
 	FDiv: func(d, a, b, _ *Row, _ uint32) {
