@@ -93,6 +93,8 @@ func TestTwins(t *testing.T) {
 		"late_after_rows":   `^race: .*block \(1,0,0\) thread \(21,0,0\)`,
 		"late_after_gather": `^race: .*block \(0,0,0\) thread \(70,0,0\)`,
 		"late_after_gaps":   `^race: .*block \(1,0,0\) thread \(2,0,0\)`, "late_after_second_reader": inA,
+		"many_racing_writes": `offset 7720 of shared`, "equal_writes_then_other": inA, "read_bins": inShared, "filtered_maximum": inA,
+		"pixels": `offset 288 of buffer "a".*thread \(9[56],0,0\).*thread \(9[56],0,0\)`,
 
 		"early_exit_with_result": "", "half_beside_atomic": "", "shared_atomic_flag": "", "device_barrier": "", "wide_tiles": "",
 		"lock_every_lane": "", "bulk_copy": "", "early_exit": "", "specialised_warps": "", "warp_synchronous": "",
@@ -109,6 +111,15 @@ func TestTwins(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+// Warps share clocks in a grid this large, which must not hide an access that no fence covers.
+func TestUnfencedWriteInALargeGrid(t *testing.T) {
+	for kernel, want := range map[string]string{"after_unlock_ok": "", "after_unlock_bug": `^race: write .* block \(0,0,0\)`} {
+		expect(t, findings(t, sim.Options{}, func(p *plan.Builder, a, b plan.Buffer) {
+			p.Launch(kernel, plan.Cover(200*128, 128), a.Arg(), b.Arg())
+		}), want)
 	}
 }
 

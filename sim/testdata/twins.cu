@@ -560,6 +560,45 @@ TWINS(late_after_second_reader) {
   if (T == 0) a[5] = v + 1;
 }
 
+TWINS(many_racing_writes) {
+  __shared__ int s[2048];
+  for (int k = 0; k < 16; k++) s[k * 128 + (bug ? T % 32 : T)] = I + k;
+  __syncthreads();
+  a[I] = s[1930 + b[0]];
+}
+
+TWINS(equal_writes_then_other) {
+  a[I * 7 % 64] = 1;
+  if (bug && I == gridDim.x * N - 1) a[3] = 2;
+}
+
+TWINS(read_bins) {
+  __shared__ int bins[128];
+  bins[T] = 0;
+  __syncthreads();
+  for (int k = 0; k < 3; k++) atomicAdd(&bins[(T * 37 + k) % 128], 1);
+  SYNC_UNLESS_BUG;
+  a[I] = bins[T];
+}
+
+TWINS(filtered_maximum) {
+  int v = I * 7919 % 251;
+  if (v <= a[0]) return;
+  if (bug) a[0] = v; else atomicMax(a, v);
+}
+
+TWINS(pixels) {
+  for (int c = 0; c < 3 + (bug && I == 95); c++) ((char *)a)[3 * I + c] = 1 + c;
+}
+
+TWINS(after_unlock) {
+  if (T != 0) return;
+  if (!bug && blockIdx.x == 0) a[1] = 1;
+  locked_add(b, a, true);
+  if (bug && blockIdx.x == 0) a[1] = 1;
+  if (blockIdx.x == gridDim.x - 1) a[1] = 2;
+}
+
 // For the front end's tests.
 extern "C" __global__ void nothing() {}
 extern "C" __global__ void store(int *a, int value) { a[I] = value; }

@@ -33,6 +33,8 @@ type visit struct {
 
 	// mayCollide says that two lanes may have stored to one place; readFirst, that the warp read a place that it stores to.
 	mayCollide, readFirst bool
+	compared              bool // changes is known
+	changes               uint32
 	other                 *Work // the launch of the last record from another
 }
 
@@ -40,7 +42,7 @@ func (v *visit) start(w *Work, b *block, a *access) *visit {
 	v.launch, v.block, v.warp, v.access = w, b, &b.warps[a.Warp], a
 	v.agent, v.size = b.agent+uint32(a.Warp), uint32(a.Size)
 	v.site = v.c.siteOf(w, a.PC)
-	v.settling, v.mayCollide, v.readFirst = false, false, false
+	v.settling, v.mayCollide, v.readFirst, v.compared = false, false, false, false
 	v.store, v.shared = &v.c.global, a.Space == warp.Shared
 	if v.shared {
 		v.store = &b.store
@@ -228,6 +230,24 @@ func (v *visit) granules(lanes uint32, base uint64, shift uint8) (mask uint32) {
 	return mask
 }
 
+// bytes is the piece's mask in each quarter of its line, given its words.
+func (v *visit) bytes(words uint32, whole bool) (masks [4]uint32) {
+	if whole {
+		return [4]uint32{bytesOfWords(words), bytesOfWords(words >> 8), bytesOfWords(words >> 16), bytesOfWords(words >> 24)}
+	}
+	if v.stride == 0 { // which may be a bulk copy's bytes, of any length
+		for i := range masks {
+			masks[i] = v.granules(v.lanes, v.addr&^(lineBytes-1)+uint64(i)*quarterBytes, 0)
+		}
+		return masks
+	}
+	each, at := span(0, uint64(v.size)), uint32(v.addr%lineBytes)
+	for run := v.lanes >> lowest(v.lanes); run != 0; run, at = run>>1, at+v.stride {
+		masks[at/quarterBytes%4] |= each << (at % quarterBytes) & -(run & 1)
+	}
+	return masks
+}
+
 // checkPiece checks the piece, given its words.
 func (v *visit) checkPiece(mask uint32, whole bool) {
 	var ln *line
@@ -272,14 +292,9 @@ func (v *visit) checkPiece(mask uint32, whole bool) {
 		v.touch(ln, mask, base, wordShift)
 		return
 	}
-	quarters, words := v.store.divide(ln), mask
-	last := v.addr + uint64(bits.Len32(v.lanes)-1-lowest(v.lanes))*uint64(v.stride) + uint64(v.size) - 1
-	for i := range uint64(4) {
-		if whole {
-			mask = bytesOfWords(words >> (8 * i))
-		} else if mask = 0; v.addr%lineBytes/quarterBytes <= i && i <= last%lineBytes/quarterBytes {
-			mask = v.granules(v.lanes, base+i*quarterBytes, 0)
-		}
+	quarters := v.store.divide(ln)
+	for quarter, mask := range v.bytes(mask, whole) {
+		i := uint64(quarter)
 		if mask != 0 {
 			if p != nil {
 				v.checkBlank(p, i, mask)
@@ -291,10 +306,14 @@ func (v *visit) checkPiece(mask uint32, whole bool) {
 
 // changed is the lanes that give memory a new value. An atomic or a bulk copy is taken to.
 func (v *visit) changed() uint32 {
-	if a := v.access; a.Kind == warp.Store && a.values != nil {
-		return a.values.Changes()
+	a := v.access
+	if a.Kind != warp.Store || a.values == nil {
+		return a.Lanes
 	}
-	return v.access.Lanes
+	if !v.compared {
+		v.changes, v.compared = a.values.Changes(), true
+	}
+	return v.changes
 }
 
 // storeDiffers reports whether two lanes store different bytes.
@@ -319,7 +338,7 @@ func (v *visit) checkCollisions() {
 			}
 			// Lanes that all read a value and then all change it lose an update, as in x += 1.
 			if v.storeDiffers(i, j) || v.readFirst && v.changed()>>i&1 != 0 {
-				v.raced(v.party(j), v.party(i), v.address(i), true)
+				v.raced(v.party(j), v.party(i), v.address(i), wrote)
 			}
 			break
 		}

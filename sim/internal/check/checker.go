@@ -57,7 +57,7 @@ type Checker struct {
 	joins       joinCache
 	spareWork   []*Work
 	spareBlocks []*block
-	spareLogs   [][]loggedLoad
+	spareLogs   [][]loggedAccess
 
 	findings findings
 }
@@ -98,6 +98,7 @@ func (c *Checker) forget() {
 	c.farCode = c.farCode[:0]
 	c.launches, c.copies = c.recycle(c.launches), c.recycle(c.copies)
 	for _, w := range c.launches {
+		clear(w.fenced)
 		for _, b := range w.blocks {
 			if b != nil {
 				b.forget(c)

@@ -17,6 +17,10 @@ func (v *visit) touch(ln *line, mask uint32, base uint64, shift uint8) {
 		if mask&(contested|^ln.saturated) == 0 && ln.generation == v.generation() {
 			return
 		}
+		if v.flags == wrote && mask&^ln.saturated == 0 && ln.generation == v.generation() && v.changed()&v.lanes == 0 {
+			v.block.lostTwin = true
+			return
+		}
 		if v.flags == 0 && ln.written == 0 && v.launch.inTurn && !v.shared {
 			if mask &^= v.readByEnded(ln); mask&ln.touched == 0 {
 				if mask != 0 {
@@ -35,9 +39,7 @@ func (v *visit) touch(ln *line, mask uint32, base uint64, shift uint8) {
 // readByEnded saturates the words of an unwritten line, if all its readers are blocks
 // of this launch that have ended: whoever writes them now conflicts with one of those.
 func (v *visit) readByEnded(ln *line) uint32 {
-	if generation := v.generation(); ln.generation != generation {
-		ln.generation, ln.saturated = generation, 0
-	}
+	v.saturate(ln, 0)
 	records, first := v.store.records(ln), v.launch.firstAgent
 	if ended := v.block.agent - first; len(records) > 0 && records[0].agent-first < ended && records[len(records)-1].agent-first < ended {
 		ln.saturated |= ln.plain
@@ -102,7 +104,12 @@ func (v *visit) scan(ln *line, mask uint32, base uint64, shift uint8) uint32 {
 		}
 	}
 	if suspect != 0 {
-		mask, twins = v.resolve(records, mask, orderedTwin, base, shift)
+		var full bool
+		twins, full = v.resolve(records, mask, orderedTwin, base, shift)
+		if mask &^= twins; full {
+			v.saturate(ln, twins)
+			twins, v.block.lostTwin = 0, true
+		}
 	}
 	if emptied || suspect != 0 {
 		kept := 0
@@ -120,7 +127,7 @@ func (v *visit) scan(ln *line, mask uint32, base uint64, shift uint8) uint32 {
 		v.store.add(ln, r)
 	}
 	if mine == wrote {
-		ln.saturated &^= mask
+		ln.saturated &^= mask | twins
 		return mask
 	}
 
@@ -131,11 +138,16 @@ func (v *visit) scan(ln *line, mask uint32, base uint64, shift uint8) uint32 {
 	if ln.count >= crowd {
 		enough, saturated = near|far, mask
 	}
+	v.saturate(ln, saturated)
+	return mask &^ enough
+}
+
+// saturate says that some granules need no more records of the visit's category.
+func (v *visit) saturate(ln *line, mask uint32) {
 	if generation := v.generation(); ln.generation != generation {
 		ln.generation, ln.saturated = generation, 0
 	}
-	ln.saturated |= saturated
-	return mask &^ enough
+	ln.saturated |= mask
 }
 
 // follows reports whether the visit comes after another warp's record.
@@ -146,10 +158,13 @@ func (v *visit) follows(r *record) bool {
 		tick = 0
 	}
 	remotely := k.remote != nil && k.remote[r.agent%clockSize] > tick
+	// Others share its place in the remote clock, so that counts only for what its own block has fenced.
+	if i := r.agent - v.launch.firstAgent; remotely && i < v.launch.agents {
+		remotely = int(i) < len(v.launch.fenced) && v.launch.fenced[i] > tick
+	}
 	if v.sameBlock(r.agent) {
 		b, index := v.block, (r.agent-v.block.agent)%32
-		// Other blocks share its place in the remote clock, so that counts only for what this block has published.
-		return r.tick() < b.floor || k.local != nil && k.local[index] > tick || remotely && b.published[index] > tick
+		return r.tick() < b.floor || k.local != nil && k.local[index] > tick || remotely
 	}
 	if remotely || k.reads != nil && r.flags()&wrote == 0 && k.reads[r.agent%clockSize] > tick {
 		return true
@@ -179,9 +194,9 @@ func (v *visit) conflicts(r *record) bool {
 	return true
 }
 
-// resolve reports the conflicts that are races, and returns the granules
-// that need a record: an ordinary one, and one that has twins.
-func (v *visit) resolve(records []record, mask, orderedTwin uint32, base uint64, shift uint8) (ordinary, twins uint32) {
+// resolve reports the conflicts that are races. It returns the granules where
+// the visit repeats an unordered write, and whether enough of those are on record.
+func (v *visit) resolve(records []record, mask, orderedTwin uint32, base uint64, shift uint8) (twins uint32, full bool) {
 	unordered := func(r *record) bool {
 		return r.mask&mask != 0 && r.agent != v.agent && !v.follows(r) && v.conflicts(r)
 	}
@@ -222,21 +237,28 @@ func (v *visit) resolve(records []record, mask, orderedTwin uint32, base uint64,
 		if bad &^= v.needless(r, other, shift); bad == 0 {
 			continue
 		}
-		if addr := base + uint64(lowest(bad))<<shift; !v.excused(r, other, addr) {
-			before := r.party(other, addr)
-			if r.shape >= rowShape {
-				before.lane = v.block.rows[r.shape-rowShape].lane(addr)
-			}
-			v.raced(v.party(v.laneAt(addr)), before, addr, v.flags&r.flags()&wrote != 0)
+		if !v.excused(r, other, base+uint64(lowest(bad))<<shift) {
+			v.racedWith(r, other, bad, base, shift)
 		}
 		// In shared memory it stays, since the next write may race with it too.
 		if v.flags&category == wrote && !v.shared {
 			r.mask &^= bad
 		}
 	}
-	if count >= v.store.twins {
-		v.block.lostTwin = true
-		return mask &^ twins, 0
+	return twins, count >= v.store.twins
+}
+
+// racedWith reports the first of some granules, or doubts them all.
+func (v *visit) racedWith(r *record, other *Work, granules uint32, base uint64, shift uint8) {
+	if !v.onlyDoubtful(r.flags()) {
+		granules &= -granules
 	}
-	return mask &^ twins, twins
+	for ; granules != 0; granules &= granules - 1 {
+		addr := base + uint64(lowest(granules))<<shift
+		before := r.party(other, addr)
+		if r.shape >= rowShape {
+			before.lane = v.block.rows[r.shape-rowShape].lane(addr)
+		}
+		v.raced(v.party(v.laneAt(addr)), before, addr, r.flags())
+	}
 }

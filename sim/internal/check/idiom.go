@@ -14,7 +14,7 @@ const (
 	noIdiom idiom = iota
 	// poll is a load that a loop repeats at one address, which only a volatile one would be.
 	poll
-	// guess is a load whose value a compare-and-swap then checks, as in every atomic loop.
+	// guess is a load whose value an atomic then checks: a compare-and-swap, a minimum or a maximum.
 	guess
 	// exchange and swap, which compares first, are atomics that may lock or unlock.
 	exchange
@@ -133,6 +133,8 @@ func (c *Checker) loadIdiom(addr hw.VA, load *sass.Inst) idiom {
 		case !ok, in.Op == sass.BAR:
 			return noIdiom
 		case isAtomic(in.Op) && in.Which(sass.ModCAS, sass.ModCAST) != "" && (adjacent || samePlace(&in, load)):
+			return guess
+		case isAtomic(in.Op) && in.Which(sass.ModMIN, sass.ModMAX) != "" && samePlace(&in, load):
 			return guess
 		case in.Op == sass.BRA:
 			if start := target(&in, at); start < at && c.polls(start, at, load) {

@@ -124,7 +124,7 @@ func (v *visit) compareLanes(now, before *loneAccess) {
 					v.warp.apart[i].met = v.warp.lanes
 				}
 			default:
-				v.raced(v.party(lowest(lanes)), r.party(v.launch, other), at, now.flags&before.flags&wrote != 0)
+				v.raced(v.party(lowest(lanes)), r.party(v.launch, other), at, before.flags)
 			}
 			return
 		}

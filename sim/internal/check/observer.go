@@ -1,8 +1,6 @@
 package check
 
 import (
-	"math/bits"
-
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/sass"
 	"github.com/doorbell/doorbell/sim/internal/exec"
@@ -37,8 +35,9 @@ func (w *Work) Access(a *exec.Access) {
 	ws.lastPC, ws.lastPath = a.PC, a.Path
 	if a.Kind == warp.Load {
 		ws.loadSites |= site
-	} else if shared && !b.sharedWritten {
-		b.firstWrite(w.c)
+	}
+	if shared && b.phase != mixed && (b.phase != onlyLoads || a.Kind != warp.Load) {
+		b.enterPhase(w.c, a.Kind)
 	}
 	logged := !shared && a.Kind == warp.Load && a.Scope == warp.Weak && w.readsWritten&site == 0 &&
 		w.c.readers.launch == w && w.inTurn && w.rivalsTag == 0 && w.logGlobalLoad(b, a)
@@ -46,8 +45,7 @@ func (w *Work) Access(a *exec.Access) {
 		if logged {
 			return
 		}
-		// Loads of shared memory cannot race until something writes it, so they are only logged.
-		if shared && !b.sharedWritten && a.Scope == warp.Weak && w.replayed&site == 0 && b.logLoad(w.c, a) {
+		if shared && b.phase != mixed && w.replayed&site == 0 && b.logShared(w.c, a) {
 			return
 		}
 		if (a.Pattern == warp.Contiguous || a.Pattern == warp.Broadcast && a.Kind == warp.Load) &&
@@ -100,8 +98,8 @@ func (w *Work) Bulk(at exec.Where, space warp.Space, addr uint64, size uint32, u
 		a.Kind = warp.Store
 	}
 	b := w.blocks[at.Block.Slot]
-	if space == warp.Shared && a.Kind != warp.Load {
-		b.firstWrite(c)
+	if space == warp.Shared {
+		b.enterPhase(c, warp.Store)
 	}
 	end := addr + uint64(size)
 	for from := addr; from < end; from += uint64(a.Size) {
@@ -117,11 +115,6 @@ func (w *Work) Bulk(at exec.Where, space warp.Space, addr uint64, size uint32, u
 	case use == vec.Synchronising && n > 0 && b.bulk[n-1].by.pc == at.PC:
 		b.bulk[n-1].barrier = addr
 	}
-}
-
-func (b *block) firstWrite(c *Checker) {
-	b.replayLoads(c)
-	b.sharedWritten = true
 }
 
 func (w *Work) check(b *block, a *access) {
@@ -156,71 +149,5 @@ func (w *Work) check(b *block, a *access) {
 	}
 	if a.Async && v.shared {
 		v.beginAsync()
-	}
-}
-
-// A loggedLoad is a load of shared memory that has not been checked yet.
-type loggedLoad struct {
-	pc         hw.VA
-	lanes      uint32
-	offset     int32
-	warp, size uint8
-	pattern    uint8
-	lo         vec.Row
-}
-
-const maxLoggedLoads = 1 << 11
-
-func (b *block) logLoad(c *Checker, a *exec.Access) bool {
-	n := len(b.log)
-	if n == cap(b.log) {
-		if n >= maxLoggedLoads {
-			b.replayLoads(c)
-			return false
-		}
-		if n == 0 {
-			b.log, _ = pop(&c.spareLogs)
-		}
-		b.log = append(b.log, loggedLoad{})
-	}
-	b.log = b.log[:n+1]
-	e := &b.log[n]
-	lo, _ := a.Rows()
-	e.pc, e.lanes, e.offset, e.warp, e.size, e.pattern = a.PC, a.Lanes, a.Offset, uint8(a.Warp), a.Size, uint8(a.Pattern)
-	if a.Pattern == warp.Scattered {
-		e.lo = *lo
-	} else {
-		e.lo[0] = lo[lowest(a.Lanes)]
-	}
-	return true
-}
-
-// replayLoads checks the logged loads, before a write or a change of order that they must precede.
-func (b *block) replayLoads(c *Checker) {
-	a := &b.replayed
-	for i := range b.log {
-		e := &b.log[i]
-		b.launch.replayed |= b.launch.siteBit(e.pc)
-		*a = access{
-			Warp: int(e.warp), PC: e.pc, Space: warp.Shared, Kind: warp.Load, Size: e.size,
-			Lanes: e.lanes, Offset: e.offset, Pattern: warp.Pattern(e.pattern), Lo: &e.lo,
-		}
-		if a.Pattern != warp.Scattered {
-			first, addr, stride := lowest(e.lanes), e.lo[0], uint32(e.size)
-			if a.Pattern == warp.Broadcast {
-				stride = 0
-			}
-			for lane := first; lane < bits.Len32(e.lanes); lane, addr = lane+1, addr+stride {
-				e.lo[lane&31] = addr
-			}
-		}
-		c.visit.start(b.launch, b, a).walk()
-	}
-	b.dropLog(c)
-}
-
-func (b *block) dropLog(c *Checker) {
-	if b.log != nil {
-		c.spareLogs, b.log = append(c.spareLogs, b.log[:0]), nil
 	}
 }

@@ -41,15 +41,21 @@ const maxTick = 1<<24 - 1
 func (r *record) tick() uint32 { return r.stamp >> 8 }
 func (r *record) flags() flags { return flags(r.stamp) }
 
-// packable reports whether lanes that far apart can share a record.
-func packable(stride uint32) bool { return stride <= 2 || stride <= 48 && stride%4 == 0 }
+// strides are the distances between lanes that can share a record.
+var strides = [rowShape >> 12]uint8{0, 1, 2, 3, 4, 6, 8, 12, 16, 20, 24, 28, 32, 36, 48}
+
+var strideCodes = func() (codes [lineBytes]uint8) {
+	for code, stride := range strides {
+		codes[stride] = uint8(code)
+	}
+	return codes
+}()
+
+func packable(stride uint32) bool { return stride == 0 || strideCodes[stride%lineBytes] != 0 }
 
 // packShape holds the first lane, its offset in the line, and the stride of the others.
 func packShape(lane int, offset uint64, stride uint32) uint16 {
-	if stride > 2 {
-		stride = stride/4 + 2
-	}
-	return uint16(lane) | uint16(offset%lineBytes)<<5 | uint16(stride)<<12
+	return uint16(lane) | uint16(offset%lineBytes)<<5 | uint16(strideCodes[stride%lineBytes])<<12
 }
 
 // A shape from rowShape up numbers an addressRow of the block instead.
@@ -74,10 +80,7 @@ func (r *addressRow) lane(addr uint64) int {
 
 // lane is the one that accessed addr.
 func (r *record) lane(addr uint64) int {
-	first, offset, stride := int(r.shape&31), int(r.shape>>5&127), int(r.shape>>12)
-	if stride > 2 {
-		stride = (stride - 2) * 4
-	}
+	first, offset, stride := int(r.shape&31), int(r.shape>>5&127), int(strides[int(r.shape>>12)%len(strides)])
 	if stride == 0 {
 		return first
 	}
@@ -170,8 +173,9 @@ func (s *store) add(ln *line, r record) {
 
 func (s *store) addToMany(ln *line, r record) {
 	slots := s.slots(ln)
-	// A thread that walks along a line needs only one record.
-	if ln.count > 0 {
+	// A thread that walks along a line needs only one record. The spare inline
+	// one remembers the last agent, since reading the last record would miss the host's cache.
+	if ln.count > 0 && (ln.class == 0 || ln.inline[0].agent == r.agent) {
 		if last := &slots[ln.count-1]; last.agent == r.agent && last.stamp == r.stamp && last.site == r.site &&
 			(last.shape^r.shape)&31 == 0 && (last.shape|r.shape)>>12 == 0 {
 			last.mask |= r.mask
@@ -185,13 +189,16 @@ func (s *store) addToMany(ln *line, r record) {
 		if ln.class > 0 {
 			s.free[ln.class] = append(s.free[ln.class], ln.more)
 		}
-		ln.class++
+		// Lines tend to fill together, and then nothing reuses what they outgrow, so the first steps are long.
+		if ln.class++; ln.class < 4 {
+			ln.class++
+		}
 		ln.more = s.allocate(ln.class)
 		old := slots
 		slots = s.slots(ln)
 		copy(slots, old)
 	}
-	slots[ln.count] = r
+	slots[ln.count], ln.inline[0].agent = r, r.agent
 	ln.count++
 }
 

@@ -124,8 +124,10 @@ func (b *block) fence(c *Checker, index int, scope warp.Scope) {
 		return
 	}
 	ws.knows.ready = b.snapshot(c, index, func(k *knowledge) *clock { return k.remote })
+	w, first := b.launch, int(b.agent-b.launch.firstAgent)
+	w.fenced = append(w.fenced, make([]uint32, max(first+len(b.warps)-len(w.fenced), 0))...)
 	for i := range b.warps {
-		b.published[i] = max(b.published[i], b.known(index, i))
+		w.fenced[first+i] = max(w.fenced[first+i], b.known(index, i))
 	}
 }
 
@@ -142,7 +144,7 @@ func (b *block) known(index, other int) uint32 {
 
 // snapshot is one of a warp's clocks, with all that it follows in its own block.
 func (b *block) snapshot(c *Checker, index int, of func(*knowledge) *clock) *clock {
-	b.replayLoads(c)
+	b.replayLog(c)
 	c.tick, b.launch.inTurn = b.advance(c), false
 	sum := of(&b.warps[index].knows).clone()
 	for i := range b.warps {
@@ -157,8 +159,30 @@ func (b *block) snapshot(c *Checker, index int, of func(*knowledge) *clock) *clo
 func (v *visit) publishReads() {
 	c, addr := v.c, v.address(lowest(v.access.Lanes))&^3
 	reads := v.block.snapshot(c, v.access.Warp, func(k *knowledge) *clock { return k.reads })
-	object := c.released[addr]
-	c.released[addr] = globalObject{object.clock, c.join(object.reads, reads), v.launch}
+	c.publish(addr, globalObject{nil, reads, v.launch})
+}
+
+// Past maxObjects words, the rest of each line share one object.
+const maxObjects = 1 << 14
+
+func lineObject(addr uint64) uint64 { return addr | (lineBytes - 1) }
+
+func (c *Checker) publish(addr uint64, news globalObject) {
+	object, ok := c.released[addr]
+	if !ok && len(c.released) >= maxObjects {
+		addr = lineObject(addr)
+		object = c.released[addr]
+	}
+	if sum := (globalObject{c.join(object.clock, news.clock), c.join(object.reads, news.reads), news.work}); sum != object {
+		c.released[addr] = sum
+	}
+}
+
+func (c *Checker) published(addr uint64) (object globalObject, ok bool) {
+	if object, ok = c.released[addr]; !ok && len(c.released) > maxObjects {
+		object, ok = c.released[lineObject(addr)]
+	}
+	return object, ok
 }
 
 // promote takes the first write after a fence, if it is to one place, for a
@@ -212,7 +236,7 @@ func (v *visit) acquire() {
 	}
 	if len(c.released) > 0 {
 		v.eachWord(func(addr uint64) {
-			if object, ok := c.released[addr]; ok {
+			if object, ok := c.published(addr); ok {
 				if v.learn(knowledge{remote: object.clock, reads: object.reads}); object.work != l {
 					l.after.join(object.work.after)
 				}
@@ -252,16 +276,13 @@ func (v *visit) releases() bool {
 func (v *visit) release() {
 	c, b, ws := v.c, v.block, v.warp
 	if ready := ws.knows.ready; ready != nil && !v.shared {
-		v.eachWord(func(addr uint64) {
-			object := c.released[addr]
-			c.released[addr] = globalObject{c.join(object.clock, ready), c.join(object.reads, ws.knows.reads), v.launch}
-		})
+		v.eachWord(func(addr uint64) { c.publish(addr, globalObject{ready, ws.knows.reads, v.launch}) })
 	}
 	// The block's own warps learn of a wider fence as any others do.
 	if !v.shared && !ws.fencedBlock {
 		return
 	}
-	b.replayLoads(c)
+	b.replayLog(c)
 	tick := b.advance(c)
 	k := ws.knows.withWarps(1<<v.access.Warp, tick)
 	if b.objects == nil {

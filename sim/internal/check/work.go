@@ -86,6 +86,7 @@ type launch struct {
 	shape                  hw.Shape
 	firstAgent, agents     uint32
 	warpBits               uint8
+	fenced                 []uint32 // for each agent, the tick before which a fence has made its accesses ready for other blocks
 	latestBlock            uint64
 	blocks                 []*block // by slot
 	rivalsTag              uint32   // 0 unless some transfer is not ordered with it; it changes with each new one
@@ -204,7 +205,7 @@ func (c *Checker) begin(q *Queue, origin Origin, previous *Work) *Work {
 	}
 	*w = Work{
 		c: c, queue: q, origin: origin, running: true, after: append(w.after[:0], *after...),
-		launch: launch{blocks: w.blocks[:0]},
+		launch: launch{blocks: w.blocks[:0], fenced: w.fenced[:0]},
 	}
 	w.chain = c.chainFor(w)
 	c.heads.raise(w.chain, 0)
@@ -305,7 +306,7 @@ func (c *Checker) Acquired(q *Queue, s hw.Semaphore, seen uint64) {
 	same := func(value uint64) bool { return value == seen || s.Narrow && uint32(value) == uint32(seen) }
 	if n := len(history); n == 0 || !same(history[n-1].value) {
 		c.heardFromHost(&q.known)
-		if object, ok := c.released[uint64(s.Addr)]; ok {
+		if object, ok := c.published(uint64(s.Addr)); ok {
 			q.known.add(object.work)
 		}
 		return
