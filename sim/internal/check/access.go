@@ -258,6 +258,11 @@ func (v *visit) checkPiece(mask uint32, whole bool) {
 			return
 		}
 		ln, tag = &v.block.lines[index], v.block.interval
+		if v.flags&wrote == 0 && whole {
+			v.block.noteRead(index, mask)
+		} else if v.flags&wrote == 0 {
+			v.block.noteRead(index, v.granules(v.lanes, index*lineBytes, wordShift))
+		}
 	} else {
 		p = v.c.page(v.addr)
 		if v.flags&wrote != 0 && p.writtenIn != tag {

@@ -26,6 +26,7 @@ type block struct {
 
 	// Shared memory, whose history ends at each barrier of the whole block.
 	lines         []line
+	read          []readWords // of each line
 	store         store
 	interval      uint32
 	phase         phase
@@ -75,7 +76,7 @@ func (w *Work) BlockStart(source *exec.Block) {
 		ws.knows, ws.fenced, ws.justFenced, ws.fencedBlock, ws.loadSites = knowledge{}, false, false, false, 0
 		ws.apart, ws.async, ws.lastPC = ws.apart[:0], ws.async[:0], 0
 	}
-	b.lines = slices.Grow(b.lines[:0], lines)[:lines]
+	b.lines, b.read = slices.Grow(b.lines[:0], lines)[:lines], slices.Grow(b.read[:0], lines)[:lines]
 	b.pending, b.pendingStores, b.doubtBits = b.pending[:0], 0, 0
 	clear(b.doubts)
 	b.tick, b.floor = c.tick, 0

@@ -54,6 +54,7 @@ type Checker struct {
 	lone        loneAccess
 	lineParts   [maxSharedLines]linePart
 	bulkRows    [2]vec.Row
+	counts      [251]lastCount
 	joins       joinCache
 	spareWork   []*Work
 	spareBlocks []*block

@@ -46,7 +46,7 @@ func (v *visit) excused(r *record, other *Work, addr uint64) bool {
 		}
 	}
 	// Whoever finds that it is the last to count may reset the counter. Any later atomic races with that.
-	if v.flags&wrote != 0 && write&atomic != 0 && v.flags&atomic == 0 && !v.shared && addr == v.block.counter {
+	if v.flags&wrote != 0 && write&atomic != 0 && v.flags&atomic == 0 && !v.shared && v.countedLast(addr) {
 		return true
 	}
 	if v.flags&wrote != 0 {
@@ -72,6 +72,24 @@ func (v *visit) excused(r *record, other *Work, addr uint64) bool {
 		return true
 	}
 	return false
+}
+
+// A lastCount is the block that last read a word of global memory with an atomic.
+type lastCount struct {
+	addr  uint64
+	block *block
+}
+
+func (c *Checker) lastCount(addr uint64) *lastCount { return &c.counts[addr/4%uint64(len(c.counts))] }
+
+func (v *visit) noteCount() {
+	addr := v.address(lowest(v.access.Lanes))
+	v.block.counter, *v.c.lastCount(addr) = addr, lastCount{addr, v.block}
+}
+
+func (v *visit) countedLast(addr uint64) bool {
+	last := v.c.lastCount(addr)
+	return addr == v.block.counter && (last.addr != addr || last.block == v.block)
 }
 
 func (c *Checker) idiomAt(addr hw.VA) idiom {

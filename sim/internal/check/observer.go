@@ -145,7 +145,7 @@ func (w *Work) check(b *block, a *access) {
 		v.publishReads()
 	}
 	if a.Kind == warp.Atomic && !v.shared && v.single() {
-		b.counter = v.address(lowest(a.Lanes))
+		v.noteCount()
 	}
 	if a.Async && v.shared {
 		v.beginAsync()

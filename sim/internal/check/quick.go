@@ -38,6 +38,9 @@ func (w *Work) quickRun(b *block, a *exec.Access) uint32 {
 		s, tag := &c.global, c.era
 		if a.Space == warp.Shared {
 			ln, s, tag = &b.lines[addr/lineBytes], &b.store, b.interval
+			if !store {
+				b.noteRead(addr/lineBytes, mask)
+			}
 		} else {
 			p, i := c.page(addr), addr/lineBytes%pageLines
 			if store && p.writtenIn != tag {
