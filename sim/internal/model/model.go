@@ -49,39 +49,42 @@ var files embed.FS
 // builtInNames go by architecture, the usual card of each first.
 var builtInNames = []string{"a100", "rtx3090", "a6000", "a40", "rtx4090", "l40", "h100", "h100pcie", "h200", "gh200", "rtx5090"}
 
-var builtIn = sync.OnceValue(func() (models []Model) {
-	read := map[string]Model{}
-	var load func(name string) Model
-	load = func(name string) Model {
-		if m, ok := read[name]; ok {
-			return m
-		}
-		text, _ := files.ReadFile("data/" + name + ".json")
-		m, err := parse(text, func(base string, _ hw.Arch) (t Timing, _ error) {
-			if base != "" {
-				t = load(base).Timing
-			}
-			return t, nil
-		})
-		if err != nil {
-			panic(fmt.Sprintf("embedded model %s: %v", name, err))
-		}
-		read[name] = m
-		return m
+// parsed keeps the built-in models that have been read. A command reads only those that it needs.
+var parsed sync.Map
+
+func named(name string) Model {
+	if m, ok := parsed.Load(name); ok {
+		return m.(Model)
 	}
+	text, _ := files.ReadFile("data/" + name + ".json")
+	m, err := parse(text, func(base string, _ hw.Arch) (t Timing, _ error) {
+		if base != "" {
+			t = named(base).Timing
+		}
+		return t, nil
+	})
+	if err != nil {
+		panic(fmt.Sprintf("embedded model %s: %v", name, err))
+	}
+	parsed.Store(name, m)
+	return m
+}
+
+func builtIn(yield func(Model) bool) {
 	for _, name := range builtInNames {
-		models = append(models, load(name))
+		if !yield(named(name)) {
+			return
+		}
 	}
-	return models
-})
+}
 
 // All lists the built-in models, oldest architecture first.
-func All() []Model { return slices.Clone(builtIn()) }
+func All() []Model { return slices.Collect(builtIn) }
 
 // For returns the built-in model that runs code for arch: of that architecture
 // if there is one, and otherwise a later one of the same major version.
 func For(arch hw.Arch) (Model, error) {
-	for _, m := range builtIn() {
+	for m := range builtIn {
 		if m.Arch >= arch && m.Arch/10 == arch/10 {
 			return m, nil
 		}
@@ -91,8 +94,8 @@ func For(arch hw.Arch) (Model, error) {
 
 // Like returns a model of the card that g describes, taking the rest from the closest built-in one.
 func Like(g hw.GPU) Model {
-	m := builtIn()[0]
-	for _, other := range builtIn() {
+	m := named(builtInNames[0])
+	for other := range builtIn {
 		if other.Arch <= g.Arch && (other.Arch > m.Arch || other.SMs == g.SMs && (m.SMs != g.SMs || other.Card == g.Name)) {
 			m = other
 		}
@@ -104,7 +107,7 @@ func Like(g hw.GPU) Model {
 
 func names() string {
 	var list []string
-	for _, m := range builtIn() {
+	for m := range builtIn {
 		list = append(list, fmt.Sprintf("%s (%v)", m.Name, m.Arch))
 	}
 	return strings.Join(list, ", ")
@@ -112,10 +115,8 @@ func names() string {
 
 // Load returns the built-in model of that name, or else the one in that file.
 func Load(nameOrPath string) (Model, error) {
-	for _, m := range builtIn() {
-		if strings.EqualFold(m.Name, nameOrPath) {
-			return m, nil
-		}
+	if name := strings.ToLower(nameOrPath); slices.Contains(builtInNames, name) {
+		return named(name), nil
 	}
 	f, err := os.Open(nameOrPath)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -143,7 +144,7 @@ func inherited(base string, arch hw.Arch) (Timing, error) {
 	if base == "" {
 		return Like(hw.GPU{Arch: arch}).Timing, nil
 	}
-	for _, m := range builtIn() {
+	for m := range builtIn {
 		if strings.EqualFold(m.Name, base) {
 			return m.Timing, nil
 		}
