@@ -52,37 +52,50 @@ func paired(addrs *vec.Row, lanes uint32, bit int) bool {
 
 // deepestBank is the most elements that some lanes ask of one bank.
 func deepestBank(addrs *vec.Row, offset, lanes uint32, shift int, bankMask uint32, merge bool) uint64 {
-	var first [sharedBanks]uint32
-	var used, rest uint32
+	var elements vec.Row
+	var some [sharedBanks]uint32
+	var used uint32
+	n := 0
 	for l := range vec.EachLane(lanes) {
 		element := (addrs[l] + offset) >> (shift & 31)
-		if bank := element & bankMask % sharedBanks; used>>bank&1 == 0 {
-			used |= 1 << bank
-			first[bank] = element
-		} else if first[bank] != element || !merge {
-			rest |= 1 << l
-		}
+		bank := element & bankMask % sharedBanks
+		elements[n%vec.Lanes], some[bank] = element, element
+		used |= 1 << bank
+		n++
 	}
-	if rest == 0 {
+	if bits.OnesCount32(used) == n {
 		return 1
 	}
-	var extra [sharedBanks]uint8
+	// With merge, each bank's first pass serves all that want its chosen element. The rest are packed with no branch.
+	rest, served := elements[:n], uint64(0)
+	if merge {
+		n = 0
+		for _, element := range rest {
+			elements[n%vec.Lanes] = element
+			n += b2i(some[element&bankMask%sharedBanks] != element)
+		}
+		if n <= 1 {
+			return 1 + uint64(n)
+		}
+		rest, served = elements[:n], 1
+	}
+	var depth [sharedBanks]uint8
 	var deepest uint8
-	others := first[:0]
-	for l := range vec.EachLane(rest) {
-		element := (addrs[l] + offset) >> (shift & 31)
-		if merge && slices.Contains(others, element) {
+	var seen [256]bool // spares most elements a search
+	for i, element := range rest {
+		h := uint64(element) * goldenRatio >> 56
+		if merge && seen[h] && slices.Contains(rest[:i], element) {
 			continue
 		}
-		others = append(others, element)
+		seen[h] = true
 		bank := element & bankMask % sharedBanks
-		extra[bank]++
-		deepest = max(deepest, extra[bank])
+		depth[bank]++
+		deepest = max(deepest, depth[bank])
 	}
-	return 1 + uint64(deepest)
+	return served + uint64(deepest)
 }
 
-// coalesce lists the lines that an access touches, in the order of its lanes.
+// coalesce lists the lines that an access touches, in the order of its lanes. The empty list has room for one a lane.
 func coalesce(a *exec.Access, lines []request) []request {
 	first := bits.TrailingZeros32(a.Lanes)
 	if run := a.Lanes >> first; a.Pattern == warp.Broadcast {
@@ -91,23 +104,28 @@ func coalesce(a *exec.Access, lines []request) []request {
 		return appendSpan(lines, a.Addr(first), uint64(bits.OnesCount32(run))*uint64(a.Size))
 	}
 	lo, hi := a.Rows()
-	// seen spares most new lines a search.
-	var seen [4]uint64
-	at := -1
+	// An open hash table gives each line's place, plus one. Whether a lane starts a new line is
+	// too random to branch on, so it writes one in any case, and the count moves only if it was new.
+	var places [256]uint8
+	var numbers [2 * vec.Lanes]uint64
+	var sectors [2 * vec.Lanes]sectorSet
+	next := uint8(1)
 	for l := range vec.EachLane(a.Lanes) {
 		addr := uint64(hi[l])<<32 + uint64(lo[l]) + uint64(int64(a.Offset))
 		number := addr / lineBytes
-		if at < 0 || lines[at].number != number {
-			at = -1
-			h := number * goldenRatio >> 56
-			if seen[h/64]>>(h%64)&1 != 0 {
-				at = slices.IndexFunc(lines, func(r request) bool { return r.number == number })
-			}
-			if seen[h/64] |= 1 << (h % 64); at < 0 {
-				at, lines = len(lines), append(lines, request{number: number})
-			}
+		numbers[0], numbers[next%(2*vec.Lanes)] = number, number
+		h := uint8(number * goldenRatio >> 56)
+		for numbers[places[h]%(2*vec.Lanes)] != number {
+			h++
 		}
-		lines[at].sectors |= 1 << sectorOf(addr)
+		fresh := uint8(b2i(places[h] == 0))
+		at := places[h] | next&-fresh
+		places[h], next = at, next+fresh
+		sectors[at%(2*vec.Lanes)] |= 1 << sectorOf(addr)
+	}
+	lines = lines[:next-1]
+	for i := range lines {
+		lines[i].number, lines[i].sectors = numbers[i+1], sectors[i+1]
 	}
 	return lines
 }
@@ -117,7 +135,9 @@ func sectorOf(addr uint64) uint64 { return addr * sectorsPerLine / lineBytes % s
 func appendSpan(lines []request, addr, bytes uint64) []request {
 	for last := addr + bytes - 1; addr <= last; addr = addr | (lineBytes - 1) + 1 {
 		upTo := sectorOf(min(last, addr|(lineBytes-1)))
-		lines = append(lines, request{number: addr / lineBytes, sectors: 2<<upTo - 1<<sectorOf(addr)})
+		lines = append(lines, request{})
+		r := &lines[len(lines)-1] // filled in place, since the host stalls on copying what it has just written in parts
+		r.number, r.sectors = addr/lineBytes, 2<<upTo-1<<sectorOf(addr)
 	}
 	return lines
 }

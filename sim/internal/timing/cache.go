@@ -39,9 +39,40 @@ func (l *line) at(t Cycle) Cycle {
 
 // A cache is set-associative, and replaces the least recently used line.
 type cache struct {
-	sets  [][ways]line
+	sets  []set
+	lines [][ways]line
 	count uint64
 	used  bool
+	// writesBack says that lines can be dirty.
+	writesBack bool
+	// warmth keeps the compiler from dropping the reads of [cache.warm].
+	warmth uint64
+}
+
+// A set has a byte for each way in each word, from the most recently used up.
+// So lines never move, and a search reads only the one that it finds.
+type set struct {
+	// marks holds the low byte of each tag, which is never zero.
+	marks uint64
+	// order holds the ways, xor inOrder so that a zero set is valid.
+	order uint64
+}
+
+const (
+	inOrder  = 0x0706050403020100
+	eachByte = 0x0101010101010101
+)
+
+// zeroBytes has the top bit of each byte of x that is zero.
+func zeroBytes(x uint64) uint64 {
+	const low7 = 0x7f * eachByte
+	return ^(x&low7 + low7 | x | low7)
+}
+
+// promote moves the byte at a bit offset to the bottom, over those below it, and makes it b.
+func promote(word uint64, at int, b uint8) uint64 {
+	above := ^uint64(0xff) << (at & 63)
+	return word&above | word<<8&^above | uint64(b)
 }
 
 // resize empties the cache and sets its capacity. Its memory is taken at the first use.
@@ -77,28 +108,41 @@ func nearestPrime(n uint64) uint64 {
 	}
 }
 
-func (c *cache) locate(number uint64) (set *[ways]line, tag uint32) {
+// warm draws the sets of some requests into the host's cache, so that the misses overlap.
+func (c *cache) warm(requests []request) {
 	if uint64(len(c.sets)) < c.count {
-		c.sets = make([][ways]line, c.count)
+		return
 	}
-	turn := number / c.count
-	return &c.sets[number-turn*c.count], uint32(turn^turn>>31)<<1 | 1
+	var sum uint64
+	for i := range requests {
+		index := requests[i].number % c.count
+		sum += c.sets[index].marks + c.lines[index][0].ready + c.lines[index][ways/2].ready
+	}
+	c.warmth = sum
 }
 
 // touch finds a line or makes room for it, and returns the dirty sectors that this pushes out.
 func (c *cache) touch(number uint64) (l *line, evicted sectorSet) {
-	set, tag := c.locate(number)
-	if set[0].tag == tag {
-		return &set[0], 0
+	if uint64(len(c.sets)) < c.count {
+		c.sets, c.lines = make([]set, c.count), make([][ways]line, c.count)
 	}
-	c.used = true
-	moving := set[0]
-	for i := 1; i < ways; i++ {
-		if set[i], moving = moving, set[i]; moving.tag == tag {
-			set[0] = moving
-			return &set[0], 0
+	turn := number / c.count
+	index, tag := number-turn*c.count, uint32(turn^turn>>31)<<1|1
+	s, lines := &c.sets[index], &c.lines[index]
+	marks, order := s.marks, s.order^inOrder
+	for alike := zeroBytes(marks ^ uint64(uint8(tag))*eachByte); alike != 0; alike &= alike - 1 {
+		at := bits.TrailingZeros64(alike) & 56
+		if way := uint8(order >> at); lines[way%ways].tag == tag {
+			s.marks, s.order = promote(marks, at, uint8(tag)), promote(order, at, way)^inOrder
+			return &lines[way%ways], 0
 		}
 	}
-	set[0] = line{tag: tag}
-	return &set[0], moving.dirty
+	c.used = true
+	s.marks, s.order = marks<<8|uint64(uint8(tag)), bits.RotateLeft64(order, 8)^inOrder
+	l = &lines[order>>56%ways]
+	if c.writesBack && marks>>56 != 0 {
+		evicted = l.dirty
+	}
+	*l = line{tag: tag}
+	return l, evicted
 }

@@ -137,6 +137,10 @@ func (x *transaction) transfer(lines []request, cached bool, turns uint64) {
 	}
 	m, host := s.machine, x.onHost(lines[0].number*lineBytes)
 	g.counters.GlobalRequests++
+	if len(lines) > 2 {
+		s.l1.warm(lines)
+		m.fabric.whole.warm(lines)
+	}
 	for i := range lines {
 		r := &lines[i]
 		n := r.sectors.count()

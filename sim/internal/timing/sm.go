@@ -27,6 +27,8 @@ type sm struct {
 	nextStart Cycle
 	// toppedUp is the last quantum in which it took a block of a last wave.
 	toppedUp uint64
+	// warmth keeps the compiler from dropping the reads of [sm.warm].
+	warmth uint64
 }
 
 // A subCore issues at most one instruction a cycle. Every result's time is
@@ -96,6 +98,7 @@ const pathQuantum = 1 << 11
 
 // run issues all that falls before until.
 func (s *sm) run(until Cycle) error {
+	s.warm(until)
 	for {
 		c := &s.cores[s.soonest()%subCores]
 		if s.at = c.at; c.at >= until {
@@ -105,6 +108,22 @@ func (s *sm) run(until Cycle) error {
 			return err
 		}
 	}
+}
+
+// warm reads the state of the warps that will issue before until, which the other SMs
+// have pushed out of the host's cache. Here the misses overlap; in issue each would wait for the last.
+func (s *sm) warm(until Cycle) {
+	var sum uint64
+	for i := range s.cores {
+		c := &s.cores[i]
+		for j := range c.entries[:c.count] {
+			if e := &c.entries[j]; e.ready < until {
+				w := e.warp
+				sum += uint64(w.block.Lanes(w.index)) + w.boards[0] + w.stored
+			}
+		}
+	}
+	s.warmth = sum
 }
 
 func (s *sm) issue(c *subCore) error {
@@ -234,9 +253,8 @@ func (c *subCore) readOperands(o *operands, t, slack Cycle) Cycle {
 	even, odd := Cycle(o.reads[0]), Cycle(o.reads[1])
 	if c.reuse&o.touched != 0 {
 		// The top bit of each byte in which the cache holds what is wanted.
-		const low7, evenTops = 0x7f7f7f7f7f7f7f7f, 0x0080008000800080
-		x := c.reuse ^ o.wanted
-		hits := ^(x&low7 + low7 | x | low7) & o.touched
+		const evenTops = 0x0080008000800080
+		hits := zeroBytes(c.reuse^o.wanted) & o.touched
 		even -= Cycle(bits.OnesCount64(hits & evenTops))
 		odd -= Cycle(bits.OnesCount64(hits &^ evenTops))
 	}

@@ -1,0 +1,56 @@
+package timing
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/doorbell/doorbell/sim/internal/vec"
+)
+
+func TestCacheReplacesTheLeastRecentlyUsed(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	c := cache{writesBack: true}
+	c.resize(3 * ways * lineBytes)
+	recent := map[uint64][]uint64{}
+	for i := range 20000 {
+		if i%1000 == 999 {
+			c.invalidate()
+			clear(recent)
+		}
+		// Numbers 128 turns apart share a mark.
+		number := random.Uint64N(4*c.count) + random.Uint64N(4)*128*c.count
+		held := recent[number%c.count]
+		at := slices.Index(held, number)
+		l, evicted := c.touch(number)
+		if hit := l.dirty != 0; hit != (at >= 0) || hit && l.ready != number || (evicted != 0) != (at < 0 && len(held) == ways) {
+			t.Fatalf("access %d, of %d in a set of %v, gives %+v and evicts %b", i, number, held, *l, evicted)
+		}
+		l.dirty, l.ready = 1, number
+		if at >= 0 {
+			held = slices.Delete(held, at, at+1)
+		}
+		recent[number%c.count] = slices.Insert(held[:min(len(held), ways-1)], 0, number)
+	}
+}
+
+func TestDeepestBankCountsTheElementsOfEachBank(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	for range 5000 {
+		var addrs vec.Row
+		span, stride := uint32(1)<<random.IntN(12), uint32(4)<<random.IntN(6)
+		lanes, merge := random.Uint32()|random.Uint32()|1, random.IntN(2) == 0
+		var banks [sharedBanks][]uint32
+		want := 0
+		for l := range vec.EachLane(lanes) {
+			addrs[l] = random.Uint32N(span) * stride
+			if bank := &banks[addrs[l]/4%sharedBanks]; !merge || !slices.Contains(*bank, addrs[l]) {
+				*bank = append(*bank, addrs[l])
+				want = max(want, len(*bank))
+			}
+		}
+		if got := deepestBank(&addrs, 0, lanes, 2, sharedBanks-1, merge); got != uint64(want) {
+			t.Fatalf("lanes %#x of %v, merging %t: %d passes, want %d", lanes, addrs, merge, got, want)
+		}
+	}
+}
