@@ -36,16 +36,19 @@ func (w *Work) Access(a *exec.Access) {
 	if a.Kind == warp.Load {
 		ws.loadSites |= site
 	}
-	if shared && b.phase != mixed && (b.phase != onlyLoads || a.Kind != warp.Load) {
-		b.enterPhase(w.c, a.Kind)
-	}
-	logged := !shared && a.Kind == warp.Load && a.Scope == warp.Weak && w.readsWritten&site == 0 &&
-		w.c.readers.launch == w && w.inTurn && w.rivalsTag == 0 && w.logGlobalLoad(b, a)
-	if a.Path == ws.lanes && len(ws.apart) == 0 {
-		if logged {
-			return
+	converged, logged := a.Path == ws.lanes && len(ws.apart) == 0, false
+	switch {
+	case !shared:
+		logged = a.Kind == warp.Load && a.Scope == warp.Weak && w.readsWritten&site == 0 &&
+			w.c.readers.launch == w && w.inTurn && w.rivalsTag == 0 && w.logGlobalLoad(b, a)
+	case b.phase != mixed:
+		if b.phase != onlyLoads || a.Kind != warp.Load {
+			b.enterPhase(w.c, a.Kind)
 		}
-		if shared && b.phase != mixed && w.replayed&site == 0 && b.logShared(w.c, a) {
+		logged = converged && b.phase != mixed && w.replayed&site == 0 && b.logShared(w.c, a)
+	}
+	if converged {
+		if logged {
 			return
 		}
 		if (a.Pattern == warp.Contiguous || a.Pattern == warp.Broadcast && a.Kind == warp.Load) &&

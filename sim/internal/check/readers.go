@@ -1,6 +1,7 @@
 package check
 
 import (
+	"math"
 	"math/bits"
 
 	"github.com/doorbell/doorbell/hw"
@@ -107,7 +108,9 @@ func (w *Work) logGlobalLoad(b *block, a *exec.Access) bool {
 		if done != lanes {
 			return false
 		}
-		r.recent.add(agent, b.tick, form|uint32(pattern)<<24, lanes, wide(hi[first], 0)+offset, lo)
+		if fresh != lanes {
+			r.recent.add(agent, b.tick, form|uint32(pattern)<<24, lanes, wide(hi[first], 0)+offset, lo)
+		}
 		rest &^= lanes
 	}
 	return true
@@ -122,6 +125,12 @@ func runAt(lo, hi *vec.Row, lanes, size uint32) (uint32, warp.Pattern) {
 		size, pattern = 0, warp.Broadcast
 	}
 	end := first
+	for ; end+4 <= hw.WarpSize; end, at = end+4, at+4*size {
+		l, h := (*[4]uint32)(lo[end:]), (*[4]uint32)(hi[end:])
+		if (l[0]^at)|(l[1]^(at+size))|(l[2]^(at+2*size))|(l[3]^(at+3*size))|(h[0]^high)|(h[1]^high)|(h[2]^high)|(h[3]^high) != 0 {
+			break
+		}
+	}
 	for ; end < hw.WarpSize && (lo[end]^at)|(hi[end]^high) == 0; end++ {
 		at += size
 	}
@@ -134,6 +143,19 @@ func runAt(lo, hi *vec.Row, lanes, size uint32) (uint32, warp.Pattern) {
 // markRun notes the bytes of elements that start at addr. It returns masks that are
 // all ones if it could, and if some byte had no reader.
 func (c *Checker) markRun(addr uint64, elements, size uint32) (done, fresh uint32) {
+	// The usual run has no gaps, and lies in one or two whole words of a page's bits.
+	if bytes := uint64(bits.Len32(elements)) * uint64(size); (bytes == 64 || bytes == 128) && addr&(bytes-1) == 0 && elements&(elements+1) == 0 {
+		read := c.readBits(addr)
+		if read == nil {
+			return 0, 0
+		}
+		first, last := &read[addr%pageBytes/64], &read[(addr+bytes-1)%pageBytes/64]
+		if *first&*last == math.MaxUint64 {
+			return vec.AllLanes, 0
+		}
+		*first, *last = math.MaxUint64, math.MaxUint64
+		return vec.AllLanes, vec.AllLanes
+	}
 	last := (addr + uint64(bits.Len32(elements))*uint64(size) - 1) &^ (pageBytes - 1)
 	read := c.readBits(addr)
 	next := read
