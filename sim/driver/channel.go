@@ -252,6 +252,22 @@ func (d *Driver) ring(ch *channel) {
 	ch.updateGet()
 }
 
+// drainCrowdedRings is for a client that goes to sleep: it may be waiting for room
+// in a ring, which it can count as full well before the GPU does.
+func (d *Driver) drainCrowdedRings() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, c := range d.contexts {
+		if slices.ContainsFunc(c.channels, (*channel).crowded) {
+			c.gpu.RingFull()
+		}
+	}
+}
+
+func (ch *channel) crowded() bool {
+	return ch.running != nil && (ch.taken-ch.running.Fetched())*hw.RingEntryBytes > ch.ring.Size/8
+}
+
 func (ch *channel) kind() hw.ChannelKind {
 	if ch.hasCompute {
 		return hw.ComputeChannel

@@ -8,8 +8,8 @@ import (
 )
 
 // Inspect wraps the device that was last opened on the driver. The result is an
-// [hw.Inspector] too, and where a notifier gives only an Xid it gives the
-// simulator's whole fault. With no context open, dev is returned as it is.
+// [hw.Inspector] and an [hw.Batcher] too, and where a notifier gives only an Xid it
+// gives the simulator's whole fault. With no context open, dev is returned as it is.
 func (d *Driver) Inspect(dev hw.Device) hw.Device {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -17,12 +17,14 @@ func (d *Driver) Inspect(dev hw.Device) hw.Device {
 		return dev
 	}
 	c := d.contexts[len(d.contexts)-1]
-	return &inspected{Device: dev, Inspector: c.gpu, context: c}
+	c.gpu.ExpectWaits()
+	return &inspected{Device: dev, Inspector: c.gpu, Batcher: c.gpu, context: c}
 }
 
 type inspected struct {
 	hw.Device
 	hw.Inspector
+	hw.Batcher
 	context *Context
 }
 
@@ -39,12 +41,19 @@ func (d *inspected) explain(err error) error {
 	return err
 }
 
+// Wait waits in the simulator too, which cannot see a host that watches memory.
+// That starts the work held back, and lets a wait that nothing will end be called a deadlock.
 func (d *inspected) Wait(ctx context.Context, addr hw.VA, value uint64) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	simulated := make(chan error, 1)
+	go func() { simulated <- d.context.gpu.Wait(ctx, addr, value) }()
 	if err := d.Device.Wait(ctx, addr, value); err != nil {
+		cancel()
+		<-simulated
 		return d.explain(err)
 	}
-	// This returns at once. It tells the checkers what the host has now seen.
-	return d.context.gpu.Wait(ctx, addr, value)
+	return <-simulated
 }
 
 func (d *inspected) EnsureLocalMemory(ctx context.Context, bytesPerThread uint32) error {

@@ -220,6 +220,7 @@ func (s *System) Poll(fd rm.FD, timeout time.Duration) (rm.Readiness, error) {
 	if f == nil {
 		return rm.TimedOut, syscall.EBADF
 	}
+	s.d.drainCrowdedRings()
 	ready, timer := rm.Signalled, time.NewTimer(timeout)
 	defer timer.Stop()
 	select {

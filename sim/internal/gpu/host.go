@@ -104,6 +104,22 @@ func (g *GPU) Together(submit func() error) error {
 	return submit()
 }
 
+// ExpectWaits says that a polled host will call Wait too, so that the modes
+// that promise repeatable runs can hold new work back until it does.
+func (g *GPU) ExpectWaits() {
+	g.host.mu.Lock()
+	defer g.host.mu.Unlock()
+	g.host.eager = g.config.Mode == Fast
+}
+
+// RingFull starts the work that is held back, since the host cannot submit the rest.
+func (g *GPU) RingFull() {
+	g.host.mu.Lock()
+	defer g.host.mu.Unlock()
+	g.host.full = len(g.host.rung) > 0
+	g.host.wakePump()
+}
+
 func word64(b []byte) *atomic.Uint64 { return (*atomic.Uint64)(unsafe.Pointer(&b[0])) }
 func word32(b []byte) *atomic.Uint32 { return (*atomic.Uint32)(unsafe.Pointer(&b[0])) }
 
