@@ -28,7 +28,7 @@ func lawSemaphoreWrap(r *rig.Rig, _ *rand.Rand) {
 		acquire             hw.Semaphore
 		tooEarly, sufficing uint64
 	}{
-		{"64 bits", hw.Semaphore{Op: hw.AcquireAtLeast, Value: 1<<32 + 5}, 1<<32 - 1, 1<<32 + 5},
+		{"64 bits", hw.Semaphore{Op: hw.AcquireCircular, Value: 1<<32 + 5}, 1<<32 - 1, 1<<32 + 5},
 		{"32 bits, circular", hw.Semaphore{Op: hw.AcquireCircular, Value: 2, Narrow: true}, 1<<32 - 2, 3},
 	} {
 		s := r.Semaphore()

@@ -134,3 +134,15 @@ func TestExecStatuses(t *testing.T) {
 		}
 	}
 }
+
+func TestFindingsAreTheSameThroughTheDriver(t *testing.T) {
+	const launch = `{"launch": "saxpy", "grid": [8], "block": [32], "args": [{"i32": 256}, {"f32": 1}, "y", "y"], "queue": `
+	path := planFolder(t, map[string]string{"plan.json": `{"modules": ["saxpy.fatbin"],
+		"buffers": {"y": {"type": "f32", "count": 256, "fill": 1}}, "steps": [` + launch + `"a"}, ` + launch + `"b"}, ` + launch + `"c"}]}`})
+	_, want, _ := cli(t, "run", path, "--device", "sim:h100", "--mode", "checked")
+	for range 3 {
+		if _, got, status := cli(t, "run", path, "--device", "nvsim:h100", "--mode", "checked"); status != exitFault || got != want {
+			t.Fatalf("status %d:\n%swant:\n%s", status, got, want)
+		}
+	}
+}

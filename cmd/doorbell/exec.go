@@ -72,16 +72,16 @@ func (e *executor) run(cmd *cobra.Command, args []string) (err error) {
 	program.Stdin, program.Stdout, program.Stderr = os.Stdin, os.Stdout, os.Stderr
 	e.options.Messages = cmd.ErrOrStderr()
 	if e.record != "" {
-		file, createErr := os.Create(e.record)
-		if createErr != nil {
-			return createErr
+		var file lateFile
+		if err := file.open(e.record); err != nil {
+			return err
 		}
 		defer func() {
 			if closeErr := file.Close(); closeErr != nil {
 				err = closeErr
 			}
 		}()
-		e.options.Record = file
+		e.options.Record = &file
 		e.options.Origin = recording.Origin{Tool: toolName(cmd), Device: "sim:" + e.options.Sim.Model.Name, Driver: e.options.Version}
 	}
 

@@ -128,7 +128,7 @@ func semaphores(s *step) {
 	linger := s.Prepare(s.Load("linger"), rig.Linear(1, 1), 2)
 	store := s.Prepare(s.Load("store"), rig.Linear(1, 1), out.Arg(), 77)
 	release := hw.Semaphore{Op: hw.Release, Addr: word.Base, Value: 1<<32 + 5, WaitIdle: true}
-	acquire := hw.Semaphore{Op: hw.AcquireAtLeast, Addr: word.Base, Value: release.Value}
+	acquire := hw.Semaphore{Op: hw.AcquireCircular, Addr: word.Base, Value: release.Value}
 	if s.variant != "" {
 		release.Value, release.Narrow = 5, true
 		acquire = hw.Semaphore{Op: hw.AcquireCircular, Addr: word.Base, Value: 5, Narrow: true}

@@ -33,6 +33,8 @@ type Recording struct {
 
 	file   io.ReadSeeker
 	mapped map[hw.Range]bool
+	// overran says that a simulator stopped at a buffer's bounds, in memory that was mapped.
+	overran bool
 }
 
 // Open reads all of file once, to check it. Replays read it again.
@@ -51,6 +53,7 @@ func Open(file io.ReadSeeker) (*Recording, error) {
 			r.mapped[e.span()] = true
 		case eventFault:
 			r.Fault = cmp.Or(r.Fault, string(e.data), "a fault")
+			r.overran = r.overran || !r.Origin.Hardware && live.holding(hw.Range{Base: hw.VA(e.a), Size: 1}) != nil
 		}
 		return check(e, &live)
 	})
@@ -144,6 +147,8 @@ func (r *Recording) Replay(ctx context.Context, sim Simulator, listing io.Writer
 		p.summary.Fault, err = fault.Error(), nil
 	case err == nil && r.Fault != "" && p.stuck != nil:
 		p.summary.Fault = p.stuck.Error()
+	case err == nil && r.overran:
+		err = fmt.Errorf("%w: a recording does not hold the bounds of buffers, so this cannot happen again: %s", errors.ErrUnsupported, r.Fault)
 	case err == nil && r.Fault != "":
 		err = mismatch(0, "the simulator ran on, where the recorded GPU stopped with: %s", r.Fault)
 	}

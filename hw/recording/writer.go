@@ -2,6 +2,7 @@ package recording
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -136,7 +137,13 @@ func (w *Writer) carryPage(kind eventKind, r *region, start uint64, from, to []b
 }
 
 // Fault records that the GPU stopped.
-func (w *Writer) Fault(err error) { w.out.put(event{kind: eventFault, data: []byte(err.Error())}) }
+func (w *Writer) Fault(err error) {
+	e := event{kind: eventFault, data: []byte(err.Error())}
+	if f, ok := errors.AsType[*hw.Fault](err); ok && (f.Kind == hw.ErrOutOfBounds || f.Kind == hw.ErrUseAfterFree) {
+		e.a = uint64(f.Addr)
+	}
+	w.out.put(e)
+}
 
 // Close finishes the recording. It does not close the underlying writer.
 func (w *Writer) Close() error { return w.out.close() }

@@ -236,7 +236,7 @@ func (d *Driver) ring(ch *channel) {
 		return
 	}
 	if ch.running == nil {
-		ch.running = c.gpu.NewChannel(ch.String(), ch.kind())
+		ch.running = c.gpu.NewChannel(c.nameOf(ch), ch.kind())
 	}
 	entries, err := ch.fetch()
 	if err != nil {

@@ -2,6 +2,7 @@ package driver
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/doorbell/doorbell/hw"
@@ -20,6 +21,8 @@ type Context struct {
 	fault    error
 	waited   string // at the last review
 	told     bool
+	numbered bool // its client does not show handles to its own users
+	started  int  // channels
 }
 
 // A Watcher stands between a client and one context. The GPU works on copies of
@@ -198,6 +201,14 @@ func (c *Context) hostBytes(addr hw.VA, size uint64) []byte {
 		}
 	}
 	return nil
+}
+
+// nameOf is what findings call a channel that is about to start.
+func (c *Context) nameOf(ch *channel) string {
+	if c.started++; c.numbered {
+		return fmt.Sprintf("channel %d", c.started-1)
+	}
+	return ch.String()
 }
 
 func (c *Context) attach(ch *channel) {

@@ -17,6 +17,7 @@ func (d *Driver) Inspect(dev hw.Device) hw.Device {
 		return dev
 	}
 	c := d.contexts[len(d.contexts)-1]
+	c.numbered = true
 	c.gpu.ExpectWaits()
 	return &inspected{Device: dev, Inspector: c.gpu, Batcher: c.gpu, context: c}
 }
