@@ -3,7 +3,6 @@ package driver
 import (
 	"encoding/binary"
 	"slices"
-	"time"
 
 	"github.com/doorbell/doorbell/hw/rm"
 )
@@ -230,14 +229,4 @@ func fbInfo(t *target, p *rm.FBInfoParams) error {
 		}
 	}
 	return nil
-}
-
-// now is the card's clock. Each context has a virtual one, and the newest speaks for the card.
-func (d *Driver) now(card *card) time.Duration {
-	for _, c := range slices.Backward(d.contexts) {
-		if c.card == card {
-			return c.gpu.Now()
-		}
-	}
-	return 0
 }

@@ -103,6 +103,7 @@ type card struct {
 	channels  map[uint32]*channel
 	lastToken uint32
 	lost      bool
+	clock     clock
 
 	// The simulator raises interrupts without the driver's lock.
 	eventsMu sync.Mutex

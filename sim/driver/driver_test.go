@@ -51,6 +51,7 @@ const (
 // A client is written apart from nvdev, one call to a step, so that a test can spoil any one of them.
 type client struct {
 	*driver.System
+	kernel            *driver.Driver
 	abi               *rm.ABI
 	ctl, gpu, uvm, mm rm.FD
 	uuid              rm.UUID
@@ -70,7 +71,8 @@ func newClient(config driver.Config) *client {
 		defer c.mu.Unlock()
 		c.notices = append(c.notices, m)
 	}
-	c.System, c.abi = must(driver.New(config)).System(), must(rm.ForBranch(580))
+	c.kernel = must(driver.New(config))
+	c.System, c.abi = c.kernel.System(), must(rm.ForBranch(580))
 	c.ctl, c.uvm, c.mm = must(c.Open(rm.ControlPath)), must(c.Open(rm.UVMPath)), must(c.Open(rm.UVMPath))
 	ok(c.Reserve(hw.Range{Base: base, Size: 1 << 30}))
 	return c
@@ -430,4 +432,26 @@ func TestAnyCallsAreSurvived(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestThePolledClockIsNeverBehindATimestamp(t *testing.T) {
+	c := newClient(driver.Config{})
+	defer c.exit(t)
+	must(c.run("", ""))
+	c.kernel.Poll()
+	const slot = blockSize - 32
+	var p hw.Push
+	p.Reset(c.mem[commands+64:])
+	p.SetUp(&hw.GPU{CopyClass: 0xc7b5}, hw.CopyChannel)
+	p.Fill(hw.Range{Base: base + blockSize/2, Size: blockSize / 4}, 1, 4)
+	p.ReleaseTimed(base+slot, 1)
+	p.Release(base+blockSize-8, 1)
+	timed := must(hw.NewRingEntry(hw.Range{Base: base + commands + 64, Size: uint64(p.Len())}))
+	if c.submit(func(hw.RingEntry) hw.RingEntry { return timed }, 1, c.token); c.outcome() != 0 {
+		t.Fatalf("Xid %d", c.outcome())
+	}
+	stamp := atomic.LoadUint32(rm.Word(c.mem, slot+hw.SemaphoreTimeOffset))
+	if clock := atomic.LoadUint32(rm.Word(c.doorbell, rm.UsermodeTimeLow)); clock != stamp || stamp == 0 {
+		t.Errorf("the clock reads %d after a timestamp of %d", clock, stamp)
+	}
 }

@@ -58,6 +58,7 @@ func (m *memory) release() {
 		m.card.videoUsed -= m.size
 	case inRegisters:
 		m.card.usermode = nil
+		m.card.clock.show(nil, nil)
 	}
 	err := m.pages.Free()
 	if m.behind != nil {

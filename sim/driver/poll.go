@@ -24,9 +24,8 @@ func (d *Driver) Poll() (rung bool) {
 		if c.usermode == nil {
 			continue
 		}
-		page, now := c.usermode.pages.Bytes(), d.now(c)
-		atomic.StoreUint32(rm.Word(page, rm.UsermodeTimeHigh), uint32(now>>32))
-		atomic.StoreUint32(rm.Word(page, rm.UsermodeTimeLow), uint32(now))
+		page := c.usermode.pages.Bytes()
+		c.clock.show(d.timekeeper(c), page)
 		token := atomic.SwapUint32(rm.Word(page, rm.UsermodeDoorbell), 0)
 		if token == 0 {
 			continue

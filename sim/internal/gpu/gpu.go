@@ -32,9 +32,11 @@ type Config struct {
 	// Polled says that the host watches memory itself and never calls Wait.
 	// Work then starts at once, and HostFinished alone makes a deadlock.
 	Polled bool
-	// OnInterrupt is called for each NON_STALL_INTERRUPT, and OnFault for the
-	// error that stops the GPU. Neither may block or call the GPU.
+	// OnInterrupt is called for each NON_STALL_INTERRUPT, OnTimestamp before the
+	// host can see a release's time, and OnFault for the error that stops the GPU.
+	// None may block, or call any method but Now.
 	OnInterrupt func()
+	OnTimestamp func()
 	OnFault     func(error)
 }
 

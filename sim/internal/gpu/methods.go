@@ -188,6 +188,9 @@ func (c *Channel) release(s hw.Semaphore, by *check.Work) error {
 	now := g.engine.Now()
 	g.now.Store(int64(now))
 	if s.Timestamp {
+		if g.config.OnTimestamp != nil {
+			g.config.OnTimestamp()
+		}
 		word64(data[hw.SemaphoreTimeOffset:]).Store(uint64(now))
 	}
 	var old uint64
