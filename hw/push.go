@@ -68,8 +68,10 @@ func (p *Push) Semaphore(s Semaphore) {
 }
 
 // Acquire holds the channel until the 64-bit semaphore at addr is at least value.
+// It sends the circular comparison, as tinygrad does on cards; that agrees with
+// the plain one while the two values are less than 2^63 apart.
 func (p *Push) Acquire(addr VA, value uint64) {
-	p.Semaphore(Semaphore{Op: AcquireAtLeast, Addr: addr, Value: value})
+	p.Semaphore(Semaphore{Op: AcquireCircular, Addr: addr, Value: value})
 }
 
 // Release writes the 64-bit value once the channel's earlier work is complete.

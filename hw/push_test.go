@@ -44,7 +44,7 @@ func TestWordsThatRunOnCards(t *testing.T) {
 	}{
 		{func(p *hw.Push) { p.Release(a, 1<<32|5) }, []uint32{0x20050017, 0x34567800, 0x12, 5, 1, 0x01100001}},
 		{func(p *hw.Push) { p.ReleaseTimed(a, 1) }, []uint32{0x03100001}},
-		{func(p *hw.Push) { p.Semaphore(hw.Semaphore{Op: hw.AcquireCircular, Addr: a}) }, []uint32{0x01001003}},
+		{func(p *hw.Push) { p.Acquire(a, 1) }, []uint32{0x01001003}},
 		{func(p *hw.Push) { p.Invalidate(hw.AllCaches); p.Launch(a) }, []uint32{0x200125a6, 0x1011, 0x200120ad, 0x12345678, 0x200120b0, 3}},
 		{func(p *hw.Push) { p.Copy(a, a, 1) }, []uint32{0x200180c0, 0x182}},
 		{func(p *hw.Push) { p.Fill(hw.Range{Base: a, Size: 8}, 9, 4) }, []uint32{0x30004, 0x20028102, 0x12, 0x34567800, 0x20028106, 2, 1, 0x200180c0, 0x586}},

@@ -199,6 +199,9 @@ func (s Semaphore) Result(old uint64) uint64 {
 }
 
 func (s Semaphore) String() string {
+	if s.Op == AcquireCircular && !s.Narrow {
+		s.Op = AcquireAtLeast // 64 bits do not wrap in practice, and this reads more plainly
+	}
 	text := s.Op.String()
 	if s.Op == Reduce {
 		text += " " + s.Reduction.String()

@@ -31,7 +31,7 @@ func (p Problem) Is(target error) bool {
 func (p Problem) Advice() string {
 	switch p {
 	case ErrNoDriver:
-		return "install and load NVIDIA's kernel driver, give the container the GPU (docker run --gpus all), or use --device sim"
+		return "install and load NVIDIA's kernel driver, give the container the GPU (docker run --gpus all), or use the device sim"
 	case ErrNoPermission:
 		return "give this user read and write access to /dev/nvidia* (often the video or render group), or give the container the GPU"
 	case ErrNoUVM:

@@ -42,7 +42,7 @@ func writeRunReport(out io.Writer, backend *doorbell.Backend, result plan.Result
 	if err := writeJSON(&frame, runReport{backend.Name, backend.Mode, result.Elapsed, []launchReport{}, jsonFindings(result.Findings)}); err != nil {
 		return err
 	}
-	const opening = `"launches":[` // inside a string its quotes would be escaped
+	const opening = `"launches":[`        // inside a string its quotes would be escaped
 	w := bufio.NewWriterSize(out, 64<<10) // which keeps its first error for Flush
 	_, _ = w.Write(frame.Next(bytes.Index(frame.Bytes(), []byte(opening)) + len(opening)))
 	const mostRemembered = 1 << 10
