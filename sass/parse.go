@@ -280,9 +280,13 @@ func (r *reader) control(c *Control) bool {
 		return true
 	}
 	// The stall has no default: a forgotten one would give stale values, silently.
-	ok := r.expect("stall") && r.expect("=") && number(15, &c.Stall)
-	for ok && !r.expect("}") {
+	ok, stalls := true, false
+	for ok && (!stalls || !r.expect("}")) {
 		switch {
+		case !stalls && r.accept("}"):
+			ok = r.fail(r.pos-1, `"stall"`)
+		case r.expect("stall"):
+			ok, stalls = r.expect("=") && number(15, &c.Stall), true
 		case r.expect("yield"):
 			c.Yield = true
 		case r.expect("wr"):

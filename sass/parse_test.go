@@ -53,7 +53,7 @@ func TestSyntaxErrors(t *testing.T) {
 		"LDS R0, [R1+0x800000]":      `column 9: expected an offset from -0x800000 to 0x7fffff, found "[R1+0x800000]"`,
 		"BRA nowhere":                `column 5: expected a label that is defined, found "nowhere"`,
 		"BAR.SYNC R1, R2":            `column 16: expected operands that go together, found the end`,
-		"NOP {wait=1}":               `column 6: expected "stall", found "wait=1}"`,
+		"NOP {wait=1}":               `column 12: expected "stall", found "}"`,
 		"NOP {stall=16}":             `column 12: expected a number from 0 to 15, found "16}"`,
 	} {
 		_, err := Parse(hw.SM86, text)

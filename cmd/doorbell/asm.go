@@ -35,6 +35,9 @@ Instructions are written as cuobjdump prints them; docs/assembler.md has the res
 			if err != nil {
 				return err
 			}
+			if err := out.spare(args[0]); err != nil {
+				return err
+			}
 			source, err := cubin.ReadFile(args[0])
 			if err != nil {
 				return err

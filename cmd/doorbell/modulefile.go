@@ -33,7 +33,7 @@ func (f *moduleFlags) each(cmd *cobra.Command, path string, use func(*cubin.Modu
 	}
 	var source []*cubin.Module
 	var images []cubin.Image
-	if strings.EqualFold(filepath.Ext(path), ".sass") {
+	if isSource(path) {
 		if source, err = asm.AssembleAll(path, data, sched.Tight); err != nil {
 			return err
 		}
@@ -80,6 +80,8 @@ func (f *moduleFlags) each(cmd *cobra.Command, path string, use func(*cubin.Modu
 	return nil
 }
 
+func isSource(path string) bool { return strings.EqualFold(filepath.Ext(path), ".sass") }
+
 // writeModules replaces path with a cubin, or with a fatbin if there are several modules.
 func writeModules(path string, modules []*cubin.Module) error {
 	data, err := cubin.Marshal(modules)
@@ -96,4 +98,14 @@ func (f *outputFlags) add(cmd *cobra.Command) {
 	cmd.Flags().StringVarP(&f.path, "output", "o", "", "the cubin to write; a fatbin if there are several modules")
 	cmd.Flags().StringVar(&f.policy, "policy", sched.Tight.String(), "how to schedule: conservative, tight or reorder")
 	cobra.CheckErr(cmd.MarkFlagRequired("output"))
+}
+
+// spare refuses an output that is the input itself, by whatever name.
+func (f *outputFlags) spare(input string) error {
+	in, inErr := os.Stat(input)
+	out, outErr := os.Stat(f.path)
+	if inErr == nil && outErr == nil && os.SameFile(in, out) {
+		return fmt.Errorf("the output %s would replace the input %s; give -o another name", f.path, input)
+	}
+	return nil
 }

@@ -1,6 +1,9 @@
 package main
 
 import (
+	"path/filepath"
+	"strings"
+
 	"github.com/spf13/cobra"
 
 	"github.com/doorbell/doorbell/sass/cubin"
@@ -21,6 +24,10 @@ func newSchedCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			policy, err := sched.ParsePolicy(out.policy)
 			if err != nil {
+				return err
+			}
+			// A cubin may be scheduled in place. Source, a fatbin's PTX and a host binary's own code would be lost.
+			if err := out.spare(args[0]); err != nil && !strings.EqualFold(filepath.Ext(args[0]), ".cubin") {
 				return err
 			}
 			var modules []*cubin.Module

@@ -55,6 +55,12 @@ func TestDisasmAsmVerifySched(t *testing.T) {
 		want(exitOK, "verify", fixed)
 	}
 
+	want(exitOK, "sched", fixed, "-o", fixed)
+	for _, command := range []string{"asm", "sched"} {
+		want(exitBadInput, command, source, "-o", dir+"/./k.sass")
+		want(exitFault, "verify", source) // it is still source
+	}
+
 	if out := assemble(exitBadInput, ".target sm_86\n.kernel k\n  FADD R0, R1, ?"); !strings.Contains(out, "k.sass:3:16: expected") {
 		t.Errorf("got %s", out)
 	}

@@ -242,6 +242,9 @@ func TestErrors(t *testing.T) {
 	for source, want := range map[string]string{
 		"":                                       "1:1: expected a .target line",
 		"  NOP":                                  "1:3: expected a .target line first",
+		"\x7fELF\x00":                            "1:1: expected SASS source, found a binary file",
+		head + "EXIT {wr=1}":                     "3:11: expected \"stall\"",
+		head + "EXIT {yield wait=1 stall=16}":    "3:26: expected a number from 0 to 15",
 		".target sm_75":                          "1:9: expected sm_80",
 		".target sm_86\nNOP":                     "2:1: expected .kernel",
 		head:                                     "2:1: expected at least one instruction",

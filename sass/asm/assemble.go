@@ -4,6 +4,7 @@
 package asm
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -45,6 +46,9 @@ func AssembleAll(file string, source []byte, policy sched.Policy) ([]*cubin.Modu
 	source, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), source)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
+	}
+	if bytes.IndexByte(source, 0) >= 0 {
+		return nil, &Error{file, 1, 1, "expected SASS source, found a binary file; disasm turns a cubin into source"}
 	}
 	a := &assembler{file: file, policy: policy}
 	for c := range statements(string(source)) {
