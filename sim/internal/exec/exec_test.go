@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sim/internal/jit"
 )
 
 const storeR6 = `
@@ -220,6 +221,9 @@ func TestEveryDriverGivesTheSameResults(t *testing.T) {
 		t.Run(p.name, func(t *testing.T) {
 			var issued uint64
 			for _, d := range drivers {
+				if p.waits && testing.Short() && (d.config.Portable || jit.Best() == jit.Portable) {
+					continue // spinning takes seconds in plain Go under the race detector
+				}
 				r := newRig(t, d, p.blocks, p.threads)
 				r.load(p.body)
 				n, err := r.run()
@@ -258,6 +262,7 @@ func TestFaultsSayWhatAndWhere(t *testing.T) {
 		{"BAR.SYNC.DEFER_BLOCKING 0x5\nEXIT", hw.ErrBarrier, "gives the block 4 barriers"},
 		{"SHF.R.U32.HI R6, RZ, 0x5, R0\nBAR.SYNC.DEFER_BLOCKING R6\nEXIT", hw.ErrDeadlock, "barrier 0 has 32 of 64 threads, barrier 1 has 32"},
 		{"LDG.E R6, desc[UR4][R4.64] {stall=2 wr=0}\nIADD3 R6, R6, R6, RZ {stall=6}\nEXIT {stall=5}", hw.ErrHazard, "R6"},
+		{"BRA end\nend: .word 0x0, 0x0", hw.ErrOutOfBounds, "ran past the end of the code"},
 		{"KILL\nEXIT", errors.ErrUnsupported, "KILL"},
 	} {
 		for _, d := range drivers {

@@ -15,7 +15,7 @@ type stage struct {
 }
 
 // segment is the one that is running, or that ran last.
-func (w *worker) segment() *segment { return (*stage)(unsafe.Pointer(w.Stage)).segment }
+func (w *worker) segment() *segment { return (*stage)(unsafe.Pointer(w.Running())).segment }
 
 // A link's rank is its target's address, which must be below that of any other gang.
 // Links through a block barrier rank above all others, and only a whole block takes them.

@@ -237,7 +237,11 @@ func (p *program) lower(arch hw.Arch, addr hw.VA, words []byte, limit int, f fla
 		if len(words) < offset+sass.WordSize {
 			return l, &hw.Fault{Kind: hw.ErrOutOfBounds, Addr: l.addr, Detail: fmt.Sprintf("no code is mapped at %v", l.addr)}
 		}
-		if err := l.instruction(sass.ReadWord(words[offset:])); err != nil {
+		word := sass.ReadWord(words[offset:])
+		if word == (sass.Word{}) {
+			return l, &hw.Fault{Kind: hw.ErrOutOfBounds, Addr: l.addr, Detail: "ran past the end of the code: an EXIT is missing, or a branch went astray"}
+		}
+		if err := l.instruction(word); err != nil {
 			return l, err
 		}
 		if l.Registers > int(p.registers) {

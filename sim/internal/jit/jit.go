@@ -143,8 +143,8 @@ func (n *native) Run(m *vec.Machine, warps uint32) error {
 		if m.Pending == 0 {
 			return nil
 		}
-		if m.Stage != nil {
-			n = m.Stage.Code.(*native)
+		if s := m.Running(); s != nil {
+			n = s.Code.(*native)
 		}
 		if err := m.Invoke(&n.calls[m.Callout], bits.TrailingZeros32(m.Pending), m.Call.Lanes); err != nil {
 			return err

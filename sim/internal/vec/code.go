@@ -35,6 +35,16 @@ const (
 func (s *Stage) Link(outcome int, to *Stage, rank uint64) {
 	if l := &s.Links[outcome]; to.Entry != 0 && l.To.Load() == nil {
 		l.Rank = rank
+		links.Add(1)
 		l.To.Store(to)
 	}
+}
+
+// links stands in for the links themselves in Go's memory model, which cannot see machine code follow one.
+var links atomic.Uint32
+
+// Running is the stage that a run has reached.
+func (m *Machine) Running() *Stage {
+	links.Load()
+	return m.Stage
 }
