@@ -262,7 +262,7 @@ func TestFaultsSayWhatAndWhere(t *testing.T) {
 		{"BAR.SYNC.DEFER_BLOCKING 0x5\nEXIT", hw.ErrBarrier, "gives the block 4 barriers"},
 		{"SHF.R.U32.HI R6, RZ, 0x5, R0\nBAR.SYNC.DEFER_BLOCKING R6\nEXIT", hw.ErrDeadlock, "barrier 0 has 32 of 64 threads, barrier 1 has 32"},
 		{"LDG.E R6, desc[UR4][R4.64] {stall=2 wr=0}\nIADD3 R6, R6, R6, RZ {stall=6}\nEXIT {stall=5}", hw.ErrHazard, "R6"},
-		{"BRA end\nend: .word 0x0, 0x0", hw.ErrOutOfBounds, "ran past the end of the code"},
+		{"BRA end\nend: .word 0x" + strings.Repeat("0", 32), hw.ErrOutOfBounds, "ran past the end of the code"},
 		{"KILL\nEXIT", errors.ErrUnsupported, "KILL"},
 	} {
 		for _, d := range drivers {

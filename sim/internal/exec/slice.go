@@ -1,11 +1,18 @@
 package exec
 
-import "slices"
+import (
+	"runtime"
+	"slices"
+	"sync/atomic"
+	"time"
+)
 
 // Work is counted in warp instructions, with a surcharge for polling.
 const (
-	// firstSlice runs on the caller's thread, so that small launches never wake another.
+	// firstSlice runs on the caller's thread, so that small launches never wake
+	// another. A grid of largeGrid threads is sure to need more, and skips it.
 	firstSlice = 1 << 15
+	largeGrid  = 1 << 16
 	// longestSlice takes a few milliseconds for each worker.
 	longestSlice = 1 << 22
 	// observedSlice does too, at the speed of a checker.
@@ -26,24 +33,16 @@ func (g *Grid) Run() (State, error) {
 		return g.probe(e.worker(0))
 	}
 	workers, limit := 1, observedSlice
-	if g.Observer == nil {
-		if g.slice > 0 {
-			workers = int(min(uint64(e.Workers), g.blocks-g.finished))
-		}
-		limit = workers * longestSlice
-	}
-	if g.slice == 0 {
+	if g.slice == 0 && g.blocks < largeGrid/g.Block.Count() {
 		limit = firstSlice
+	} else if g.Observer == nil {
+		workers = int(min(uint64(e.Workers), g.blocks-g.finished))
+		limit = workers * longestSlice
 	}
 	g.slice, g.spent = limit, 0
 	g.sliceStart = e.cyclesOf(e.Clock()) + 1 // rounded up, so that time never seems to run backwards
 	finished := g.finished
-	for i := 1; i < workers; i++ {
-		w := e.worker(i)
-		g.helpers.Go(func() { g.work(w) })
-	}
-	g.work(e.worker(0))
-	g.helpers.Wait()
+	g.share(workers)
 	switch {
 	case g.err != nil:
 		return Running, g.err
@@ -62,6 +61,32 @@ func (g *Grid) Run() (State, error) {
 		g.admit = true
 	}
 	return Running, nil
+}
+
+// share runs a slice on so many threads. Waking a thread takes as long as a
+// hundred thousand instructions, so it takes care to pay for that only once.
+func (g *Grid) share(workers int) {
+	if workers == 1 {
+		g.work(g.executor.worker(0))
+		return
+	}
+	var busy atomic.Int32
+	for i := 1; i < workers; i++ {
+		w := g.executor.worker(i)
+		busy.Add(1)
+		g.helpers.Go(func() {
+			g.work(w)
+			busy.Add(-1)
+		})
+	}
+	// Go holds the newest goroutine back for the thread that started it. Let that be this one.
+	go func() {}()
+	g.work(g.executor.worker(0))
+	const longestSpin = 200 * time.Microsecond
+	for start := time.Now(); busy.Load() > 0 && time.Since(start) < longestSpin; {
+		runtime.Gosched()
+	}
+	g.helpers.Wait()
 }
 
 // room is how many more blocks could start now.
