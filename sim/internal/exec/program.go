@@ -268,18 +268,20 @@ func (l *lowering) instruction(word sass.Word) (err error) {
 // Unsupported lists the instructions of some code that the executor cannot run, each kind once.
 func Unsupported(arch hw.Arch, code []byte) []error {
 	var errs []error
-	known, reported := map[sass.Word]bool{}, map[string]bool{}
+	reported := map[string]bool{}
 	p := &program{programKey: programKey{registers: sass.Zero}, windows: map[hw.VA]uint16{}}
-	for offset := 0; offset+sass.WordSize <= len(code); offset += sass.WordSize {
-		word, _ := sass.ReadWord(code[offset:]).WithControl(sass.DefaultControl) // which is in range
-		if known[word] {
+	for offset := 0; offset+sass.WordSize <= len(code); {
+		limit := min((len(code)-offset)/sass.WordSize, maxSegment)
+		l, err := p.lower(arch, hw.VA(offset), code[offset:], limit, plain, whole, true)
+		if offset += l.length * sass.WordSize; err == nil {
 			continue
 		}
-		known[word] = true
-		if _, err := p.lower(arch, hw.VA(offset), code[offset:], 1, plain, whole, false); err != nil && !reported[err.Error()] {
+		// Other errors are faults, which matter only if a warp gets there.
+		if errors.Is(err, errors.ErrUnsupported) && !reported[err.Error()] {
 			reported[err.Error()] = true
 			errs = append(errs, fmt.Errorf("pc %#x: %w", offset, err))
 		}
+		offset += sass.WordSize
 	}
 	return errs
 }
