@@ -11,6 +11,7 @@ import (
 
 	"github.com/doorbell/doorbell"
 	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sim"
 )
 
 // deviceFlags are the flags of every command that opens a device.
@@ -24,13 +25,28 @@ type deviceFlags struct {
 func (f *deviceFlags) add(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.device, "device", cmp.Or(os.Getenv(doorbell.DeviceEnv), "sim"),
 		"sim, sim:MODEL, nv, nv:N or nvsim:MODEL; also $"+doorbell.DeviceEnv)
+	complete(cmd, "device", func() []string {
+		names := []string{"sim", "nv"}
+		for _, m := range sim.Models() {
+			names = append(names, "sim:"+m.Name, "nvsim:"+m.Name)
+		}
+		return names
+	})
 	f.addSimulator(cmd)
+}
+
+// complete has the shell offer a flag's values.
+func complete(cmd *cobra.Command, flag string, values func() []string) {
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+		return values(), cobra.ShellCompDirectiveNoFileComp
+	}))
 }
 
 // addSimulator declares --mode, --workers, --seed, --suppress and --timeout.
 func (f *deviceFlags) addSimulator(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.config.Mode, "mode", "", "what the simulator does: fast, checked or timed; also $"+doorbell.ModeEnv)
+	complete(cmd, "mode", func() []string { return []string{"fast", "checked", "timed"} })
 	flags.IntVar(&f.config.Workers, "workers", 0, "most host threads for the simulator (default: all cores)")
 	flags.Uint64Var(&f.config.Seed, "seed", 0, "picks the simulator's interleaving, and replays it")
 	flags.StringArrayVar(&f.config.Suppress, "suppress", nil, "hide the findings at a `site`: [KIND:]KERNEL, [KIND:]KERNEL+PC or [KIND:]FILE:LINE; may be repeated")

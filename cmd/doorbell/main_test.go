@@ -23,6 +23,14 @@ func TestVersion(t *testing.T) {
 	}
 }
 
+func TestCompletionOffersDevicesAndModes(t *testing.T) {
+	for flag, want := range map[string]string{"--device": "sim:h100\n", "--mode": "timed\n"} {
+		if out, _, _ := cli(t, "__complete", "run", flag, ""); !strings.Contains(out, want) {
+			t.Errorf("%s: got %q, want %q in it", flag, out, want)
+		}
+	}
+}
+
 func TestUnknownFlag(t *testing.T) {
 	if _, errOut, status := cli(t, "--frobnicate"); status != exitBadInput || !strings.Contains(errOut, "--frobnicate") {
 		t.Errorf("status %d, message %q", status, errOut)
