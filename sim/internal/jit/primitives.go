@@ -45,13 +45,21 @@ var floatPredicates = [16]byte{
 
 const unordered = 0x03
 
-// rounding is the mode that the host's arithmetic must use for an operation.
-func rounding(op *vec.Op) fp.Round {
+// rounding is the mode that the host's arithmetic must use for an operation, if it matters.
+func rounding(op *vec.Op) (r fp.Round, rounds bool) {
 	switch op.Kind {
 	case vec.FAdd, vec.FMul, vec.FFma, vec.IntToFloat, vec.DAdd, vec.DMul, vec.DFma, vec.DoubleToFloat:
-		return op.Round() // numbered as x86 does
+		return op.Round(), true // numbered as x86 does
+	case vec.FDiv, vec.FSqrt, vec.DDiv, vec.DSqrt:
+		return fp.Nearest, true
 	}
-	return fp.Nearest
+	return fp.Nearest, false
+}
+
+// mirrored reports whether an FMA rounds up by rounding its negation down.
+// Half arithmetic wants both of each sum, and AVX2 is slow to change modes.
+func (g *generator) mirrored(op *vec.Op) bool {
+	return !g.avx512() && op.Kind == vec.FFma && op.Round() == fp.Up
 }
 
 func (g *generator) computeRow(id vec.ID, op *vec.Op) {
@@ -63,9 +71,10 @@ func (g *generator) computeRow(id vec.ID, op *vec.Op) {
 		g.shuffle(id, op)
 		return
 	}
-	if r := rounding(op); r != fp.Nearest && !g.avx512() {
+	if r, rounds := rounding(op); g.mirrored(op) {
+		g.setRounding(fp.Down)
+	} else if rounds {
 		g.setRounding(r)
-		defer g.setRounding(fp.Nearest)
 	}
 	for piece := range g.piecesOf(id) {
 		g.computePiece(id, op, piece)
@@ -83,14 +92,19 @@ func (g *generator) dropSpent(id vec.ID, op *vec.Op, piece int) {
 	}
 }
 
+// setRounding changes the host's mode, where instructions cannot carry their own. Go needs it back at Nearest.
 func (g *generator) setRounding(r fp.Round) {
+	if g.avx512() || g.mode == r {
+		return
+	}
+	g.mode = r
 	const exceptionsMasked = 0x1f80
 	g.vex(vldmxcsr, 0, 2, 0, g.constant(exceptionsMasked|uint32(r)<<13))
 }
 
 // rounded emits an instruction in the operation's rounding mode.
 func (g *generator) rounded(op *vec.Op, instruction vectorOp, dst, x reg, y operand, tail ...byte) {
-	r := rounding(op)
+	r, _ := rounding(op)
 	if r == fp.Nearest || !g.avx512() {
 		g.vector(instruction, dst, x, y, tail...)
 		return
@@ -150,6 +164,11 @@ func (g *generator) computePiece(id vec.ID, op *vec.Op, piece int) {
 	case vec.FFma:
 		x, y := g.pair(vfmadd231ps, a, b, piece, true)
 		g.move(dst, g.peek(c, piece))
+		if g.mirrored(op) {
+			g.vector(vfnmsub231ps, dst, x, y)
+			g.vector(vpxor, dst, dst, g.splat(1<<31))
+			return
+		}
 		g.rounded(op, vfmadd231ps, dst, x, y)
 	case vec.DFma:
 		g.doubleFMA(op, dst, in(a), in(b), in(c))

@@ -1,6 +1,9 @@
 package jit
 
-import "github.com/doorbell/doorbell/sim/internal/vec"
+import (
+	"github.com/doorbell/doorbell/sim/internal/fp"
+	"github.com/doorbell/doorbell/sim/internal/vec"
+)
 
 // generator makes one program's code: a loop over the pending warps.
 type generator struct {
@@ -9,6 +12,8 @@ type generator struct {
 	whole    bool
 	calls    []vec.Bound
 	families []*family
+	// mode is the host's rounding at this point of the code.
+	mode fp.Round
 	// loop is where the code starts once the registers hold the machine's state.
 	loop int
 }
@@ -29,6 +34,7 @@ func (g *generator) generate(level Level, p *vec.Program, whole bool) {
 			p.Inputs(op, g.retire)
 		}
 	}
+	g.setRounding(fp.Nearest)
 	g.clearLowest(pendingReg, pendingReg.op())
 	g.jump(nonZero, &next)
 	g.followLink()
@@ -122,6 +128,7 @@ func (g *generator) operation(id vec.ID, op *vec.Op) {
 	case vec.Decide:
 		g.decide(g.mask(op.Args[0]))
 	case vec.Invoke:
+		g.setRounding(fp.Nearest)
 		g.invoke(op)
 	default:
 		if op.Kind.IsMask() {
