@@ -33,7 +33,11 @@ type baseline struct {
 func isWholeWorkload(b benchmark) bool { return b.sizeName != "" }
 
 func hasOpenCL(b benchmark) bool {
-	return isWholeWorkload(b) && bytes.Contains(native.OpenCLSource, []byte("kernel void "+b.workload.Name+"("))
+	if !isWholeWorkload(b) {
+		return false
+	}
+	first := b.workload.Job(b.workload.Test).Launches[0]
+	return bytes.Contains(native.OpenCLSource, []byte("kernel void "+first.Kernel+"("))
 }
 
 func compiled(r native.Recipe) func(context.Context, *native.Workshop) (native.Program, error) {

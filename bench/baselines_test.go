@@ -20,7 +20,7 @@ func TestOracleBaselinesAgreeWithReferences(t *testing.T) {
 	needOracle(t)
 	var shop native.Workshop
 	defer shop.Close()
-	todo := benchmarks(regexp.MustCompile("^kernel/.*/small"))
+	todo := benchmarks(regexp.MustCompile("^(kernel|heldout)/.*/small"))
 	found, notes := buildBaselines(t.Context(), &shop, nil, todo)
 	if len(found) == 0 || found[0].name != cLoop {
 		t.Fatal(notes)
@@ -40,7 +40,7 @@ func TestOracleBaselinesAgreeWithReferences(t *testing.T) {
 
 func TestOnlyWantedBaselinesAreMissed(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
-	for filter, missed := range map[string]int{"^semaphore": 0, "triad/small": 1, "saxpy/small": 3} {
+	for filter, missed := range map[string]int{"^semaphore": 0, "dot/small": 1, "saxpy/small": 3} {
 		r, err := Run(t.Context(), Options{Targets: []Target{fastSim}, Filter: regexp.MustCompile(filter), Baselines: true})
 		if err != nil {
 			t.Fatal(err)

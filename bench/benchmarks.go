@@ -86,16 +86,21 @@ func kernel(name string, w kernels.Workload, size int) benchmark {
 	return b
 }
 
+// folders start the names of whole workloads. Those held out have their own, so that profiles leave them out.
+var folders = map[kernels.Group]string{
+	kernels.Peer: "kernel", kernels.Application: "kernel", kernels.HeldOut: "heldout",
+}
+
 func workloads() []benchmark {
 	var whole, families []benchmark
-	for _, w := range kernels.All() {
+	for _, w := range append(kernels.All(), kernels.Untuned()...) {
 		add := func(name sizeName, size int) {
-			b := kernel(fmt.Sprintf("kernel/%s/%s", w.Name, name), w, size)
+			b := kernel(fmt.Sprintf("%s/%s/%s", folders[w.Group], w.Name, name), w, size)
 			b.sizeName = name
 			whole = append(whole, b)
 		}
 		switch w.Group {
-		case kernels.Peer, kernels.Application:
+		case kernels.Peer, kernels.Application, kernels.HeldOut:
 			add(small, w.Small)
 			add(large, w.Large)
 		case kernels.Family:

@@ -35,6 +35,7 @@ type Result struct {
 	WarpInstructions uint64  `json:"warp_instructions,omitempty"`
 	Bytes            int     `json:"bytes,omitempty"`
 	TimesC           float64 `json:"times_c,omitempty"` // It is NS divided by the plain C loop's.
+	TimesPoCL        float64 `json:"times_pocl,omitempty"`
 	Speedup          float64 `json:"speedup,omitempty"` // It is relative to one worker.
 
 	group kernels.Group
@@ -73,6 +74,9 @@ func (r *Report) compare() {
 		if loop := r.find(res.Benchmark, cLoop); loop.NS > 0 {
 			res.TimesC = res.NS / loop.NS
 		}
+		if twin := r.find(res.Benchmark, pocl); twin.NS > 0 && res.Backend != pocl && res.Backend != oclgrind {
+			res.TimesPoCL = res.NS / twin.NS
+		}
 		if stem, ok := strings.CutSuffix(res.Benchmark, "workers=2"); ok {
 			res.Speedup = r.find(stem+"workers=1", res.Backend).NS / res.NS
 		}
@@ -88,7 +92,7 @@ func (r *Report) average(baseline string, size sizeName) {
 		if backend == cLoop || baseline != cLoop && (backend == pocl || backend == oclgrind) {
 			continue
 		}
-		for _, group := range []kernels.Group{kernels.Peer, kernels.Application} {
+		for _, group := range []kernels.Group{kernels.Peer, kernels.Application, kernels.HeldOut} {
 			count, logs := 0, 0.0
 			for _, res := range r.Results {
 				if res.Backend != backend || res.group != group || res.size != size || res.NS == 0 {
@@ -133,6 +137,7 @@ var columns = []column{
 			unlessZero(float64(r.WarpInstructions), figure(1e3*float64(r.WarpInstructions)/r.NS)+" Mwi/s")
 	}},
 	{"x C", func(r Result) string { return unlessZero(r.TimesC, figure(r.TimesC)) }},
+	{"x PoCL", func(r Result) string { return unlessZero(r.TimesPoCL, figure(r.TimesPoCL)) }},
 	{"speedup", func(r Result) string { return unlessZero(r.Speedup, figure(r.Speedup)) }},
 }
 

@@ -39,13 +39,13 @@ func TestTable(t *testing.T) {
 	if err := r.WriteTable(&got); err != nil {
 		t.Fatal(err)
 	}
-	const want = `benchmark       sim/fast    first       rate   x C  speedup        C     PoCL   x C  Oclgrind
-kernel/a/large   2.00 µs  3.00 µs  250 Mwi/s  2.00           1.00 µs  4.00 µs  4.00
-kernel/b/large   8.00 ms                      8.00           1.00 ms
+	const want = `benchmark       sim/fast    first       rate   x C  x PoCL  speedup        C     PoCL   x C  Oclgrind
+kernel/a/large   2.00 µs  3.00 µs  250 Mwi/s  2.00   0.500           1.00 µs  4.00 µs  4.00
+kernel/b/large   8.00 ms                      8.00                   1.00 ms
 kernel/c/large    FAILED
-kernel/a/small   10.0 ns                                                              8.00 µs
+kernel/a/small   10.0 ns                                                                      8.00 µs
 s/workers=1       180 ns
-s/workers=2       100 ns                               1.80
+s/workers=2       100 ns                                       1.80
 
 geometric means of one time over another:
   sim/fast over C, on 2 large peer workloads: 4.00

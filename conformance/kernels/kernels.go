@@ -29,6 +29,8 @@ const (
 	Peer Group = "peer"
 	// Application holds whole algorithms, as people write them.
 	Application Group = "application"
+	// HeldOut holds applications that the simulator is never tuned on.
+	HeldOut Group = "held-out"
 	// Family holds loops over one family of instructions.
 	Family Group = "family"
 	// Feature holds tests of one feature of the language or the hardware.
@@ -47,11 +49,14 @@ type Workload struct {
 	build  func(j *Job, n int)
 }
 
-// All returns the catalogue.
+// All returns the catalogue, but for the [HeldOut] group.
 func All() []Workload {
 	overheads := []Workload{Empty, Increment}
 	return slices.Concat(peers, dense, irregular, tensor, families, language, cooperation, divergence, overheads)
 }
+
+// Untuned returns the [HeldOut] group. It is apart from [All], so that no profile of a test takes it in.
+func Untuned() []Workload { return slices.Clone(heldOut) }
 
 // Job makes the inputs for size n and works out the results. Equal sizes give equal jobs.
 func (w Workload) Job(n int) *Job {

@@ -44,6 +44,20 @@ func TestCatalogue(t *testing.T) {
 		sim.Options{Mode: sim.Fast, Workers: 1}, sim.Options{Mode: sim.Fast, Workers: 3})
 }
 
+func TestHeldOutWorkloads(t *testing.T) {
+	dev, err := sim.Open(sim.Options{Mode: sim.Checked})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = dev.Close() }()
+	for _, w := range kernels.Untuned() {
+		res, err := w.Run(t.Context(), dev, w.Test, plan.Options{})
+		if err != nil || len(res.Findings) > 0 {
+			t.Errorf("%s: error %v, findings %v", w.Name, err, res.Findings)
+		}
+	}
+}
+
 // The timed sizes reach what small launches do not: the worker pool, and many waves of blocks.
 func TestCatalogueAtTimedSizes(t *testing.T) {
 	if os.Getenv("DOORBELL_LONG") != "1" {
@@ -60,7 +74,7 @@ func TestCatalogueAtTimedSizes(t *testing.T) {
 
 // A device that does nothing must fail every workload.
 func TestChecksCanFail(t *testing.T) {
-	for _, w := range kernels.All() {
+	for _, w := range append(kernels.All(), kernels.Untuned()...) {
 		var errs []error
 		for _, b := range w.Job(w.Test).Buffers {
 			untouched := b.Data

@@ -196,6 +196,132 @@ static void hgemm(int n, void **b) {
   free(x), free(y);
 }
 
+static void gemv(int n, void **b) {
+  float *a = b[0], *x = b[1], *y = b[2];
+  for (int row = 0; row < n; row++) {
+    float sum = 0;
+    for (int k = 0; k < n; k++) sum += a[row * n + k] * x[k];
+    y[row] = sum;
+  }
+}
+
+static int least(int x, int y) { return x < y ? x : y; }
+
+static int within(int i, int n) { return i < 0 ? 0 : least(i, n - 1); }
+
+static void convolution(int n, void **b) {
+  float *in = b[0], *filter = b[1], *out = b[2];
+  for (int y = 0; y < n; y++)
+    for (int x = 0; x < n; x++) {
+      float sum = 0;
+      for (int dy = -2; dy <= 2; dy++)
+        for (int dx = -2; dx <= 2; dx++) sum += filter[(dy + 2) * 5 + dx + 2] * in[within(y + dy, n) * n + within(x + dx, n)];
+      out[y * n + x] = sum;
+    }
+}
+
+static float larger(float x, float y) { return x > y ? x : y; }
+
+static void max_pool(int planes, void **b) {
+  enum { SIDE = 28 };
+  float *in = b[0], *out = b[1];
+  for (int row = 0; row < planes * SIDE; row++)
+    for (int x = 0; x < SIDE; x++) {
+      float *p = in + row * 4 * SIDE + 2 * x;
+      out[row * SIDE + x] = larger(larger(p[0], p[1]), larger(p[2 * SIDE], p[2 * SIDE + 1]));
+    }
+}
+
+enum { HIDDEN = 768 };
+
+static void gelu(int rows, void **b) {
+  float *in = b[0], *bias = b[1], *out = b[2];
+  for (int i = 0; i < rows * HIDDEN; i++) {
+    float x = in[i] + bias[i % HIDDEN];
+    out[i] = 0.5f * x * (1 + tanhf(0.79788456f * (x + 0.044715f * x * x * x)));
+  }
+}
+
+static void layer_norm(int rows, void **b) {
+  float *in = b[0], *gain = b[1], *out = b[2];
+  for (int row = 0; row < rows; row++, in += HIDDEN, out += HIDDEN) {
+    float sum = 0, square = 0;
+    for (int i = 0; i < HIDDEN; i++) sum += in[i], square += in[i] * in[i];
+    float mean = sum / HIDDEN, scale = 1 / sqrtf(square / HIDDEN - mean * mean + 1e-5f);
+    for (int i = 0; i < HIDDEN; i++) out[i] = (in[i] - mean) * scale * gain[i];
+  }
+}
+
+static void kmeans(int n, void **b) {
+  enum { FEATURES = 8, CLUSTERS = 10 };
+  float *points = b[0], *centres = b[1];
+  for (int i = 0; i < n; i++) {
+    float nearest = 1e30f;
+    int best = 0;
+    for (int c = 0; c < CLUSTERS; c++) {
+      float distance = 0;
+      for (int f = 0; f < FEATURES; f++) {
+        float d = points[f * n + i] - centres[c * FEATURES + f];
+        distance += d * d;
+      }
+      if (distance < nearest) nearest = distance, best = c;
+    }
+    ((int *)b[2])[i] = best;
+  }
+}
+
+static void bfs(int n, void **b) {
+  int *starts = b[0], *edges = b[1];
+  for (int level = 0; level < 8; level++) {
+    int *before = b[2 + level % 2], *after = b[3 - level % 2];
+    for (int node = 0; node < n; node++) {
+      int depth = before[node];
+      for (int e = starts[node]; depth < 0 && e < starts[node + 1]; e++)
+        if (before[edges[e]] == level) depth = level + 1;
+      after[node] = depth;
+    }
+  }
+}
+
+static void pathfinder(int n, void **b) {
+  int *costs = b[0];
+  for (int row = 0; row < 8; row++) {
+    int *before = b[1 + row % 2], *after = b[2 - row % 2];
+    for (int i = 0; i < n; i++)
+      after[i] = least(before[i], least(before[within(i - 1, n)], before[within(i + 1, n)])) + costs[row * n + i];
+  }
+}
+
+static void monte_carlo(int n, void **b) {
+  for (int i = 0; i < n; i++) {
+    uint32_t s = ((uint32_t *)b[0])[i];
+    int inside = 0;
+    for (int d = 0; d < 100; d++) {
+      s ^= s << 13, s ^= s >> 17, s ^= s << 5;
+      float x = (s & 1023) / 1024.0f, y = (s >> 22) / 1024.0f;
+      inside += x * x + y * y < 1;
+    }
+    ((int *)b[1])[i] = inside;
+  }
+}
+
+static void grayscale(int n, void **b) {
+  uint8_t *rgb = b[0], *gray = b[1];
+  for (int i = 0; i < n; i++) gray[i] = (77 * rgb[3 * i] + 150 * rgb[3 * i + 1] + 29 * rgb[3 * i + 2]) >> 8;
+}
+
+static void heat(int n, void **b) {
+  float *in = b[0], *out = b[1];
+  for (int z = 0, i = 0; z < n; z++)
+    for (int y = 0; y < n; y++)
+      for (int x = 0; x < n; x++, i++) {
+        float t = in[i];
+        if (x > 0 && y > 0 && z > 0 && x < n - 1 && y < n - 1 && z < n - 1)
+          t += 0.125f * (in[i - 1] + in[i + 1] + in[i - n] + in[i + n] + in[i - n * n] + in[i + n * n] - 6 * t);
+        out[i] = t;
+      }
+}
+
 #define LOOP(f) {#f, f}
 static const struct loop {
   const char *name;
@@ -203,7 +329,9 @@ static const struct loop {
 } *chosen, loops[] = {
     LOOP(saxpy), LOOP(sgemm), LOOP(reduce), LOOP(mandelbrot), LOOP(triad), LOOP(stencil), LOOP(transpose),
     {"sgemm_registers", sgemm}, LOOP(dot), LOOP(softmax), LOOP(attention), LOOP(black_scholes), LOOP(nbody),
-    LOOP(scan), LOOP(sort), LOOP(spmv), LOOP(collatz), LOOP(lower_bound), LOOP(histogram), LOOP(haxpy), LOOP(hgemm), {0},
+    LOOP(scan), LOOP(sort), LOOP(spmv), LOOP(collatz), LOOP(lower_bound), LOOP(histogram), LOOP(haxpy), LOOP(hgemm),
+    {"matmul", sgemm}, LOOP(gemv), LOOP(convolution), LOOP(max_pool), LOOP(gelu), LOOP(layer_norm), LOOP(kmeans),
+    LOOP(bfs), LOOP(pathfinder), LOOP(monte_carlo), LOOP(grayscale), LOOP(heat), {0},
 };
 
 static void **pointers;
