@@ -3,6 +3,7 @@ package jit
 import (
 	"slices"
 
+	"github.com/doorbell/doorbell/sim/internal/fp"
 	"github.com/doorbell/doorbell/sim/internal/vec"
 )
 
@@ -31,7 +32,7 @@ func (g *generator) invoke(op *vec.Op) {
 	}
 	if !site.Rare {
 		g.evictAll()
-		g.evictPairs()
+		g.host.evictMasks()
 	}
 	blind := true
 	for _, id := range site.Out {
@@ -47,28 +48,8 @@ func (g *generator) invoke(op *vec.Op) {
 	bound, inputs := places(rows), len(site.In)
 	g.calls = append(g.calls, vec.Bound{Func: site.Func, Tag: site.Tag, In: bound[:inputs], Out: bound[inputs:]})
 
-	mask := g.mask(lanes)
-	alone := func() {
-		done, callGo := new(label), func() { g.callGo(index, mask, site.Rare) }
-		g.scalar(load32, rax, mask)
-		if site.Access == nil && site.Rare {
-			g.scalar(test32, rax, rax.op())
-			g.seldom(nonZero, done, callGo)
-			g.bind(done)
-			return
-		}
-		if g.ops[lanes].Kind != vec.MaskConst {
-			g.scalar(test32, rax, rax.op())
-			g.jump(zero, done)
-		}
-		if site.Access == nil {
-			callGo()
-		} else {
-			g.access(site.Access, rows, blind)
-			g.seldom(carry, done, callGo)
-		}
-		g.bind(done)
-	}
+	mask, certain := g.mask(lanes), g.ops[lanes].Kind == vec.MaskConst
+	alone := func() { g.call(pendingCall{site, index, mask, rows, certain, blind}) }
 	if m := g.families[op.Imm]; m != nil {
 		g.loadInFamily(m, site.Out, mask, rows[:len(site.In)], rows[len(site.In):], alone)
 	} else {
@@ -77,22 +58,35 @@ func (g *generator) invoke(op *vec.Op) {
 	g.giveRows(borrowed...)
 }
 
-// callGo returns to Go, which makes the call and comes back. If keep is set, the registers keep their values.
-func (g *generator) callGo(index int, lanes operand, keep bool) {
-	var resume label
-	if keep {
-		g.callRoutine(routine{kind: saveRoutine})
+// A pendingCall has the places of a call's values, which may have moved on by the time its code is emitted out of line.
+type pendingCall struct {
+	*vec.CallSite
+	index int
+	lanes operand
+	rows  []operand
+	// certain says that there are lanes, and blind that nothing reads the outputs.
+	certain, blind bool
+}
+
+// call emits a call for its lanes, if there are any. Go makes it unless a routine can.
+func (g *generator) call(c pendingCall) {
+	done, callGo := new(label), func() { g.host.callGo(c.index, c.lanes, c.Rare) }
+	g.host.loadLanes(c.lanes)
+	if c.Access == nil && c.Rare {
+		g.host.seldomIfLanes(done, callGo)
+		g.host.bind(done)
+		return
 	}
-	g.scalar(load32, rax, lanes)
-	g.set(rcx, int32(index))
-	g.address(&resume)
-	g.jumpRoutine(routine{kind: leaveRoutine})
-	g.bind(&resume)
-	g.takeState()
-	g.findFrame()
-	if keep {
-		g.callRoutine(routine{kind: restoreRoutine})
+	if !c.certain {
+		g.host.skipIfNoLanes(done)
 	}
+	if c.Access != nil && g.host.serves(c.Access) {
+		g.access(c.Access, c.rows, c.blind)
+		g.host.seldomIfMissed(done, callGo)
+	} else {
+		callGo()
+	}
+	g.host.bind(done)
 }
 
 // access calls the routine for an access, whose rows are the address, the data, and then the results.
@@ -110,31 +104,52 @@ func (g *generator) access(a *vec.Access, rows []operand, blind bool) {
 		results := len(rows) - a.Words()
 		for word, row := range rows[a.AddressWords():results] {
 			for piece := range g.pieces() {
-				g.move(t1, g.piece(row, piece))
-				g.store(g.piece(operandRow(word), piece), t1)
+				g.host.move(passingVec, g.piece(row, piece))
+				g.host.store(g.piece(operandRow(word), piece), passingVec)
 			}
 		}
 		rows = slices.Concat(rows[:a.AddressWords()], rows[results:])
 	}
-	g.passRows(a, rows)
-	g.set(rcx, a.Offset)
-	g.callRoutine(r)
+	g.host.callAccess(r, a, rows)
 }
 
-// passRows points a routine at the rows, the address first, and at the window.
-func (g *generator) passRows(a *vec.Access, rows []operand) {
-	g.scalar(lea64, lowRowReg, rows[0])
-	rows = rows[1:]
-	if a.Wide {
-		g.scalar(lea64, highRowReg, rows[0])
-		rows = rows[1:]
-	}
-	for i, row := range rows {
-		g.scalar(lea64, firstDataReg+reg(i), row)
-	}
-	window := windowsField.plus(int(windowBytes) * int(a.Window.Index))
+// windowOf is where an access finds its window.
+func windowOf(a *vec.Access) operand {
 	if a.Window.InFrame {
-		window = at(frameReg, int32(a.Window.Index))
+		return at(frameReg, int32(a.Window.Index))
 	}
-	g.scalar(lea64, windowReg, window)
+	return windowsField.plus(int(windowBytes) * int(a.Window.Index))
+}
+
+// computeInGo calls a primitive's portable definition, for a machine that has no code for it.
+func (g *generator) computeInGo(id vec.ID, op *vec.Op) {
+	primitive, imm := vec.Primitive(op.Kind), op.Imm
+	if primitive == nil {
+		g.lacking = true
+		g.result(id)
+		return
+	}
+	g.host.setRounding(fp.Nearest)
+	out := g.result(id)
+	in := [...]operand{out, out, out} // A primitive ignores the arguments that it does not have.
+	var borrowed []operand
+	for i, arg := range op.Args {
+		lent := false
+		if g.ops[arg].Kind.IsMask() {
+			g.host.evictMasks()
+			in[i], lent = g.takeRow(), true
+			g.host.copyWord(in[i], g.mask(arg))
+		} else if arg != 0 {
+			in[i], lent = g.row(arg)
+		}
+		if lent {
+			borrowed = append(borrowed, in[i])
+		}
+	}
+	g.calls = append(g.calls, vec.Bound{In: places(in[:]), Out: places([]operand{out}), Func: func(c *vec.Call) error {
+		primitive(c.Out(0), c.In(0), c.In(1), c.In(2), imm)
+		return nil
+	}})
+	g.host.callGo(len(g.calls)-1, g.constant(vec.AllLanes), true)
+	g.giveRows(borrowed...)
 }

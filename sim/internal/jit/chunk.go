@@ -1,9 +1,6 @@
 package jit
 
-import (
-	"encoding/binary"
-	"unsafe"
-)
+import "unsafe"
 
 // A chunk is executable memory with its own copies of the routines, which keeps them within a near call.
 type chunk struct {
@@ -18,8 +15,8 @@ const (
 	routineRoom = 256 << 10
 )
 
-func (c *Compiler) place(a *assembler) (uintptr, error) {
-	size := len(a.code) + len(a.pool)
+func (c *Compiler) place(g *generator) (uintptr, error) {
+	size := len(g.code) + len(g.pool)
 	if n := len(c.chunks); n == 0 || c.chunks[n-1].used+size+routineRoom > chunkBytes {
 		ch, err := mapChunk()
 		if err != nil {
@@ -30,24 +27,34 @@ func (c *Compiler) place(a *assembler) (uintptr, error) {
 	}
 	c.bytes += size
 	ch := c.chunks[len(c.chunks)-1]
-	return uintptr(unsafe.Pointer(&ch.executable[ch.link(a)])), nil
+	return uintptr(unsafe.Pointer(&ch.executable[ch.link(g)])), nil
 }
 
-// link copies in the constants and the code, and returns where the code starts.
-func (ch *chunk) link(a *assembler) int {
-	for _, ref := range a.refs {
+// link copies in a program and the routines that it needs, and returns where its code starts.
+func (ch *chunk) link(g *generator) int {
+	for _, ref := range g.refs {
 		if _, ok := ch.routines[ref.to]; !ok {
-			ch.routines[ref.to] = ch.link(ref.to.code(a.level))
+			ch.routines[ref.to] = ch.add(g.routineCode(ref.to))
 		}
 	}
+	start := ch.startOf(&g.buffer)
+	for _, ref := range g.refs {
+		g.host.aim(ref, ch.routines[ref.to]-start)
+	}
+	return ch.add(&g.buffer)
+}
+
+// startOf is where some code would start, after its constants.
+func (ch *chunk) startOf(b *buffer) int {
 	const line = 64
-	start := (ch.used + len(a.pool) + line - 1) &^ (line - 1)
-	for _, ref := range a.refs {
-		binary.LittleEndian.PutUint32(a.code[ref.end-4:], uint32(ch.routines[ref.to]-start-ref.end))
+	return (ch.used + len(b.pool) + line - 1) &^ (line - 1)
+}
+
+func (ch *chunk) add(b *buffer) int {
+	start := ch.startOf(b)
+	for i, x := range b.pool {
+		ch.writable[start-1-i] = x
 	}
-	for i, b := range a.pool {
-		ch.writable[start-1-i] = b
-	}
-	ch.used = start + copy(ch.writable[start:], a.code)
+	ch.used = start + copy(ch.writable[start:], b.code)
 	return start
 }

@@ -44,10 +44,12 @@ const (
 	// maxSpread keeps a family's offsets close enough to lie in one buffer.
 	maxSpread = 1 << 20
 	runBytes  = 16
+	// gatherBaseAt is where in the spans row the scout leaves the window's memory.
+	gatherBaseAt = 8 * maxPieces
 )
 
 // findFamilies gives each call that is in a family its place there.
-func findFamilies(p *vec.Program) []*member {
+func findFamilies(p *vec.Program, serves func(*vec.Access) bool) []*member {
 	members := make([]*member, len(p.Calls))
 	if len(p.Calls) < 2 {
 		return members
@@ -60,7 +62,7 @@ func findFamilies(p *vec.Program) []*member {
 		}
 		site := &p.Calls[op.Imm]
 		a := site.Access
-		loads := a != nil && !a.Store && a.Update == vec.NoUpdate
+		loads := a != nil && serves(a) && !a.Store && a.Update == vec.NoUpdate
 		if loads {
 			skew := a.Offset & int32(a.Size-1)
 			key := familyKey{lanes: op.Args[0], lo: site.In[0], size: a.Size, skew: skew, window: a.Window}
@@ -120,7 +122,8 @@ func (r *run) size() int {
 // loadInFamily emits a load whose address is in the rows, and which falls back on alone.
 func (g *generator) loadInFamily(m *member, results []vec.ID, lanes operand, address, out []operand, alone func()) {
 	if m.unread == len(m.members) {
-		g.scout(m, lanes, address)
+		m.distances, m.spans = g.takeRow(), g.takeRow()
+		g.host.scout(m, lanes, address)
 	}
 	leads := m.run.rows == nil
 	for len(m.run.rows) < m.run.size()/4 {
@@ -136,8 +139,8 @@ func (g *generator) loadInFamily(m *member, results []vec.ID, lanes operand, add
 					continue
 				}
 				if !inRegisters {
-					fetch(t1, word, piece)
-					g.store(g.piece(out[word], piece), t1)
+					fetch(passingVec, word, piece)
+					g.host.store(g.piece(out[word], piece), passingVec)
 					continue
 				}
 				if regs[word][piece] == 0 {
@@ -152,43 +155,31 @@ func (g *generator) loadInFamily(m *member, results []vec.ID, lanes operand, add
 		each(func(reg, int, int) {}) // Claiming may spill, so it must come before the code branches.
 	}
 	done, size := new(label), int(m.Size)
-	g.scalar(load64, spanReg, m.spans)
-	g.scalar(test64, spanReg, spanReg.op())
-	g.seldom(zero, done, func() {
-		g.scalar(load64, hostReg, m.spans.plus(gatherBaseAt))
-		g.scalar(test64, hostReg, hostReg.op())
-		g.seldom(zero, done, func() {
+	g.host.seldomIfApart(m, done, func() {
+		g.host.seldomIfOutside(m, done, func() {
 			alone()
 			if inRegisters {
-				each(func(dst reg, word, piece int) { g.move(dst, g.piece(out[word], piece)) })
+				each(func(dst reg, word, piece int) { g.host.move(dst, g.piece(out[word], piece)) })
 			}
 		})
 		if leads {
-			g.gatherRun(m, lanes)
+			g.host.gatherRun(m, lanes)
 		}
 		distance := int(m.Offset - m.run.start)
 		each(func(dst reg, word, piece int) {
-			g.move(dst, g.piece(m.run.rows[distance/4+word], piece))
-			g.extendAt(dst, distance, size, m.Signed)
+			g.host.move(dst, g.piece(m.run.rows[distance/4+word], piece))
+			g.host.extendAt(dst, distance, size, m.Signed)
 		})
 	})
 	current := -1
 	each(func(dst reg, word, piece int) {
 		if piece != current {
 			current = piece
-			if piece > 0 {
-				g.scalar(load64, spanReg, m.spans.plus(8*piece))
-			}
-			g.move(t0, g.piece(m.distances, piece))
-			if size < 4 {
-				g.move(t3, t0.op())
-				g.shift(logicalRight, t0, t0, 2)
-			}
+			g.host.findNear(m, piece)
 		}
-		g.permuteNear(dst, t0, at(spanReg, m.Offset-m.least+int32(4*word)), g.spanBytes(size))
-		g.extend(dst, t3, size, m.Signed)
+		g.host.loadNear(m, dst, word)
 	})
-	g.bind(done)
+	g.host.bind(done)
 	m.run.unread--
 	if m.run.unread == 0 {
 		g.giveRows(m.run.rows...)
@@ -197,24 +188,4 @@ func (g *generator) loadInFamily(m *member, results []vec.ID, lanes operand, add
 	if m.unread == 0 {
 		g.giveRows(m.distances, m.spans)
 	}
-}
-
-func (g *generator) scout(m *member, lanes operand, address []operand) {
-	m.distances, m.spans = g.takeRow(), g.takeRow()
-	g.scalar(load32, rax, lanes)
-	g.passRows(m.Access, slices.Concat(address, []operand{m.distances, m.spans}))
-	g.set(rcx, m.least)
-	g.set(reachReg, m.most-m.least+int32(m.Size))
-	g.callRoutine(routine{kind: scoutRoutine, size: int(m.Size), wide: m.Wide})
-}
-
-// gatherRun calls the routine that fills a run's rows. hostReg has what the scout left for it.
-func (g *generator) gatherRun(m *member, lanes operand) {
-	g.scalar(load32, rax, lanes)
-	g.scalar(lea64, hostReg, at(hostReg, m.run.start-m.least))
-	g.scalar(lea64, lowRowReg, m.distances)
-	for i, row := range m.run.rows {
-		g.scalar(lea64, firstDataReg+reg(i), row)
-	}
-	g.callRoutine(routine{kind: gatherRoutine, size: m.run.size()})
 }

@@ -21,7 +21,20 @@ const (
 	AVX512
 )
 
-func (l Level) String() string { return [...]string{"portable", "avx2", "avx512"}[l] }
+// levels has what the shared code must know of each level.
+var levels = [...]struct {
+	name       string
+	pieceLanes int
+	// registers counts the vector registers. Those from firstValue on hold values.
+	registers  int
+	firstValue reg
+}{
+	Portable: {name: "portable"},
+	AVX2:     {name: "avx2", pieceLanes: 8, registers: 16, firstValue: firstValueReg},
+	AVX512:   {name: "avx512", pieceLanes: 16, registers: 32, firstValue: firstValueReg},
+}
+
+func (l Level) String() string { return levels[l].name }
 
 // A Compiler owns machine code. One goroutine at a time may use it, while any run its code.
 type Compiler struct {
@@ -33,7 +46,11 @@ type Compiler struct {
 }
 
 // New returns a compiler for the level, or for the best that the host has if that is lower.
-func New(level Level) *Compiler { return &Compiler{level: min(level, Best())} }
+func New(level Level) *Compiler {
+	c := &Compiler{level: min(level, Best())}
+	c.generator.init(c.level)
+	return c
+}
 
 // Compile prepares a program. If whole, it will only run with all lanes active.
 func (c *Compiler) Compile(p *vec.Program, whole bool) vec.Code {
@@ -41,8 +58,11 @@ func (c *Compiler) Compile(p *vec.Program, whole bool) vec.Code {
 		return vec.Portable(p, whole)
 	}
 	g := &c.generator
-	g.generate(c.level, p, whole)
-	entry, err := c.place(&g.assembler)
+	g.generate(p, whole)
+	if g.lacking {
+		return vec.Portable(p, whole)
+	}
+	entry, err := c.place(g)
 	if err != nil {
 		// A host may forbid executable memory. The results are the same without it.
 		c.level = Portable

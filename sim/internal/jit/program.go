@@ -1,48 +1,47 @@
 package jit
 
 import (
+	"slices"
+
 	"github.com/doorbell/doorbell/sim/internal/fp"
 	"github.com/doorbell/doorbell/sim/internal/vec"
 )
 
-// generator makes one program's code: a loop over the pending warps.
+// generator makes one program's code, which is a loop over the pending warps. It is the same for every host.
 type generator struct {
 	allocator
-	conditions
 	prog     *vec.Program
 	whole    bool
 	calls    []vec.Bound
 	families []*member
-	// mode is the host's rounding at this point of the code.
-	mode fp.Round
 	// start is where the code goes on once the registers hold the machine's state.
 	start int
-	// counted is the counter whose address the latest count has loaded.
-	counted uint64
+	// lacking says that the program needs something which the host's machine does not have.
+	lacking bool
 }
 
 // generate replaces the generator's code with a program's.
-func (g *generator) generate(level Level, p *vec.Program, whole bool) {
-	g.reset(level, p)
-	g.conditions = conditions{}
+func (g *generator) generate(p *vec.Program, whole bool) {
+	g.reset(p)
+	g.lacking = false
 	g.prog, g.whole = p, whole
 	g.calls = make([]vec.Bound, 0, len(p.Calls))
-	g.families = findFamilies(p)
-	var next label
-	g.takeState()
+	g.families = findFamilies(p, g.host.serves)
+	next := new(label)
+	g.host.begin()
+	g.host.takeState()
 	g.start = len(g.code)
 	g.operations(1, p.Loop)
-	g.setRounding(fp.Nearest)
-	g.evictPairs()
+	g.host.setRounding(fp.Nearest)
+	g.host.evictMasks()
 	g.keepAll()
-	g.bind(&next)
-	g.findFrame()
+	g.host.bind(next)
+	g.host.findFrame()
 	g.operations(p.Loop, vec.ID(len(p.Ops)))
-	g.setRounding(fp.Nearest)
-	g.clearLowest(pendingReg, pendingReg.op())
-	g.jump(nonZero, &next)
-	g.followLink()
-	g.returnState()
+	g.host.setRounding(fp.Nearest)
+	g.host.nextWarp(next)
+	g.host.followLink()
+	g.host.returnState()
 	g.finish()
 }
 
@@ -53,27 +52,6 @@ func (g *generator) operations(first, end vec.ID) {
 		g.unpin()
 		g.prog.Inputs(op, g.retire)
 	}
-}
-
-// takeState fills the registers that hold the machine's state while code runs.
-func (a *assembler) takeState() {
-	a.scalar(load64, constantsReg, constantsField)
-	a.scalar(load32, pendingReg, pendingField)
-	a.scalar(load64, decidedReg, decidedField)
-}
-
-// returnState stores the machine's state from those registers, and returns to Go.
-func (a *assembler) returnState() {
-	a.scalar(store32, pendingReg, pendingField)
-	a.scalar(store64, decidedReg, decidedField)
-	a.ret()
-}
-
-// findFrame points at the frame of the lowest pending warp.
-func (a *assembler) findFrame() {
-	a.scalar(tzcnt32, frameReg, pendingReg.op())
-	a.scalar(imul64, frameReg, strideField)
-	a.scalar(add64, frameReg, framesField)
 }
 
 func (g *generator) operation(id vec.ID, op *vec.Op) {
@@ -104,23 +82,20 @@ func (g *generator) operation(id vec.ID, op *vec.Op) {
 		g.setRow(slot, op.Args[0])
 	case vec.SetWord:
 		g.vacate(slot.disp)
-		g.storeLane0(slot, g.register(op.Args[0], 0))
+		g.host.storeLane0(slot, g.register(op.Args[0], 0))
 	case vec.SetMask:
 		g.vacate(slot.disp)
-		g.scalar(load32, rax, g.mask(op.Args[0]))
-		g.scalar(store32, rax, slot)
+		g.host.copyWord(slot, g.mask(op.Args[0]))
 	case vec.Decide:
-		g.decide(op.Args[0])
+		g.host.decide(op.Args[0])
 	case vec.Count:
-		g.count(id, op)
+		g.host.count(id, op)
 	case vec.Invoke:
-		g.setRounding(fp.Nearest)
+		g.host.setRounding(fp.Nearest)
 		g.invoke(op)
 	default:
-		if op.Kind.IsMask() {
-			g.computeMask(id, op)
-		} else {
-			g.computeRow(id, op)
+		if !g.host.compute(id, op) {
+			g.computeInGo(id, op)
 		}
 	}
 }
@@ -131,19 +106,11 @@ func (g *generator) mask(id vec.ID) operand { return g.values[id].home }
 func (g *generator) setRow(row operand, id vec.ID) {
 	g.vacate(row.disp)
 	for piece := range g.pieces() {
-		dst := g.piece(row, piece)
-		// A masked store would be slower, since the host cannot forward it to the next load.
-		switch src := g.register(id, piece); {
-		case g.whole:
-			g.store(dst, src)
-		case g.avx512():
-			g.choose(t1, src, dst, idleLanes, piece)
-			g.store(dst, t1)
-		default:
-			g.conditionFrom(activeWord, piece)
-			g.move(t1, dst)
-			g.blend(t1, t1, src.op(), 0)
-			g.store(dst, t1)
+		dst, src := g.piece(row, piece), g.register(id, piece)
+		if g.whole {
+			g.host.store(dst, src)
+		} else {
+			g.host.storeActive(dst, src, piece)
 		}
 		g.unpin()
 	}
@@ -152,22 +119,27 @@ func (g *generator) setRow(row operand, id vec.ID) {
 	}
 }
 
-func (g *generator) decide(outcome vec.ID) {
-	g.scalar(load32, rax, g.mask(outcome))
-	g.scalar(store32, rax, outcomeWord)
-	g.lowestBit(rcx, pendingReg.op())
-	if op := &g.ops[outcome]; op.Kind == vec.MaskConst && op.Imm == vec.AllLanes || g.mask(outcome) == activeWord {
-		g.scalar(or64, decidedReg, rcx.op())
-		return
+// dropSpent frees the registers of the pieces that nothing will read again.
+func (g *generator) dropSpent(id vec.ID, op *vec.Op, piece int) {
+	for _, arg := range op.Args {
+		if arg != 0 && g.prog.LastUse[arg] == id && !g.ops[arg].Uniform {
+			g.drop(arg, piece)
+		}
 	}
-	g.scalar(xor32, rsi, rsi.op())
-	g.scalar(load32, rdx, rcx.op())
-	g.shiftLeft64(rdx, 32)
-	note := func(bit reg, test scalarOp, against operand) {
-		g.scalar(test, rax, against)
-		g.scalar(cmovz64, bit, rsi.op())
-		g.scalar(or64, decidedReg, bit.op())
+}
+
+// onlySelects reports whether nothing needs a mask in memory.
+func (g *generator) onlySelects(id vec.ID) bool {
+	return !slices.ContainsFunc(g.values[id].uses, func(use vec.ID) bool { return g.ops[use].Kind != vec.Select })
+}
+
+// rounding is the mode that the host's arithmetic must use for an operation, if it matters.
+func rounding(op *vec.Op) (r fp.Round, rounds bool) {
+	switch op.Kind {
+	case vec.FAdd, vec.FMul, vec.FFma, vec.IntToFloat, vec.DAdd, vec.DMul, vec.DFma, vec.DoubleToFloat:
+		return op.Round(), true
+	case vec.Interpolate:
+		return fp.Zero, true
 	}
-	note(rcx, test32, rax.op())
-	note(rdx, cmp32, activeWord)
+	return fp.Nearest, false
 }

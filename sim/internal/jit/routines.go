@@ -20,7 +20,7 @@ type routine struct {
 type routineKind uint8
 
 const (
-	// leaveRoutine returns to Go for the call ecx, with the lanes eax, to go on at rdx.
+	// leaveRoutine returns to Go for a call.
 	leaveRoutine routineKind = iota
 	// saveRoutine and restoreRoutine keep the value registers past the last scratch row.
 	saveRoutine
@@ -37,45 +37,37 @@ const (
 )
 
 // assembled has the code of each routine that any device has needed, at each level.
-var assembled [AVX512 + 1]sync.Map
+var assembled [len(levels)]sync.Map
 
-// code refers to no other routine, so linking it changes nothing in it.
-func (r routine) code(level Level) *assembler {
-	made, ok := assembled[level].Load(r)
+// routineCode refers to no other routine, so linking it changes nothing in it.
+func (g *generator) routineCode(r routine) *buffer {
+	made, ok := assembled[g.level].Load(r)
 	if !ok {
-		made, _ = assembled[level].LoadOrStore(r, r.assemble(level))
+		made, _ = assembled[g.level].LoadOrStore(r, g.host.assemble(r))
 	}
-	a, _ := made.(*assembler)
+	a, _ := made.(*buffer)
 	return a
 }
 
-func (r routine) assemble(level Level) *assembler {
-	a := &assembler{level: level}
-	switch r.kind {
-	case leaveRoutine:
-		a.scalar(store32, rax, lanesField)
-		a.scalar(store32, rcx, calloutField)
-		a.scalar(store64, rdx, resumeField)
-		a.returnState()
-	case saveRoutine, restoreRoutine:
-		op, maskOp := vstore, kmovwStore
-		if r.kind == restoreRoutine {
-			op, maskOp = vload, kmovwLoad
-		}
-		for k := firstMaskReg; k < firstMaskReg+2*maskPairs && a.avx512(); k++ {
-			a.vex(maskOp, 0, k, 0, spareRow(0).plus(2*int(k))) // where the free vectors would go
-		}
-		for v := firstValueReg; v < 8<<level; v++ {
-			a.vector(op, v, 0, a.piece(spareRow(0), int(v)))
-		}
-		a.ret()
-	case scoutRoutine:
-		accessor{a, r}.scout()
-	case gatherRoutine:
-		accessor{a, r}.gatherRun()
-	default:
-		accessor{a, r}.assemble()
-	}
-	a.finish()
-	return a
+// An atomic routine has more rows than there are registers to point at them, so its operands lie in fixed ones.
+func operandRow(word int) operand { return spareRow(firstOperandSpare + word) }
+
+// offsetsRow holds the lanes' places in the window, for a routine that takes them one by one.
+var offsetsRow = spareRow(offsetsSpare)
+
+// rowUpdates is the primitive that makes an atomic's new values for a whole row, where there is one.
+var rowUpdates = [vec.Updates]vec.Kind{
+	vec.AtomicAdd: vec.Add, vec.AtomicAnd: vec.And, vec.AtomicOr: vec.Or, vec.AtomicXor: vec.Xor,
+	vec.AtomicMinS: vec.MinS, vec.AtomicMaxS: vec.MaxS, vec.AtomicMinU: vec.MinU, vec.AtomicMaxU: vec.MaxU,
+	vec.AtomicFloatAdd: vec.FAdd, vec.AtomicFlushedAdd: vec.FAdd,
 }
+
+// updatesRows reports whether the routine may write a whole row back.
+// An atomic that may be polling must not, for the reason that commitAlone gives.
+func (r routine) updatesRows() bool {
+	return r.size == 4 && rowUpdates[r.update] != 0 && (!r.wide || r.blind && !r.withHost)
+}
+
+func (r routine) words() int { return (r.size + 3) / 4 }
+
+func (r routine) floats() bool { return r.update >= vec.AtomicFloatAdd }

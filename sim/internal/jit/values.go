@@ -28,7 +28,8 @@ type holder struct {
 
 // allocator keeps values in vector registers, and spills the one that is needed last.
 type allocator struct {
-	assembler
+	buffer
+	host    machine
 	ops     []vec.Op
 	values  []value
 	holders []holder
@@ -42,10 +43,10 @@ type allocator struct {
 // zeroed is n zero values, in the memory of s if it has room.
 func zeroed[T value | holder | vec.ID](s []T, n int) []T { return append(s[:0], make([]T, n)...) }
 
-func (a *allocator) reset(level Level, p *vec.Program) {
-	a.assembler.reset(level)
+func (a *allocator) reset(p *vec.Program) {
+	a.buffer.reset()
 	a.ops, a.values = p.Ops, zeroed(a.values, len(p.Ops))
-	a.holders = zeroed(a.holders, 8<<level)
+	a.holders = zeroed(a.holders, levels[a.level].registers)
 	a.slots = vec.Slots{}
 	a.inFrame = a.inFrame[:0]
 	total := 0
@@ -121,7 +122,7 @@ func (a *allocator) disown(v *value) {
 func (a *allocator) claim(id vec.ID, piece int) reg {
 	var best reg
 	furthest := vec.ID(-1)
-	for r := firstValueReg; int(r) < len(a.holders); r++ {
+	for r := levels[a.level].firstValue; int(r) < len(a.holders); r++ {
 		h := a.holders[r]
 		if h.id == 0 {
 			best = r
@@ -168,7 +169,7 @@ func (a *allocator) keepAll() {
 
 func (a *allocator) spill(id vec.ID, piece int) {
 	if v := &a.values[id]; v.stored>>piece&1 == 0 {
-		a.store(a.piece(a.own(id), piece), v.regs[piece])
+		a.host.store(a.piece(a.own(id), piece), v.regs[piece])
 		v.stored |= 1 << piece
 	}
 }
@@ -196,16 +197,8 @@ func (a *allocator) register(id vec.ID, piece int) reg {
 		return o.reg
 	}
 	r := a.claim(id, piece%a.piecesOf(id))
-	a.move(r, o)
+	a.host.move(r, o)
 	return r
-}
-
-// source is a piece as the last operand of op, which may be in memory.
-func (a *allocator) source(op vectorOp, id vec.ID, piece int) operand {
-	if o := a.peek(id, piece); !o.broadcast || a.avx512() && op.w == 0 {
-		return o
-	}
-	return a.register(id, piece).op()
 }
 
 // row puts all of a value in the frame or in scratch. The caller must give back a borrowed row.
@@ -219,7 +212,7 @@ func (a *allocator) row(id vec.ID) (row operand, borrowed bool) {
 	}
 	row = a.takeRow()
 	for piece := range a.pieces() {
-		a.store(a.piece(row, piece), a.register(id, piece))
+		a.host.store(a.piece(row, piece), a.register(id, piece))
 		a.unpin()
 	}
 	return row, true
@@ -239,8 +232,7 @@ func (a *allocator) vacate(slot int32) {
 			continue
 		}
 		if a.ops[id].Kind.IsMask() {
-			a.scalar(load32, rax, home)
-			a.scalar(store32, rax, a.result(id))
+			a.host.copyWord(a.result(id), home)
 			continue
 		}
 		for piece := range a.piecesOf(id) {

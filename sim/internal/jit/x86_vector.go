@@ -1,9 +1,6 @@
 package jit
 
-import (
-	"github.com/doorbell/doorbell/sim/internal/fp"
-	"github.com/doorbell/doorbell/sim/internal/vec"
-)
+import "github.com/doorbell/doorbell/sim/internal/fp"
 
 // vex encodes an instruction of 128 << length bits.
 func (a *assembler) vex(op vectorOp, length byte, r, v reg, o operand, tail ...byte) {
@@ -46,18 +43,7 @@ func (a *assembler) evex(op vectorOp, d decoration, r, v reg, o operand, tail ..
 	a.emit(tail...)
 }
 
-// A row is handled in pieces, each of one host vector.
-func (a *assembler) avx512() bool    { return a.level == AVX512 }
-func (a *assembler) pieceLanes() int { return 4 << a.level }
-func (a *assembler) pieceBytes() int { return 4 * a.pieceLanes() }
-func (a *assembler) pieces() int     { return vec.Lanes / a.pieceLanes() }
-
-// pieceMask has the bits of a piece's lanes.
-func (a *assembler) pieceMask(piece int) uint32 {
-	return (1<<a.pieceLanes() - 1) << (piece * a.pieceLanes())
-}
-
-func (a *assembler) piece(row operand, piece int) operand { return row.plus(piece * a.pieceBytes()) }
+func (a *assembler) avx512() bool { return a.level == AVX512 }
 
 // vector encodes an instruction on whole pieces.
 func (a *assembler) vector(op vectorOp, r, v reg, o operand, tail ...byte) {
@@ -95,15 +81,6 @@ func (a *assembler) spread(dst, src reg) {
 	}
 	a.vex(vmovdIn, 0, dst, 0, src.op())
 	a.vector(vpbroadcastd, dst, 0, dst.op())
-}
-
-// pattern is a constant piece.
-func (a *assembler) pattern(lane func(i int) uint32) operand {
-	words := make([]uint32, vec.Lanes)[:a.pieceLanes()]
-	for i := range words {
-		words[i] = lane(i)
-	}
-	return a.constant(words...)
 }
 
 // splat is an operand with x in every lane.

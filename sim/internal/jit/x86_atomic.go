@@ -5,9 +5,6 @@ import (
 	"github.com/doorbell/doorbell/sim/internal/vec"
 )
 
-// An atomic routine has more rows than there are registers to point at them, so its operands lie in fixed ones.
-func operandRow(word int) operand { return spareRow(firstOperandSpare + word) }
-
 // The registers of an atomic routine. A float's value is in valueVec instead, between its first lane and its last.
 const (
 	oldReg     = rax // as CMPXCHG wants it
@@ -84,8 +81,6 @@ func (a accessor) updateUnlocked(commit func(retry *label)) {
 	a.clearLowest(lanesReg, lanesReg.op())
 	a.jump(nonZero, &lane)
 }
-
-func (a accessor) floats() bool { return a.update >= vec.AtomicFloatAdd }
 
 // readOld starts on the memory of the lane in laneReg.
 func (a accessor) readOld() {

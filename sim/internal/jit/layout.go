@@ -9,52 +9,18 @@ import (
 // reg is a general, vector or mask register; the instruction says which.
 type reg uint8
 
+// What the general registers hold throughout. These numbers suit every host.
 const (
-	rax reg = iota
-	rcx
-	rdx
-	rbx
-	_
-	rbp
-	rsi
-	rdi
-	r8
-	_
-	_
-	_
-	r12
-	r13
-	r14
-	r15
-)
-
-// What the general registers hold throughout. The others are free within one operation.
-const (
-	frameReg     = rbx
-	constantsReg = r12
-	pendingReg   = r13
+	frameReg reg = 3
 	// decidedReg is Machine.Held, with Machine.Failed in its high half.
-	decidedReg = rbp
-	machineReg = r15
+	decidedReg   reg = 5
+	constantsReg reg = 12
+	pendingReg   reg = 13
+	machineReg   reg = 15
 )
 
-// Vector registers that are free within one operation; the rest hold values.
-const (
-	t0 reg = iota
-	t1
-	t2
-	t3
-	t4
-	t5
-	firstValueReg
-)
-
-// Mask registers that are free within one operation; the rest hold masks.
-const (
-	k0 reg = iota // as a mask, it means none
-	k1
-	firstMaskReg
-)
+// passingVec is a vector register that holds no value on any host.
+const passingVec reg = 1
 
 func machineField(offset uintptr) operand { return at(machineReg, int32(offset)) }
 

@@ -19,16 +19,11 @@ const (
 	laneReg   = rcx
 )
 
-// offsetsRow holds the lanes' places in the window, for a routine that takes them one by one.
-var offsetsRow = spareRow(offsetsSpare)
-
 // An accessor assembles the routine for one kind of access.
 type accessor struct {
 	*assembler
 	routine
 }
-
-func (a accessor) words() int { return (a.size + 3) / 4 }
 
 func (a accessor) data(word, piece int) operand {
 	return a.piece(at(firstDataReg+reg(word), 0), piece)

@@ -37,7 +37,7 @@ func (c *conditions) touch(pair int) reg {
 }
 
 // claimPair gives a mask two registers, and returns the first.
-func (g *generator) claimPair(id vec.ID, unstored bool) reg {
+func (g *x86) claimPair(id vec.ID, unstored bool) reg {
 	oldest := 0
 	for i := range g.pairs {
 		p := &g.pairs[i]
@@ -53,27 +53,27 @@ func (g *generator) claimPair(id vec.ID, unstored bool) reg {
 	return g.touch(oldest)
 }
 
-func (g *generator) evictPair(pair int) {
+func (g *x86) evictPair(pair int) {
 	if p := g.pairs[pair]; p.unstored && len(g.values[p.id].uses) > 0 {
 		g.storePair(p.id, firstMaskReg+reg(2*pair))
 	}
 	g.pairs[pair] = maskPair{}
 }
 
-func (g *generator) evictPairs() {
+func (g *x86) evictMasks() {
 	for pair := range g.pairs {
 		g.evictPair(pair)
 	}
 }
 
-func (g *generator) storePair(id vec.ID, first reg) {
+func (g *x86) storePair(id vec.ID, first reg) {
 	g.vex(kunpckwd, 1, k1, first+reg(g.piecesOf(id)-1), first.op())
 	g.vex(kmovdOut, 0, rcx, 0, k1.op()) // a general register's store is forwarded sooner
 	g.scalar(store32, rcx, g.result(id))
 }
 
 // maskRegister brings a piece of a mask into a mask register.
-func (g *generator) maskRegister(id vec.ID, piece int) reg {
+func (g *x86) maskRegister(id vec.ID, piece int) reg {
 	pieces := g.pieces()
 	if id != idleLanes {
 		pieces = g.piecesOf(id)
@@ -94,16 +94,11 @@ func (g *generator) maskRegister(id vec.ID, piece int) reg {
 }
 
 // choose selects on in the lanes where a mask holds, and off in the others.
-func (g *generator) choose(dst, off reg, on operand, mask vec.ID, piece int) {
+func (g *x86) choose(dst, off reg, on operand, mask vec.ID, piece int) {
 	if g.avx512() {
 		g.evex(vpblendmd, decoration{mask: g.maskRegister(mask, piece)}, dst, off, on)
 		return
 	}
 	g.conditionFrom(g.mask(mask), piece)
 	g.blend(dst, off, on, 0)
-}
-
-// onlySelects reports whether nothing needs a mask in memory.
-func (g *generator) onlySelects(id vec.ID) bool {
-	return !slices.ContainsFunc(g.values[id].uses, func(use vec.ID) bool { return g.ops[use].Kind != vec.Select })
 }

@@ -5,25 +5,14 @@ import (
 	"github.com/doorbell/doorbell/sim/internal/vec"
 )
 
-// rounding is the mode that the host's arithmetic must use for an operation, if it matters.
-func rounding(op *vec.Op) (r fp.Round, rounds bool) {
-	switch op.Kind {
-	case vec.FAdd, vec.FMul, vec.FFma, vec.IntToFloat, vec.DAdd, vec.DMul, vec.DFma, vec.DoubleToFloat:
-		return op.Round(), true // numbered as x86 does
-	case vec.Interpolate:
-		return fp.Zero, true
-	}
-	return fp.Nearest, false
-}
-
 // mirrored reports whether an FMA rounds up by rounding its negation down.
 // Half arithmetic rounds each sum both ways, and AVX2 is slow to change modes.
-func (g *generator) mirrored(op *vec.Op) bool {
+func (g *x86) mirrored(op *vec.Op) bool {
 	return !g.avx512() && op.Kind == vec.FFma && op.Round() == fp.Up
 }
 
 // setRounding changes the host's mode, where instructions cannot carry their own. Go needs it back at Nearest.
-func (g *generator) setRounding(r fp.Round) {
+func (g *x86) setRounding(r fp.Round) {
 	if g.avx512() || g.mode == r {
 		return
 	}
@@ -44,7 +33,7 @@ func (a *assembler) setFloatMode(fields uint32) {
 }
 
 // rounded emits an instruction in the operation's rounding mode.
-func (g *generator) rounded(op *vec.Op, instruction vectorOp, dst, x reg, y operand, tail ...byte) {
+func (g *x86) rounded(op *vec.Op, instruction vectorOp, dst, x reg, y operand, tail ...byte) {
 	r, _ := rounding(op)
 	if r == fp.Nearest || !g.avx512() {
 		g.vector(instruction, dst, x, y, tail...)

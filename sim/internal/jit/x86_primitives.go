@@ -43,7 +43,7 @@ var floatPredicates = [16]byte{
 
 const unordered = 0x03
 
-func (g *generator) computeRow(id vec.ID, op *vec.Op) {
+func (g *x86) computeRow(id vec.ID, op *vec.Op) {
 	if op.Kind == vec.Ballot {
 		g.vector(vpbroadcastd, g.claim(id, 0), 0, g.mask(op.Args[0]))
 		return
@@ -68,17 +68,16 @@ func (g *generator) computeRow(id vec.ID, op *vec.Op) {
 	}
 }
 
-// dropSpent frees the registers of the pieces that nothing will read again.
-func (g *generator) dropSpent(id vec.ID, op *vec.Op, piece int) {
-	for _, arg := range op.Args {
-		if arg != 0 && g.prog.LastUse[arg] == id && !g.ops[arg].Uniform {
-			g.drop(arg, piece)
-		}
+// source is a piece as the last operand of op, which may be in memory.
+func (g *x86) source(op vectorOp, id vec.ID, piece int) operand {
+	if o := g.peek(id, piece); !o.broadcast || g.avx512() && op.w == 0 {
+		return o
 	}
+	return g.register(id, piece).op()
 }
 
 // pair gives two arguments as a register and an operand, swapped if that saves a load.
-func (g *generator) pair(instruction vectorOp, x, y vec.ID, piece int, commutes bool) (reg, operand) {
+func (g *x86) pair(instruction vectorOp, x, y vec.ID, piece int, commutes bool) (reg, operand) {
 	if first, second := g.peek(x, piece), g.peek(y, piece); commutes && first.kind != direct &&
 		(second.kind == direct || first.broadcast) {
 		x, y = y, x
@@ -87,7 +86,7 @@ func (g *generator) pair(instruction vectorOp, x, y vec.ID, piece int, commutes 
 	return r, g.source(instruction, y, piece)
 }
 
-func (g *generator) computePiece(id vec.ID, op *vec.Op, piece int) {
+func (g *x86) computePiece(id vec.ID, op *vec.Op, piece int) {
 	a, b := op.Args[0], op.Args[1]
 	c := op.Args[2]
 	// Every argument is pinned first, so that finding one register moves no other.
@@ -172,7 +171,7 @@ func (a *assembler) flush(dst, x reg) {
 	a.blend(dst, x, t1.op(), 0)
 }
 
-func (g *generator) doubleFMA(op *vec.Op, dst, x, y, z reg) {
+func (g *x86) doubleFMA(op *vec.Op, dst, x, y, z reg) {
 	g.move(dst, z.op())
 	g.rounded(op, vfmadd231ps.double(), dst, x, y.op())
 	g.conditionOf(vcmpps.double(), dst, dst.op(), unordered)
@@ -195,7 +194,7 @@ func (g *generator) doubleFMA(op *vec.Op, dst, x, y, z reg) {
 }
 
 // convert changes a lane's width. The host packs the narrow side, so it is spread or gathered too.
-func (g *generator) convert(op *vec.Op, dst, x reg) {
+func (g *x86) convert(op *vec.Op, dst, x reg) {
 	switch op.Kind {
 	case vec.HalfToFloat:
 		if g.avx512() {

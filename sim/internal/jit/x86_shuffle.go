@@ -4,7 +4,7 @@ import (
 	"github.com/doorbell/doorbell/sim/internal/vec"
 )
 
-func (g *generator) shuffle(id vec.ID, op *vec.Op) {
+func (g *x86) shuffle(id vec.ID, op *vec.Op) {
 	x, lanes := op.Args[0], op.Args[1]
 	if lane := &g.ops[lanes]; lane.Kind == vec.Const {
 		row, borrowed := g.row(x)
@@ -49,7 +49,7 @@ func (g *generator) shuffle(id vec.ID, op *vec.Op) {
 }
 
 // shuffleKnown reads only the pieces of the row that the lanes name.
-func (g *generator) shuffleKnown(dst, index reg, row operand, lanes []uint32) {
+func (g *x86) shuffleKnown(dst, index reg, row operand, lanes []uint32) {
 	var takers [maxPieces]byte
 	for i, lane := range lanes {
 		takers[lane%vec.Lanes/8] |= 1 << i

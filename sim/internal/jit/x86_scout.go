@@ -13,8 +13,6 @@ const (
 	spansReg     = firstDataReg + 1
 	reachReg     = firstDataReg + 2
 	pieceReg     = firstDataReg + 3
-
-	gatherBaseAt = 8 * maxPieces
 )
 
 // spanBytes is how far from its first lane a piece of a family may read.

@@ -8,7 +8,7 @@ import (
 
 // count adds the lanes of a mask to the machine's copy of a counter. Go's heap does not move, so its address is fixed.
 // A run of counts shares one address, since in a tight loop that is half their cost.
-func (g *generator) count(id vec.ID, op *vec.Op) {
+func (g *x86) count(id vec.ID, op *vec.Op) {
 	address := uint64(uintptr(g.prog.Counters[op.Imm]))
 	distance := int64(address - g.counted)
 	if g.ops[id-1].Kind != vec.Count || distance != int64(int32(distance)) {

@@ -1,21 +1,6 @@
 package jit
 
-import (
-	"github.com/doorbell/doorbell/sim/internal/vec"
-)
-
-// rowUpdates is the primitive that makes an atomic's new values for a whole row, where there is one.
-var rowUpdates = [vec.Updates]vec.Kind{
-	vec.AtomicAdd: vec.Add, vec.AtomicAnd: vec.And, vec.AtomicOr: vec.Or, vec.AtomicXor: vec.Xor,
-	vec.AtomicMinS: vec.MinS, vec.AtomicMaxS: vec.MaxS, vec.AtomicMinU: vec.MinU, vec.AtomicMaxU: vec.MaxU,
-	vec.AtomicFloatAdd: vec.FAdd, vec.AtomicFlushedAdd: vec.FAdd,
-}
-
-// updatesRows reports whether the routine may write a whole row back.
-// An atomic that may be polling must not, for the reason that commitAlone gives.
-func (a accessor) updatesRows() bool {
-	return a.size == 4 && rowUpdates[a.update] != 0 && (!a.wide || a.blind && !a.withHost)
-}
+import "github.com/doorbell/doorbell/sim/internal/vec"
 
 // updateRow serves a whole warp whose addresses follow one another, when no other thread uses the memory.
 func (a accessor) updateRow(fail *label) {

@@ -1,91 +1,9 @@
 package jit
 
-import (
-	"encoding/binary"
-
-	"github.com/doorbell/doorbell/sim/internal/vec"
-)
+import "encoding/binary"
 
 // An assembler encodes x86-64 instructions, as the Intel SDM's volume 2 gives them.
-type assembler struct {
-	level Level
-	code  []byte
-	// pool lies before the code, last byte first, so an entry's distance is known when it is added.
-	pool    []byte
-	entries map[string]int32
-	refs    []routineRef
-	cold    []func()
-}
-
-func (a *assembler) reset(level Level) {
-	clear(a.entries)
-	a.level = level
-	a.code, a.pool = a.code[:0], a.pool[:0]
-	a.refs = a.refs[:0]
-}
-
-// routineRef is a 32-bit distance to a routine, which ends at code[end].
-type routineRef struct {
-	end int
-	to  routine
-}
-
-// operand is a register or a place in memory.
-type operand struct {
-	kind  operandKind
-	reg   reg // the register, or the base
-	index reg
-	scale uint8 // log2
-	// broadcast reads one word for all lanes.
-	broadcast bool
-	disp      int32
-}
-
-type operandKind uint8
-
-const (
-	noOperand operandKind = iota
-	direct
-	based
-	indexed
-	gathered // the index is a vector register
-	pooled   // disp counts from the start of the code
-)
-
-func (r reg) op() operand             { return operand{kind: direct, reg: r} }
-func at(base reg, disp int32) operand { return operand{kind: based, reg: base, disp: disp} }
-
-func atIndex(base, index reg, scale uint8, disp int32) operand {
-	return operand{kind: indexed, reg: base, index: index, scale: scale, disp: disp}
-}
-
-func (o operand) plus(bytes int) operand {
-	o.disp += int32(bytes)
-	return o
-}
-
-// constant places words in the pool.
-func (a *assembler) constant(words ...uint32) operand {
-	data := make([]byte, 0, vec.RowBytes)
-	for _, w := range words {
-		data = binary.LittleEndian.AppendUint32(data, w)
-	}
-	disp, ok := a.entries[string(data)]
-	if !ok {
-		for len(a.pool)%min(len(data), 64) != 0 {
-			a.pool = append(a.pool, 0)
-		}
-		for i := range data {
-			a.pool = append(a.pool, data[len(data)-1-i])
-		}
-		if a.entries == nil {
-			a.entries = map[string]int32{}
-		}
-		disp = -int32(len(a.pool))
-		a.entries[string(data)] = disp
-	}
-	return operand{kind: pooled, disp: disp}
-}
+type assembler struct{ *buffer }
 
 func (a *assembler) emit(bytes ...byte) { a.code = append(a.code, bytes...) }
 func (a *assembler) emit32(x int32)     { a.code = binary.LittleEndian.AppendUint32(a.code, uint32(x)) }
@@ -142,13 +60,6 @@ const (
 	greater condition = 0x8f
 )
 
-// A label is a place in the code.
-type label struct {
-	bound bool
-	at    int
-	uses  []int
-}
-
 func (a *assembler) jump(c condition, l *label) {
 	if c == always {
 		a.emit(0xe9)
@@ -191,21 +102,14 @@ func (a *assembler) seldom(c condition, back *label, body func()) {
 	})
 }
 
-// finish emits the code that was put out of line.
-func (a *assembler) finish() {
-	for len(a.cold) > 0 { // A body may add more.
-		bodies := a.cold
-		a.cold = nil
-		for _, body := range bodies {
-			body()
-		}
-	}
-}
-
 func (a *assembler) callRoutine(r routine) { a.transfer(0xe8, r) }
 func (a *assembler) jumpRoutine(r routine) { a.transfer(0xe9, r) }
 
 func (a *assembler) transfer(opcode byte, r routine) {
 	a.emit(opcode, 0, 0, 0, 0)
 	a.refs = append(a.refs, routineRef{len(a.code), r})
+}
+
+func (a *assembler) aim(ref routineRef, distance int) {
+	binary.LittleEndian.PutUint32(a.code[ref.end-4:], uint32(distance-ref.end))
 }

@@ -10,7 +10,7 @@ func (a accessor) shortcut() {
 	case a.kind == atomicRoutine && a.updatesRows():
 		a.updateRow(&general)
 	case a.kind == loadRoutine && a.size <= 4 && a.avx512():
-		a.loadNear(&general)
+		a.loadClose(&general)
 	case a.kind == loadRoutine:
 		a.contiguous(&general, a.loadContiguous)
 	case a.kind == storeRoutine && (a.size >= 4 || a.avx512()):
@@ -57,8 +57,8 @@ func (a accessor) locate(lo, hi operand, span int, temp reg, fail *label) {
 	a.prefetchSpan(span)
 }
 
-// loadNear serves lanes that all read within two vectors from the first of them.
-func (a accessor) loadNear(fail *label) {
+// loadClose serves lanes that all read within two vectors from the first of them.
+func (a accessor) loadClose(fail *label) {
 	const span, firstLo, firstHi, first = vec.RowBytes, t2, t3, firstDataReg + 1
 	distances := [...]reg{t4, t5}
 	a.scalar(tzcnt32, first, rax.op())

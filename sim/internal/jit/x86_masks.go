@@ -4,7 +4,7 @@ import "github.com/doorbell/doorbell/sim/internal/vec"
 
 var maskLogic = [vec.Kinds]scalarOp{vec.MaskAnd: and32, vec.MaskOr: or32, vec.MaskXor: xor32}
 
-func (g *generator) computeMask(id vec.ID, op *vec.Op) {
+func (g *x86) computeMask(id vec.ID, op *vec.Op) {
 	switch op.Kind {
 	case vec.Compare, vec.FCompare:
 		if g.avx512() {
@@ -30,7 +30,7 @@ var intPredicates = [...]struct {
 	vec.LtU: {vpcmpud, 1}, vec.LeU: {vpcmpud, 2},
 }
 
-func (g *generator) compareWide(id vec.ID, op *vec.Op) {
+func (g *x86) compareWide(id vec.ID, op *vec.Op) {
 	compare, predicate := vcmpps, floatPredicates[op.Imm]
 	if op.Kind == vec.Compare {
 		compare, predicate = intPredicates[op.Imm].op, intPredicates[op.Imm].predicate
@@ -48,7 +48,7 @@ func (g *generator) compareWide(id vec.ID, op *vec.Op) {
 }
 
 // compareNarrow leaves the mask in eax. AVX2 compares integers for equal and for signed greater only.
-func (g *generator) compareNarrow(id vec.ID, op *vec.Op) {
+func (g *x86) compareNarrow(id vec.ID, op *vec.Op) {
 	cond := vec.IntCond(op.Imm)
 	a, b := op.Args[0], op.Args[1]
 	integers := op.Kind == vec.Compare
