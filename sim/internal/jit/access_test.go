@@ -99,6 +99,7 @@ func pick[T int | uint64](r *rand.Rand, choices ...T) T { return choices[r.IntN(
 func drawCase(r *rand.Rand) *accessCase {
 	coin := func() bool { return r.IntN(2) == 0 }
 	a := vec.Access{Store: coin(), Wide: coin(), Signed: coin(), Size: 1 << r.IntN(5), Offset: r.Int32N(8192) - 4096}
+	a.Ordered = a.Size <= 4 && r.IntN(8) == 0
 	if r.IntN(3) == 0 {
 		a.Store = false
 		a.Update = 1 + vec.Update(r.IntN(int(vec.Updates-1)))

@@ -27,7 +27,11 @@ func (c *Compiler) place(g *generator) (uintptr, error) {
 	}
 	c.bytes += size
 	ch := c.chunks[len(c.chunks)-1]
-	return uintptr(unsafe.Pointer(&ch.executable[ch.link(g)])), nil
+	fresh := ch.used
+	beginWriting()
+	start := ch.link(g)
+	endWriting(ch.executable[fresh:ch.used])
+	return uintptr(unsafe.Pointer(&ch.executable[start])), nil
 }
 
 // link copies in a program and the routines that it needs, and returns where its code starts.

@@ -49,7 +49,7 @@ const (
 )
 
 // findFamilies gives each call that is in a family its place there.
-func findFamilies(p *vec.Program, serves func(*vec.Access) bool) []*member {
+func findFamilies(p *vec.Program, groups func(*vec.Access) bool) []*member {
 	members := make([]*member, len(p.Calls))
 	if len(p.Calls) < 2 {
 		return members
@@ -62,7 +62,7 @@ func findFamilies(p *vec.Program, serves func(*vec.Access) bool) []*member {
 		}
 		site := &p.Calls[op.Imm]
 		a := site.Access
-		loads := a != nil && serves(a) && !a.Store && a.Update == vec.NoUpdate
+		loads := a != nil && groups(a) && !a.Store && a.Update == vec.NoUpdate
 		if loads {
 			skew := a.Offset & int32(a.Size-1)
 			key := familyKey{lanes: op.Args[0], lo: site.In[0], size: a.Size, skew: skew, window: a.Window}

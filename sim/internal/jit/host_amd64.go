@@ -24,3 +24,7 @@ func Best() Level {
 //
 //go:noescape
 func enter(m *vec.Machine, pc uintptr)
+
+// An x86 host keeps what it fetches in step with what is written.
+func beginWriting()     {}
+func endWriting([]byte) {}

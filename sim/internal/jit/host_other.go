@@ -1,4 +1,4 @@
-//go:build !amd64 || purego || !(unix || windows)
+//go:build purego || !((amd64 && (unix || windows)) || (arm64 && (linux || (darwin && !ios))))
 
 package jit
 
@@ -14,5 +14,8 @@ func Best() Level { return Portable }
 func enter(*vec.Machine, uintptr) { panic("jit: machine code on a portable host") }
 
 func mapChunk() (*chunk, error) { return nil, errors.ErrUnsupported }
+
+func beginWriting()     {}
+func endWriting([]byte) {}
 
 func (*chunk) unmap() error { return nil }

@@ -1,5 +1,5 @@
-// Package jit turns a [vec.Program] into x86-64 machine code, with AVX2 or
-// AVX-512. It knows primitives only, never an instruction or a kernel, and a
+// Package jit turns a [vec.Program] into machine code: x86-64 with AVX2 or AVX-512,
+// or arm64 with NEON. It knows primitives only, never an instruction or a kernel, and a
 // property test holds its code equal to the portable runner's.
 package jit
 
@@ -8,17 +8,19 @@ import (
 	"math/bits"
 	"sync"
 
+	"github.com/doorbell/doorbell/sim/internal/jit/a64"
 	"github.com/doorbell/doorbell/sim/internal/vec"
 )
 
 // Level is a way to run programs.
 type Level uint8
 
-// The levels, slowest first.
+// The levels. Those of x86 are in order of speed.
 const (
 	Portable Level = iota
 	AVX2
 	AVX512
+	NEON
 )
 
 // levels has what the shared code must know of each level.
@@ -28,13 +30,19 @@ var levels = [...]struct {
 	// registers counts the vector registers. Those from firstValue on hold values.
 	registers  int
 	firstValue reg
+	// reach bounds a program's code and constants together.
+	reach int
 }{
 	Portable: {name: "portable"},
-	AVX2:     {name: "avx2", pieceLanes: 8, registers: 16, firstValue: firstValueReg},
-	AVX512:   {name: "avx512", pieceLanes: 16, registers: 32, firstValue: firstValueReg},
+	AVX2:     {name: "avx2", pieceLanes: 8, registers: 16, firstValue: firstValueReg, reach: chunkBytes / 2},
+	AVX512:   {name: "avx512", pieceLanes: 16, registers: 32, firstValue: firstValueReg, reach: chunkBytes / 2},
+	NEON:     {name: "neon", pieceLanes: 8, registers: 16, firstValue: neonFirstValue, reach: a64.Reach},
 }
 
 func (l Level) String() string { return levels[l].name }
+
+// onHost reports whether the host can run the level.
+func (l Level) onHost() bool { return l == Portable || l == Best() || l == AVX2 && Best() == AVX512 }
 
 // A Compiler owns machine code. One goroutine at a time may use it, while any run its code.
 type Compiler struct {
@@ -45,9 +53,12 @@ type Compiler struct {
 	generator generator
 }
 
-// New returns a compiler for the level, or for the best that the host has if that is lower.
+// New returns a compiler for the level, or for the best that the host has if it lacks that.
 func New(level Level) *Compiler {
-	c := &Compiler{level: min(level, Best())}
+	if !level.onHost() {
+		level = Best()
+	}
+	c := &Compiler{level: level}
 	c.generator.init(c.level)
 	return c
 }
@@ -59,7 +70,7 @@ func (c *Compiler) Compile(p *vec.Program, whole bool) vec.Code {
 	}
 	g := &c.generator
 	g.generate(p, whole)
-	if g.lacking {
+	if g.lacking || len(g.code)+len(g.pool) >= levels[c.level].reach {
 		return vec.Portable(p, whole)
 	}
 	entry, err := c.place(g)

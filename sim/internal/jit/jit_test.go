@@ -37,9 +37,9 @@ func lanes(r *rand.Rand) uint32 {
 }
 
 func eachLevel(t *testing.T, test func(t *testing.T, c *Compiler)) {
-	for _, level := range []Level{AVX2, AVX512} {
+	for _, level := range []Level{AVX2, AVX512, NEON} {
 		t.Run(level.String(), func(t *testing.T) {
-			if Best() < level {
+			if !level.onHost() {
 				t.Skipf("the host or the build has no %v", level)
 			}
 			c := New(level)

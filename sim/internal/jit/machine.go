@@ -15,8 +15,8 @@ type machine interface {
 	caller
 	familyLoader
 
-	// begin starts a program.
-	begin()
+	// begin starts a program, and may give an equal one that suits the host better.
+	begin(*vec.Program) *vec.Program
 	bind(*label)
 	// assemble makes a routine, and aim points a reference at one that lies so far from the start of the code.
 	assemble(routine) *buffer
@@ -73,6 +73,8 @@ type caller interface {
 
 // A familyLoader makes the loads of a [family].
 type familyLoader interface {
+	// groups reports whether a load may join a family.
+	groups(*vec.Access) bool
 	// scout looks at the lanes. They may read close together, or apart, or outside the window.
 	scout(m *member, lanes operand, address []operand)
 	seldomIfApart(m *member, back *label, body func())
@@ -88,5 +90,9 @@ type familyLoader interface {
 // init gives the generator the machine for a level.
 func (g *generator) init(level Level) {
 	g.level = level
-	g.host = newX86(g)
+	if level == NEON {
+		g.host = newNEON(g)
+	} else {
+		g.host = newX86(g)
+	}
 }

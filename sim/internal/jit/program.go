@@ -22,13 +22,13 @@ type generator struct {
 
 // generate replaces the generator's code with a program's.
 func (g *generator) generate(p *vec.Program, whole bool) {
+	p = g.host.begin(p)
 	g.reset(p)
 	g.lacking = false
 	g.prog, g.whole = p, whole
 	g.calls = make([]vec.Bound, 0, len(p.Calls))
-	g.families = findFamilies(p, g.host.serves)
+	g.families = findFamilies(p, g.host.groups)
 	next := new(label)
-	g.host.begin()
 	g.host.takeState()
 	g.start = len(g.code)
 	g.operations(1, p.Loop)

@@ -15,6 +15,8 @@ type routine struct {
 	wide, signed, withHost bool
 	// blind says that nothing reads an atomic's old values.
 	blind bool
+	// strong asks a host that orders memory weakly to acquire or release each lane.
+	strong bool
 }
 
 type routineKind uint8

@@ -18,7 +18,10 @@ type x86 struct {
 
 func newX86(g *generator) machine { return &x86{generator: g, assembler: assembler{&g.buffer}} }
 
-func (g *x86) begin() { g.conditions = conditions{} }
+func (g *x86) begin(p *vec.Program) *vec.Program {
+	g.conditions = conditions{}
+	return p
+}
 
 // takeState fills the registers that hold the machine's state while code runs.
 func (a *assembler) takeState() {
