@@ -146,12 +146,18 @@ func (c *calibration) dramQueue(gpu *hw.GPU) {
 	warps := math.Round(t.DRAMGBps.Value / 2 * roundTrip / float64(gpu.SMs*warpBytes))
 	probe := func(p *meter) float64 { return p.loneBlockTime(int(min(max(warps, 1), 32)), 2*int(t.L2KiB.Value)<<10) }
 	measured := probe(c.meter)
-	// The time is nearly a straight line in the parameter, so two steps along its slope are enough.
-	for range 2 {
-		here := c.simulated(probe)
-		t.DRAMQueueNS.Value += step
-		slope := max(c.simulated(probe)-here, 1) / step
-		c.set(&t.DRAMQueueNS, max(t.DRAMQueueNS.Value-step+(measured-here)/slope, 0), 1)
+	// The time is nearly a straight line in the parameter, so a few steps of the secant method are enough.
+	before, timeBefore := t.DRAMQueueNS.Value, c.simulated(probe)
+	c.set(&t.DRAMQueueNS, before+step, 1)
+	for range 3 {
+		here := t.DRAMQueueNS.Value
+		if math.Abs(here-before) < step/10 {
+			return // The slope over so short a step would be mostly noise.
+		}
+		timeHere := c.simulated(probe)
+		slope := max((timeHere-timeBefore)/(here-before), 1.0/step)
+		c.set(&t.DRAMQueueNS, max(here+(measured-timeHere)/slope, 0), 1)
+		before, timeBefore = here, timeHere
 	}
 }
 

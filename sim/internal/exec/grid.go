@@ -43,6 +43,8 @@ type Launch struct {
 	Triggers, AwaitsPrimary bool
 	// Batched lets one step also run the instructions before it that touch only the warp's own registers.
 	Batched bool
+	// Follower, unless nil, lets a stepped grid run ahead instead, if its kernel cannot tell: see [Grid.RunsAhead].
+	Follower Follower
 }
 
 // State is how a grid stands after a slice.
@@ -170,6 +172,7 @@ func (e *Executor) Start(l *Launch) (*Grid, error) {
 	}
 	g.loadBanks()
 	g.program = e.program(g)
+	g.Stepped = g.Stepped && !g.program.ahead
 	g.layout.frameRows = warp.FrameRows(int(g.program.frameRegisters))
 	if l.Values != nil {
 		g.startValues()
@@ -203,7 +206,7 @@ func (g *Grid) Release() {
 	e := g.executor
 	// A few blocks serve most grids, but every stepped launch fills the GPU.
 	keptBlocks := 64
-	if g.Stepped {
+	if g.program.stepped {
 		keptBlocks = max(keptBlocks, g.Resident)
 	}
 	room := max(keptBlocks-len(e.freeBlocks), 0)

@@ -32,6 +32,9 @@ func (p *program) prove(g *Grid) {
 		}
 	}
 	p.proved, p.traits = len(p.fetched), traitsOf(ops)
+	if p.stepped {
+		p.surveyCode(ops)
+	}
 	if !p.singly() {
 		p.live = newLiveness(graph, ops)
 	}

@@ -176,7 +176,7 @@ func (p *program) describe(addr hw.VA, word sass.Word, in *sass.Inst) *Instructi
 
 // endsStep reports whether the last instruction deals with memory, time or other threads, so that its time matters.
 func (l *lowering) endsStep() bool {
-	if len(l.instructions) == 0 {
+	if len(l.instructions) == 0 || l.program.ahead {
 		return false
 	}
 	switch in := l.instructions[len(l.instructions)-1]; in.Hazard.Unit {

@@ -20,11 +20,13 @@ type programKey struct {
 	limiterKey          LimiterKey
 	instruments         *Instruments
 	clustered           bool
+	followed            bool
 }
 
 // A program is the cached code of one kernel. Its segments are built as warps first reach them.
 type program struct {
 	programKey
+	survey
 	arch     hw.Arch
 	entry    *segment
 	segments map[hw.VA]*segment
@@ -96,7 +98,7 @@ func (e *Executor) program(g *Grid) *program {
 	key := programKey{
 		g.Program, g.Registers, g.Barriers, g.Stepped, g.Batched,
 		len(g.issueHooks) > 0, len(g.teamworkHooks) > 0, g.Values != nil, g.limiterKey(), g.Instruments,
-		g.ClusterBlocks() > 1,
+		g.ClusterBlocks() > 1, g.Follower != nil,
 	}
 	if p := e.programs[key]; p != nil && (p.epoch == e.epoch || p.current(e.Memory)) {
 		p.epoch = e.epoch

@@ -89,6 +89,9 @@ func (w *worker) compile(s *segment, kind fullness, warps uint32) (*stage, error
 		return nil, w.block.located(err, first, firstOf(w.block.Lanes(first)), s.addr)
 	}
 	l.Discard(p.deadAfter(s.last(), s.exit.collective))
+	if p.ahead {
+		l.WatchWholeLoads() // A card serves every lane of a load, whether or not its value is used.
+	}
 	code := e.compiler.Compile(l.Finish(), kind == whole)
 	l.Release()
 	made := &stage{vec.Stage{Code: code, Entry: code.Entry(), Cost: uint32(s.length)}, s}

@@ -92,8 +92,7 @@ func (b *Block) Step(w int, giveWay bool) error {
 	if err := b.end(); err != nil {
 		return err
 	}
-	g.retire(b)
-	worker.block = nil
+	worker.dropIfDone(b)
 	return nil
 }
 

@@ -230,6 +230,10 @@ func (w *worker) run(s *segment, warps uint32) error {
 		if err := w.track(s, warps); err != nil {
 			return err
 		}
+	} else if b.grid.program.ahead {
+		if err := w.tellFollower(s, warps); err != nil {
+			return err
+		}
 	}
 	// Code for partial warps can run whole ones too. Splitting the gang pays only if few of its warps are partial.
 	kind, rest := whole, warps

@@ -39,7 +39,7 @@ type copyPace struct {
 func newTimed(g *GPU) (*timed, error) {
 	m := g.config.Model.Completed()
 	machine, err := timing.New(timing.Config{
-		Model: m, GPU: g.desc, Memory: &g.space, Contended: g.config.Contended,
+		Model: m, GPU: g.desc, Memory: &g.space, Contended: g.config.Contended, Workers: g.config.Workers,
 		Rivals: g.config.Rivals, Estimate: g.config.Estimate, Yield: g.yield,
 	})
 	ns, t := func(p model.Parameter) timing.Cycle { return timing.Nanoseconds(&m, p) }, &m.Timing

@@ -24,11 +24,19 @@ func (m *bankMemo) passes(a *exec.Access, merge bool) (made, least uint64) {
 	if a.Pattern != warp.Scattered || a.Kind >= warp.Atomic {
 		return bankPasses(addrs, &a.Access.Access, a.Lanes, a.Pattern, merge)
 	}
-	if a.Lanes != m.lanes || !movedByWords(&m.addrs, addrs) {
-		m.addrs, m.lanes = *addrs, a.Lanes
-		m.made, m.least = bankPasses(addrs, &a.Access.Access, a.Lanes, a.Pattern, merge)
-	}
+	m.recall(a, merge)
 	return m.made, m.least
+}
+
+// recall makes the memo hold an access's shape, and reports whether it did already.
+func (m *bankMemo) recall(a *exec.Access, merge bool) bool {
+	addrs, _ := a.Rows()
+	if a.Lanes == m.lanes && movedByWords(&m.addrs, addrs) {
+		return true
+	}
+	m.addrs, m.lanes = *addrs, a.Lanes
+	m.made, m.least = bankPasses(addrs, &a.Access.Access, a.Lanes, a.Pattern, merge)
+	return false
 }
 
 // movedByWords reports whether every address has moved by the same number of words.
@@ -129,14 +137,50 @@ func deepestBank(addrs *vec.Row, offset, lanes uint32, shift int, bankMask uint3
 	return served + uint64(deepest)
 }
 
-// coalesce lists the lines that an access touches, in the order of its lanes. The empty list has room for one a lane.
-func coalesce(a *exec.Access, lines []request) []request {
-	first := bits.TrailingZeros32(a.Lanes)
-	if run := a.Lanes >> first; a.Pattern == warp.Broadcast {
-		return appendSpan(lines, a.Addr(first), 1)
-	} else if a.Pattern == warp.Contiguous && run&(run+1) == 0 {
-		return appendSpan(lines, a.Addr(first), uint64(bits.OnesCount32(run))*uint64(a.Size))
+// unmergedPasses counts the trips through the banks that an access makes if lanes with one address take turns.
+func unmergedPasses(a *exec.Access) uint64 {
+	addrs, _ := a.Rows()
+	made, _ := bankPasses(addrs, &a.Access.Access, a.Lanes, a.Pattern, false)
+	return made
+}
+
+// A lineMemo holds an instruction's last scattered access of global memory, with the spans that it touched.
+type lineMemo struct {
+	bankMemo
+	// first is the address of its first lane.
+	first uint64
+	spans []record
+}
+
+// digest appends the spans that an access of global memory touches, in the order of its lanes.
+// It also counts the access's trips through the banks of L1.
+func (m *lineMemo) digest(trace []record, a *exec.Access) (_ []record, passes uint64) {
+	lane := bits.TrailingZeros32(a.Lanes)
+	first, run := a.Addr(lane), a.Lanes>>lane
+	addrs, _ := a.Rows()
+	if a.Pattern != warp.Scattered {
+		passes, _ = bankPasses(addrs, &a.Access.Access, a.Lanes, a.Pattern, true)
 	}
+	switch {
+	case a.Pattern == warp.Broadcast:
+		return appendSpans(trace, first, 1), passes
+	case a.Pattern == warp.Contiguous && run&(run+1) == 0:
+		return appendSpans(trace, first, uint64(bits.OnesCount32(run))*uint64(a.Size)), passes
+	case a.Pattern == warp.Contiguous:
+		return coalesce(trace, a), passes
+	}
+	if !m.recall(a, true) || (first-m.first)%lineBytes != 0 {
+		m.first, m.spans = first, coalesce(m.spans[:0], a)
+	}
+	moved := spanOf(first/lineBytes-m.first/lineBytes, 0)
+	for _, span := range m.spans {
+		trace = append(trace, span+moved)
+	}
+	return trace, m.made
+}
+
+// coalesce appends the spans of any access.
+func coalesce(trace []record, a *exec.Access) []record {
 	lo, hi := a.Rows()
 	// An open hash table gives each line's place, plus one. Whether a lane starts a new line is
 	// too random to branch on, so it writes one in any case, and the count moves only if it was new.
@@ -157,23 +201,22 @@ func coalesce(a *exec.Access, lines []request) []request {
 		places[h], next = at, next+fresh
 		sectors[at%(2*vec.Lanes)] |= 1 << sectorOf(addr)
 	}
-	lines = lines[:next-1]
-	for i := range lines {
-		lines[i].number, lines[i].sectors = numbers[i+1], sectors[i+1]
+	for i := range next - 1 {
+		trace = append(trace, spanOf(numbers[i+1], sectors[i+1]))
 	}
-	return lines
+	return trace
 }
 
 // tagPasses counts the cycles that L1 needs to look up some lines. Its tags are in four banks, and a line's bank is
 // the xor of each two bits of its number. That gives the counts of gpu-benches' gpu-strides within 2% on average.
-func tagPasses(lines []request) uint64 {
+func tagPasses(spans []record) uint64 {
 	const evenBits = 0x5555555555555555
-	if len(lines) == 1 {
+	if len(spans) == 1 {
 		return 1
 	}
 	var depth [4]uint64
-	for i := range lines {
-		n := lines[i].number
+	for _, span := range spans {
+		n := span.line()
 		depth[bits.OnesCount64(n&evenBits)&1|bits.OnesCount64(n&^evenBits)&1<<1]++
 	}
 	return max(depth[0], depth[1], depth[2], depth[3])
@@ -181,12 +224,10 @@ func tagPasses(lines []request) uint64 {
 
 func sectorOf(addr uint64) uint64 { return addr * sectorsPerLine / lineBytes % sectorsPerLine }
 
-func appendSpan(lines []request, addr, bytes uint64) []request {
+func appendSpans(trace []record, addr, bytes uint64) []record {
 	for last := addr + bytes - 1; addr <= last; addr = addr | (lineBytes - 1) + 1 {
 		upTo := sectorOf(min(last, addr|(lineBytes-1)))
-		lines = append(lines, request{})
-		r := &lines[len(lines)-1] // Filling it in place is faster than copying a literal, which stalls the host.
-		r.number, r.sectors = addr/lineBytes, 2<<upTo-1<<sectorOf(addr)
+		trace = append(trace, spanOf(addr/lineBytes, 2<<upTo-1<<sectorOf(addr)))
 	}
-	return lines
+	return trace
 }

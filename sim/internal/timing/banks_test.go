@@ -7,9 +7,9 @@ func TestTagPasses(t *testing.T) {
 	for _, c := range []struct{ first, apart, count, want uint64 }{
 		{0, 1, 32, 8}, {0, 2, 32, 8}, {128, 128, 32, 9}, {128, 128, 8, 3},
 	} {
-		lines := make([]request, c.count)
+		lines := make([]record, c.count)
 		for i := range c.count {
-			lines[i].number = c.first + i*c.apart
+			lines[i] = spanOf(c.first+i*c.apart, 1)
 		}
 		if got := tagPasses(lines); got != c.want {
 			t.Errorf("%+v: got %d", c, got)

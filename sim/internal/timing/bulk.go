@@ -1,5 +1,11 @@
 package timing
 
+import (
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sim/internal/vec"
+	"github.com/doorbell/doorbell/sim/internal/warp"
+)
+
 // An SM hands its bulk and tensor copies to an engine, which makes their requests in order, at most one in a cycle.
 // The memory pipe is free meanwhile.
 
@@ -13,8 +19,32 @@ func (s *sm) beginBulk(x *transaction) {
 // endBulk books the engine, and gives the transaction back the pipe's time.
 func (s *sm) endBulk(x *transaction) {
 	s.engineFree = max(x.start, x.engineStart+max(x.requests, x.shared))
-	x.answered = max(x.answered, s.engineFree) + s.machine.bulk
+	x.answered = max(x.answered, s.engineFree) + s.bulk
 	x.start, x.shared = x.handedOver, 0
+}
+
+// bulk adds the bytes that one lane's bulk copy or barrier object uses.
+func (x *transaction) bulk(space warp.Space, addr uint64, size uint32, use vec.Use) {
+	switch {
+	case space == warp.Cluster:
+		if x.address == 0 { // A multicast comes from L2, and not by way of this SM.
+			x.reachPeer(uint64(size))
+		}
+		if use == vec.Synchronising {
+			x.barrier = addr%warp.WindowBytes + 1
+			x.peers |= 1 << warp.RankOf(uint32(addr))
+		}
+	case use == vec.Synchronising:
+		x.barrier, x.ownBarrier = addr+1, true
+	case space == warp.Shared:
+		x.shared += ceilDiv(uint64(size), lineBytes)
+	case size > 0 && x.address != hw.VA(addr): // A multicast tells of its source once for each block.
+		x.address = hw.VA(addr)
+		x.request = request{reads: use == vec.Reading, writes: use != vec.Reading}
+		x.spans = appendSpans(x.spans[:0], addr, uint64(size))
+		x.requests += uint64(len(x.spans))
+		x.transfer(x.spans, false)
+	}
 }
 
 // A merger joins the bulk reads of one line that several SMs have in flight at once, so that L2 serves only one.

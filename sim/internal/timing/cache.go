@@ -10,6 +10,8 @@ const ways = 8
 // sectorSet has a bit for each sector of a line.
 type sectorSet uint8
 
+const allSectors sectorSet = 1<<sectorsPerLine - 1
+
 func (s sectorSet) count() uint64 { return uint64(bits.OnesCount8(uint8(s))) }
 
 // A line is the tags of 128 bytes. The data itself is the executor's.
@@ -108,14 +110,14 @@ func nearestPrime(n uint64) uint64 {
 	}
 }
 
-// warm draws the sets of some requests into the host's cache, so that the misses overlap.
-func (c *cache) warm(requests []request) {
+// warm draws the sets of some errands into the host's cache, so that the misses overlap.
+func (c *cache) warm(errands []errand) {
 	if uint64(len(c.sets)) < c.count {
 		return
 	}
 	var sum uint64
-	for i := range requests {
-		index := requests[i].number % c.count
+	for i := range errands {
+		index := errands[i].span.line() % c.count
 		sum += c.sets[index].marks + c.lines[index][0].ready + c.lines[index][ways/2].ready
 	}
 	c.warmth = sum

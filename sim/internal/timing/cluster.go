@@ -11,6 +11,9 @@ import (
 // Executing is the executor's record of a grid that is not done.
 func (g *Grid) Executing() *exec.Grid { return g.run }
 
+// isStepped reports whether the executor runs each of the grid's steps when it issues, and not ahead.
+func (g *Grid) isStepped() bool { return !g.run.RunsAhead() }
+
 func (g *Grid) hasClusters() bool { return g.run.Cluster != hw.Dim3{} }
 
 // gpcs divides the SMs into the groups that a cluster must lie within. The few SMs of a sample are one group.
@@ -79,8 +82,8 @@ func (m *Machine) placeCluster(g *Grid, sms []int) error {
 		if !slices.Contains(m.active, s) {
 			m.active = append(m.active, s)
 		}
-		b, err := s.admit(g, member, m.now)
-		if err != nil {
+		b := s.admit(g, member.Index, m.now)
+		if err := s.start(b, member); err != nil {
 			return err
 		}
 		b.peers, peers[rank] = peers, b

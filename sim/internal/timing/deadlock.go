@@ -37,13 +37,14 @@ func (m *Machine) loops(w *warpState) {
 	if w.run > pathQuantum {
 		w.run = 0
 	}
-	p, c := &m.probe, &w.circuit
+	p := &m.probe
 	if !p.running || p.stirred {
 		return
 	}
+	c := &w.block.circuits[w.index]
 	switch {
 	case c.repeats == circling:
-	case !c.orbit.Repeats(w.block.WarpState(w.index)):
+	case !c.orbit.Repeats(w.block.WarpState(int(w.index))):
 		p.stirred = c.orbit.Laps > p.Laps()
 	case w.block.Unblock(1 << w.index):
 		p.stirred = true
@@ -65,9 +66,12 @@ func (m *Machine) runProbe() (progress bool, err error) {
 	shared := map[*block]uint64{}
 	for _, s := range m.active {
 		for _, b := range s.blocks {
-			shared[b] = b.SharedState()
+			if !b.stepped {
+				continue
+			}
+			shared[b], b.circuits = b.SharedState(), make([]circuit, len(b.warps))
 			for i := range b.warps {
-				b.warps[i].circuit = circuit{since: b.warps[i].since}
+				b.circuits[i].since = b.warps[i].since
 			}
 		}
 	}
@@ -87,8 +91,11 @@ func (m *Machine) runProbe() (progress bool, err error) {
 		for b, state := range shared {
 			m.probe.stirred = m.probe.stirred || b.SharedState() != state
 		}
-		if !m.probe.stirred {
-			return false, nil
+		if m.probe.stirred {
+			break
+		}
+		if stuck, err := m.circlingAhead(); stuck || err != nil {
+			return false, err
 		}
 		break
 	}
@@ -98,18 +105,44 @@ func (m *Machine) runProbe() (progress bool, err error) {
 	return true, nil
 }
 
+// allCircling reports whether every warp of the blocks that are stepped circles, or stays at a barrier.
 func (m *Machine) allCircling() bool {
 	for _, s := range m.active {
 		for _, b := range s.blocks {
+			if !b.stepped {
+				continue
+			}
 			for i := range vec.EachLane(b.Alive()) {
-				w := &b.warps[i]
-				if w.circuit.repeats < circling && (b.steppable>>i&1 != 0 || w.since != w.circuit.since) {
+				c := &b.circuits[i]
+				if c.repeats < circling && (b.steppable>>i&1 != 0 || b.warps[i].since != c.since) {
 					return false
 				}
 			}
 		}
 	}
 	return true
+}
+
+// circlingAhead reports whether every block that runs ahead goes round in circles.
+func (m *Machine) circlingAhead() (stuck bool, err error) {
+	for _, s := range m.active {
+		for _, b := range s.blocks {
+			if b.stepped {
+				continue
+			}
+			if b.Block == nil {
+				return false, nil
+			}
+			err = m.recorder.record(b, func() (err error) {
+				stuck, err = b.Circles()
+				return err
+			})
+			if !stuck || err != nil {
+				return false, err
+			}
+		}
+	}
+	return true, nil
 }
 
 // Stuck says where a grid is spinning, after a [Machine.Run] that made no progress.
@@ -133,7 +166,7 @@ func (m *Machine) Position(g *Grid) hw.Site {
 func (m *Machine) residentBlock(g *Grid) *block {
 	for _, s := range m.active {
 		for _, b := range s.blocks {
-			if b.grid == g && !b.Done() {
+			if b.grid == g && b.Block != nil && !b.Done() {
 				return b
 			}
 		}

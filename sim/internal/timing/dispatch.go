@@ -23,17 +23,45 @@ func (f footprint) plus(g footprint, times int) footprint {
 }
 
 type block struct {
+	// Block is nil, in a block that runs ahead, before it is first fed and once its traces are whole.
 	*exec.Block
-	grid      *Grid
-	steppable uint32
-	warps     []warpState
+	grid *Grid
+	// ledger is that of the worker that has the SM.
+	ledger    *ledger
 	influence *influence // Only the first block of a launch in an estimate has one.
-	peers     []*block   // Those of its cluster, by rank. One that has ended may have been reused.
+	// ops are those of the kernel when the block last ran in the executor.
+	ops []*op
+	// origin is when the grid started.
+	origin Cycle
+	// Of the warps that are alive, those that are not steppable wait at a barrier.
+	steppable, alive uint32
+	stepped          bool
+	hunger           hunger
+	index            uint64
+	warps            []warpState
+	// written is when its stores are complete.
+	written, endedAt Cycle
+
+	// traces, histories and circuits are by warp.
+	traces    [][]record
+	histories []boardHistory
+	circuits  []circuit
+
+	peers []*block // Those of its cluster, by rank. One that has ended may have been reused.
 	// gathered is when the latest arrival at the cluster's barrier reaches it.
 	gathered Cycle
 	// arrivals are when the bulk copies to each mbarrier are complete.
 	arrivals map[uint64]Cycle
 }
+
+// hunger is why a block that runs ahead has to be fed.
+type hunger uint8
+
+const (
+	sated hunger = iota
+	unstarted
+	starved // A warp has come to the end of its trace.
+)
 
 func (b *block) expect(barrier uint64, t Cycle) {
 	if b.arrivals == nil {
@@ -114,12 +142,16 @@ func (s *sm) place(g *Grid, t Cycle) error {
 	if g.sampling != nil && g.sampling.population > 0 {
 		index = spread(g.started, g.blocks, g.sampling.population)
 	}
-	_, err := s.admit(g, g.run.StartBlock(index, s.id), t)
-	return err
+	b := s.admit(g, index, t)
+	if b.stepped {
+		return s.start(b, g.run.StartBlock(index, s.id))
+	}
+	b.hunger, s.hungry = unstarted, true
+	return nil
 }
 
-// admit takes in a block that the executor has started.
-func (s *sm) admit(g *Grid, started *exec.Block, t Cycle) (*block, error) {
+// admit gives a block its place on the SM.
+func (s *sm) admit(g *Grid, index uint64, t Cycle) *block {
 	m := s.machine
 	t = max(m.distributor.move(m.now, t, 1), s.nextStart)
 	s.nextStart = t + m.block
@@ -127,39 +159,63 @@ func (s *sm) admit(g *Grid, started *exec.Block, t Cycle) (*block, error) {
 		g.visited[s.id] = true
 		s.prepare(g)
 	}
-	b := exec.Recycled(&m.spareBlocks)
-	b.influence, b.peers = nil, nil
-	if g.sampling != nil && g.sampling.population == 0 && started.Index == 0 {
-		b.influence = newInfluence(g.sampling.uses, g.footprint.warps)
-	}
-	b.Block, b.grid = started, g
-	b.steppable, b.warps = b.Steppable(), slices.Grow(b.warps[:0], g.footprint.warps)[:g.footprint.warps]
-	clear(b.arrivals)
-	b.gathered = 0
+	b := exec.Recycled(&s.spareBlocks)
+	b.reset(g, index)
 	g.started++
 	g.resident[s.id]++
 	s.blocks, s.held = append(s.blocks, b), s.held.plus(g.footprint, 1)
 	m.warps += len(b.warps)
 	for i := range b.warps {
-		c := &s.cores[0]
+		core := 0
 		for j := range s.cores {
-			if s.cores[j].reserved < c.reserved {
-				c = &s.cores[j]
+			if s.cores[j].reserved < s.cores[core].reserved {
+				core = j
 			}
 		}
-		c.reserved++
+		s.cores[core].reserved++
 		m.placed++
-		b.warps[i] = warpState{block: b, core: c, index: i, age: m.placed, since: t, fixed: t}
-	}
-	if g.kernel == nil {
-		entry, err := b.Next(0)
-		if err != nil {
-			return nil, err
+		w := &b.warps[i]
+		*w = warpState{}
+		w.block, w.age = b, m.placed
+		w.core, w.index = uint8(core), uint8(i)
+		w.since, w.fixed = t, t
+		if g.countsBoards {
+			w.history = &b.histories[i]
 		}
-		g.kernel = m.kernelAt(entry[0])
 	}
 	s.at = min(s.at, t)
-	return b, s.wake(b, b.steppable, t, hw.StallFixed)
+	return b
+}
+
+// reset makes b a new block of a grid. It keeps only its memory.
+func (b *block) reset(g *Grid, index uint64) {
+	warps := g.footprint.warps
+	all := uint32(1)<<warps - 1
+	clear(b.arrivals)
+	*b = block{
+		grid: g, index: index, origin: g.start, stepped: g.isStepped(), steppable: all, alive: all,
+		warps: resized(b.warps, warps), traces: resized(b.traces, warps), histories: b.histories, arrivals: b.arrivals,
+	}
+	for i := range b.traces {
+		b.traces[i] = b.traces[i][:0]
+	}
+	if g.countsBoards {
+		b.histories = resized(b.histories, warps)
+		clear(b.histories)
+	}
+	if g.sampling != nil && g.sampling.population == 0 && index == 0 {
+		b.influence = newInfluence(g.sampling.uses, warps)
+	}
+}
+
+func resized[T warpState | []record | boardHistory](s []T, n int) []T {
+	return slices.Grow(s[:0], n)[:n]
+}
+
+// start lets the warps issue of a stepped block that the executor has started.
+func (s *sm) start(b *block, started *exec.Block) error {
+	b.Block = started
+	return s.wake(b, b.steppable, b.warps[0].since, hw.StallFixed)
 }
 
 // prepare empties L1 for a new launch, and gives it what shared memory leaves.
@@ -172,6 +228,7 @@ func (s *sm) prepare(g *Grid) {
 		}
 	}
 	if len(s.blocks) == 0 {
+		s.settle()
 		s.l1.resize(g.l1Bytes)
 	}
 	s.l1.invalidate()
@@ -181,14 +238,14 @@ func (s *sm) prepare(g *Grid) {
 func (s *sm) vacate(b *block) {
 	m, g := s.machine, b.grid
 	for i := range b.warps {
-		b.warps[i].core.reserved--
+		s.cores[b.warps[i].core].reserved--
 	}
 	i := slices.Index(s.blocks, b)
 	s.blocks, s.held = slices.Delete(s.blocks, i, i+1), s.held.plus(g.footprint, -1)
 	g.resident[s.id]--
 	m.warps -= len(b.warps)
 	b.Block, b.grid = nil, nil
-	m.spareBlocks = append(m.spareBlocks, b)
+	s.spareBlocks = append(s.spareBlocks, b)
 }
 
 // retire ends a block at t, and takes the next.
@@ -196,7 +253,7 @@ func (s *sm) retire(b *block, t Cycle) error {
 	m, g := s.machine, b.grid
 	s.vacate(b)
 	g.BlocksDone++
-	g.end = max(g.end, t)
+	g.end = max(g.end, t, b.written)
 	if g.BlocksDone == g.blocks && (g.sampling == nil || g.sampling.population == 0) {
 		g.throttle()
 	}

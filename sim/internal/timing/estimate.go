@@ -150,9 +150,8 @@ func (g *Grid) giveUp(why string) {
 func (g *Grid) conclude(from *Grid, scale, cycles float64) {
 	const mostEvents, longest = 1 << 60, 1 << 54
 	s, p := g.sampling, from.profile()
-	c := &p.Counters
-	counts := []*uint64{&c.ThreadInstructions, &c.GlobalRequests, &c.Sectors, &c.L1Sectors, &c.L1Hits, &c.L2Sectors,
-		&c.L2Hits, &c.DRAMReadSectors, &c.DRAMWriteSectors, &c.SharedRequests, &c.BankConflicts, &c.RegisterConflicts}
+	counters := eachCounter(&p.Counters)
+	counts := counters[:]
 	for i := range p.Stalls {
 		counts = append(counts, &p.Stalls[i])
 	}
@@ -169,11 +168,12 @@ func (g *Grid) conclude(from *Grid, scale, cycles float64) {
 // evict takes a grid off the SMs, to end at a given time.
 func (m *Machine) evict(g *Grid, end Cycle) {
 	for _, s := range m.active {
+		s.settle()
 		for i := range s.cores {
 			c := &s.cores[i]
-			for _, e := range slices.Backward(c.entries[:c.count]) {
-				if e.warp.block.grid == g {
-					c.remove(e.warp)
+			for _, w := range slices.Backward(c.warps[:c.count]) {
+				if w.block.grid == g {
+					c.remove(w)
 				}
 			}
 			c.pick()
@@ -183,7 +183,9 @@ func (m *Machine) evict(g *Grid, end Cycle) {
 				s.vacate(b)
 			}
 		}
-		s.at = s.cores[s.soonest()%subCores].at
+		if !s.hungry {
+			s.at = s.cores[s.soonest()%subCores].at
+		}
 	}
 	m.active = slices.DeleteFunc(m.active, func(s *sm) bool { return len(s.blocks) == 0 })
 	g.started, g.BlocksDone = g.blocks, g.blocks
@@ -231,6 +233,7 @@ func (g *Grid) dryRun() (float64, error) {
 	l := g.run.Launch
 	l.Hooks = nil
 	l.Stepped, l.Batched = false, false
+	l.Follower = nil
 	run, err := g.machine.executor.Start(&l)
 	if err != nil {
 		return 0, err

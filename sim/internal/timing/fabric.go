@@ -58,8 +58,10 @@ type request struct {
 	sectors sectorSet
 	// reads and writes are both set for an atomic. partial marks a store that leaves much of its sectors as it was.
 	reads, writes, partial bool
-	host                   bool
-	block                  uint32
+	// polls marks a read that may be waiting for another block, and spills a store to local memory.
+	polls, spills bool
+	host          bool
+	block         uint32
 	// turns is how long the lanes of an atomic take that meet on one word.
 	turns tick
 	// history is set for a load in an estimate.
@@ -68,6 +70,10 @@ type request struct {
 
 // serve returns when a request that leaves an SM at t is answered, less the latency of L1.
 func (f *fabric) serve(g *Grid, sm int, r *request, t Cycle) Cycle {
+	if r.spills { // Its line is taken to stay in both caches.
+		g.counters.L2Hits += sectorsPerLine
+		return f.enter(g, r, t) + f.l2
+	}
 	if r.host {
 		n := r.sectors.count()
 		link := &f.toHost

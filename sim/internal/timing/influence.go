@@ -131,14 +131,14 @@ func (f *influence) follow(w *warpState, o *op, x *transaction) bool {
 			}
 		}
 		buffer := f.at(x.address)
-		if x.reads {
+		if x.request.reads {
 			from |= buffer
 			f.loaded |= buffer
 		}
-		if x.writes {
+		if x.request.writes {
 			f.stored |= buffer
 		}
-		if x.polls {
+		if x.request.polls {
 			f.polled |= buffer
 		}
 		if o.effect == copiesAsync {

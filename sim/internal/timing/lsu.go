@@ -1,11 +1,8 @@
 package timing
 
 import (
-	"math/bits"
-
 	"github.com/doorbell/doorbell/hw"
-	"github.com/doorbell/doorbell/sim/internal/exec"
-	"github.com/doorbell/doorbell/sim/internal/vec"
+	"github.com/doorbell/doorbell/sass"
 	"github.com/doorbell/doorbell/sim/internal/warp"
 )
 
@@ -26,43 +23,42 @@ func (r *ring) push(t Cycle) {
 	}
 }
 
-// A transaction is the memory instruction that is being issued. It learns the addresses as a hook of every grid.
+// A transaction is the memory instruction that an SM is issuing.
 type transaction struct {
-	exec.NoHook
 	sm   *sm
 	warp *warpState
 	op   *op
 	// start is when it has its turn in the SM's pipe, and answered when L2 has replied.
 	start, answered Cycle
-	// A bulk copy leaves the pipe at handedOver, and has the engine from engineStart on for so many requests.
-	handedOver, engineStart Cycle
-	requests                uint64
-	texels                  texels
 	// shared and l1 are the cycles for which it keeps shared memory and L1 busy.
 	shared, l1 Cycle
+	// address is one that it uses in global memory, or 0.
+	address hw.VA
+	// request is what its requests have in common.
+	request request
+	// firstErrand is the place of its first among the SM's errands.
+	firstErrand int
 	// barrier is the address of the mbarrier that it uses, plus one.
 	barrier uint64
 	// peers are the other blocks in which it uses that mbarrier, and ownBarrier says that it does in its own.
 	peers      uint32
 	ownBarrier bool
-	// address is one that it uses in global memory, or 0.
-	address              hw.VA
-	reads, writes, polls bool
-	// partial marks a store that fills at most half of its sectors.
-	partial bool
-	lines   [vec.Lanes]request
+	texels     texels
+	// A bulk copy leaves the pipe at handedOver, and has the engine from engineStart on for so many requests.
+	handedOver, engineStart Cycle
+	requests                uint64
+	spans                   []record
 }
 
 // beginAccess gives a memory instruction its place in the queue, before it runs.
 func (s *sm) beginAccess(w *warpState, o *op, t Cycle) {
-	x := &s.machine.transaction
-	x.sm = s
+	x := &s.transaction
 	x.warp, x.op = w, o
 	x.start, x.answered = max(t, s.pipeFree), 0
 	x.shared, x.l1 = 0, 0
 	x.barrier, x.address = 0, 0
-	x.partial = false
 	x.peers, x.ownBarrier = 0, false
+	x.firstErrand = len(s.debts.errands)
 	if o.bulk {
 		s.beginBulk(x)
 	}
@@ -70,8 +66,7 @@ func (s *sm) beginAccess(w *warpState, o *op, t Cycle) {
 
 // endAccess returns when the instruction's sources are free and when its result is there.
 func (s *sm) endAccess(c *subCore, t Cycle) (read, done Cycle) {
-	m := s.machine
-	x := &m.transaction
+	x := &s.transaction
 	w, o := x.warp, x.op
 	if o.spillLines > 0 {
 		x.spill()
@@ -82,7 +77,7 @@ func (s *sm) endAccess(c *subCore, t Cycle) (read, done Cycle) {
 	} else if o.pass > 0 {
 		filtered = s.filter(x)
 	}
-	if moves := max(x.shared, x.l1); moves > 0 && x.start < s.multiplied {
+	if moves := max(x.shared, x.l1); x.start < s.multiplied && moves > 0 {
 		x.start = s.betweenProducts(x.start, moves)
 	}
 	hold := max(x.shared, x.l1, o.hold)
@@ -90,9 +85,9 @@ func (s *sm) endAccess(c *subCore, t Cycle) (read, done Cycle) {
 		hold = 1 // No lane's predicate held, so there is no data to move.
 	}
 	s.pipeFree = x.start + hold
-	w.block.grid.busy[o.resource] += hold * subCores
+	w.block.ledger.busy[o.resource] += hold * subCores
 	if o.local {
-		w.block.grid.wastes.add(hw.WasteLocal, o, hold*subCores)
+		x.blame(hw.WasteLocal, hold*subCores)
 	}
 
 	addressed := max(t, c.addressFree)
@@ -102,202 +97,179 @@ func (s *sm) endAccess(c *subCore, t Cycle) (read, done Cycle) {
 	c.unitFree[memoryUnit] = c.queue.free()
 
 	// The latencies were measured with the pipe held for as short as it can be.
-	done = max(start+hold-min(hold, m.lsu), x.answered) + o.latency
-	x.tellPeers(done)
-	switch o.effect {
-	case stores:
-		w.stored = max(w.stored, done)
-		w.block.grid.end = max(w.block.grid.end, done)
-	case copiesAsync:
-		w.copied = max(w.copied, done)
-		if x.ownBarrier {
-			w.block.expect(x.barrier, done)
-		} else if x.writes && x.address != 0 {
-			w.block.grid.end = max(w.block.grid.end, done)
-		}
-	case commitsAsync:
-		done = max(done, w.copied)
-	case testsBarrier:
-		done = max(done, w.block.arrivals[x.barrier])
-	case fences:
-		done = max(done, w.stored)
-	case fencesDevice:
-		done = max(done, w.stored) + m.l2
+	done = max(start+hold-min(hold, s.lsu), x.answered) + o.latency
+	owes := s.owe(x, done)
+	if o.effect != noEffect || x.peers != 0 {
+		done = w.complete(o, x.tellBlocks(done), s.l2)
+	}
+	if owes && o.write < sass.NumScoreboards {
+		s.limit = min(s.limit, done)
 	}
 	return start + o.readLatency, done
 }
 
-// Wants implements [exec.Hook].
-func (*transaction) Wants() exec.Events { return exec.Accesses }
+// tellBlocks tells the blocks that it concerns when the access is done. It returns when its instruction is.
+func (x *transaction) tellBlocks(done Cycle) Cycle {
+	b := x.warp.block
+	x.tellPeers(done)
+	switch effect := x.op.effect; {
+	case effect == copiesAsync && x.ownBarrier:
+		b.expect(x.barrier, done)
+	case effect == stores, effect == copiesAsync && x.address != 0 && x.request.writes:
+		b.written = max(b.written, done)
+	case effect == testsBarrier:
+		return max(done, b.arrivals[x.barrier])
+	}
+	return done
+}
 
-// Access implements [exec.Hook].
-func (x *transaction) Access(a *exec.Access) {
-	if a.Space == warp.Global {
-		if x.op.pass > 0 {
-			x.texels.add(a)
-		}
-		before := x.op.sectors
-		x.global(a)
-		x.blameGlobal(a, x.op.sectors-before)
-		return
+// replay makes the access that a trace starts with, and returns the rest of the trace.
+func (x *transaction) replay(trace []record) []record {
+	access, rest := trace[0], trace[1:]
+	switch access.kind() {
+	case globalRecord:
+		spans := access.get(spansField)
+		x.global(access, rest[:spans])
+		return rest[spans:]
+	case invalidateRecord:
+		x.sm.l1.invalidate()
+		return rest
+	case peerRecord:
+		x.reachPeer(access.bytes())
 	}
-	if a.Space == warp.Cluster {
-		x.reachPeer(uint64(bits.OnesCount32(a.Lanes)) * uint64(a.Size))
-	}
-	g := x.warp.block.grid
-	made, least := x.op.sharedBanks.passes(a, a.Kind < warp.Atomic || x.op.counts || x.op.spins)
-	g.counters.SharedRequests++
-	g.counters.BankConflicts += made - least
-	x.op.conflicts += made - least
-	conflicts := made - least
-	if x.op.spins {
-		made *= x.sm.machine.sharedSwap
-	} else if a.Kind >= warp.Atomic {
+	l, o := x.warp.block.ledger, x.op
+	made, conflicts := access.get(passesField), access.get(conflictsField)
+	l.counters.SharedRequests++
+	if o.spins {
+		made *= x.sm.sharedSwap
+	} else if access.access() >= warp.Atomic {
 		made *= 2 // An atomic reads and then writes.
 	}
 	x.shared += made
-	x.blameShared(a, conflicts, made)
+	if conflicts > 0 || access.access() >= warp.Atomic {
+		l.sites[o.number].conflicts += conflicts
+		x.blameShared(access, made)
+	}
+	return rest
 }
 
-func (x *transaction) global(a *exec.Access) {
-	m := x.sm.machine
-	lines, lanes := coalesce(a, x.lines[:0]), uint64(bits.OnesCount32(a.Lanes))
-	banks, _ := x.op.l1Banks.passes(a, true)
-	x.l1 += max(banks, ceilDiv(lanes*uint64(a.Size), m.l1Bytes), tagPasses(lines))
-
-	if a.Kind == warp.Store {
-		var sectors uint64
-		for i := range lines {
-			sectors += lines[i].sectors.count()
-		}
-		x.partial = 2*lanes*uint64(a.Size) <= sectors*hw.SectorBytes
+func (x *transaction) global(access record, spans []record) {
+	o, r := x.op, &x.request
+	if o.pass > 0 {
+		x.texels.add(access)
 	}
-	var turns uint64
-	if a.Kind >= warp.Atomic {
-		// Lanes that meet in one bank of one line take turns, so one line at least waits that long.
-		turns = 1
-		if len(lines) < int(lanes) {
-			made, _ := x.op.l1Banks.passes(a, false)
-			turns = ceilDiv(made, uint64(len(lines)))
-		}
+	x.l1 += max(access.get(passesField), ceilDiv(access.bytes(), x.sm.l1Bytes), tagPasses(spans))
+	kind, far := access.access(), access&farFlag != 0
+	var sectors uint64
+	for _, span := range spans {
+		sectors += span.sectors().count()
 	}
-	cached := a.Kind == warp.Load && a.Scope <= warp.BlockScope && !x.op.bypass
-	x.address = hw.VA(a.Addr(bits.TrailingZeros32(a.Lanes)))
-	x.reads, x.writes = a.Kind != warp.Store, a.Kind != warp.Load
-	x.polls = a.Kind == warp.Atomic || a.Kind == warp.Load && a.Scope > warp.BlockScope
-	if x.polls {
-		m.talked, x.warp.block.grid.polls = true, true
-	}
-	x.transfer(lines, cached, turns*x.op.turn)
+	r.reads, r.writes = kind != warp.Store, kind != warp.Load
+	r.polls = kind == warp.Atomic || kind == warp.Load && far
+	r.partial = kind == warp.Store && 2*access.bytes() <= sectors*hw.SectorBytes
+	r.turns, r.spills = access.get(turnsField)*o.turn, false
+	x.address = hw.VA(spans[0].address())
+	x.transfer(spans, kind == warp.Load && !far && !o.bypass)
+	x.blameGlobal(access, sectors)
 }
 
 // transfer sends what L1 lacks on to L2. L1 writes through, and keeps what is stored.
-func (x *transaction) transfer(lines []request, cached bool, turns tick) {
-	s, g := x.sm, x.warp.block.grid
-	var h *history
-	if g.sampling != nil && x.reads {
-		h = g.sampling.history(x.op, s)
+func (x *transaction) transfer(spans []record, cached bool) {
+	s, b := x.sm, x.warp.block
+	x.request.block = uint32(b.index)
+	if s.direct {
+		s.route(b.grid, x.op, &x.request, spans[0])
 	}
-	m, host := s.machine, x.onHost(lines[0].number*lineBytes)
-	g.counters.GlobalRequests++
-	if len(lines) > 2 {
-		s.l1.warm(lines)
-		m.fabric.whole.warm(lines)
-	}
-	for i := range lines {
-		r := &lines[i]
-		n := r.sectors.count()
-		g.counters.Sectors += n
-		x.op.sectors += n
+	var sectors, missed uint64
+	for _, span := range spans {
+		sectors += span.sectors().count()
 		var kept *line
-		if cached || !x.reads {
-			kept, _ = s.l1.touch(r.number)
-			missing := r.sectors &^ kept.valid
-			kept.valid |= r.sectors
-			if cached {
-				g.counters.L1Sectors += n
-				g.counters.L1Hits += n - missing.count()
-				x.answered = max(x.answered, kept.ready)
-				if missing == 0 {
-					continue
-				}
-				r.sectors = missing
-			}
-		}
-		r.reads, r.writes = x.reads, x.writes
-		r.turns, r.host = turns, host
-		r.partial, r.block = x.partial, uint32(x.warp.block.Index)
-		r.history = h
-
-		answered := x.serve(r, x.send(r))
-		s.misses.push(answered)
-		x.answered = max(x.answered, answered)
 		if cached {
-			kept.ready = max(kept.ready, answered)
+			kept, _ = s.l1.touch(span.line())
+			missing := span.sectors() &^ kept.valid
+			kept.valid |= missing
+			missed += missing.count()
+			x.answered = max(x.answered, kept.ready)
+			if missing == 0 {
+				x.awaitFill(span, kept)
+				continue
+			}
+			span = spanOf(span.line(), missing)
+		} else if !x.request.reads {
+			stored, _ := s.l1.touch(span.line())
+			stored.valid |= span.sectors()
 		}
+		x.answered = max(x.answered, x.send(span, kept))
+	}
+	l := b.ledger
+	l.counters.GlobalRequests++
+	l.sites[x.op.number].sectors += sectors
+	if cached {
+		l.counters.L1Sectors += sectors
+		l.counters.L1Hits += sectors - missed
 	}
 }
 
-// send returns when a request leaves the SM. With too many misses in flight the whole pipe waits.
-func (x *transaction) send(r *request) Cycle {
-	s := x.sm
+// awaitFill makes a load that hits wait for its line, if the fabric has yet to say when that arrives.
+func (x *transaction) awaitFill(span record, kept *line) {
+	if d := &x.sm.debts; kept.flight == awaited {
+		d.errands = append(d.errands, errand{span: span &^ record(allSectors), kept: kept})
+		x.answered = max(x.answered, d.soonest)
+	}
+}
+
+// send makes a request, and returns when it is answered. With too many misses in flight the whole pipe waits.
+func (x *transaction) send(span record, kept *line) (answered Cycle) {
+	s, r := x.sm, &x.request
 	x.start = max(x.start, s.misses.free())
 	link := &s.links[b2i(r.reads)]
 	sent := max(x.start*ticksPerCycle, *link)
-	*link = sent + r.sectors.count()*s.machine.link
-	return sent / ticksPerCycle
+	*link = sent + span.sectors().count()*s.link
+	if s.direct {
+		r.number, r.sectors = span.line(), span.sectors()
+		answered = x.serve(r, sent/ticksPerCycle)
+		if kept != nil {
+			kept.ready = max(kept.ready, answered)
+		}
+	} else {
+		answered = s.send(span, sent/ticksPerCycle, kept)
+	}
+	s.misses.push(answered)
+	return answered
 }
 
-// spill writes a store to local memory through to L2. Its lines are taken to stay in both caches.
+// spill writes a store to local memory through to L2.
 func (x *transaction) spill() {
-	s, g := x.sm, x.warp.block.grid
-	r := request{sectors: 1<<sectorsPerLine - 1, writes: true}
+	x.request = request{writes: true, spills: true}
 	for range x.op.spillLines {
-		s.misses.push(s.machine.fabric.enter(g, &r, x.send(&r)) + s.machine.l2)
-		g.counters.L2Hits += sectorsPerLine
+		x.send(spanOf(0, allSectors), nil)
+	}
+}
+
+// route fills in what an instruction's requests need to know of the machine, given the first of their spans.
+func (s *sm) route(g *Grid, o *op, r *request, first record) {
+	m := s.machine
+	if r.spills {
+		return
+	}
+	r.host, r.history = m.onHost(o, first.address()), nil
+	if g.sampling != nil && r.reads {
+		r.history = g.sampling.history(o, s)
+	}
+	if r.polls {
+		m.talked, g.polls = true, true
 	}
 }
 
 // onHost reports whether addr lies across PCIe. Most instructions keep to one page of video memory for long.
-func (x *transaction) onHost(addr uint64) bool {
+func (m *Machine) onHost(o *op, addr uint64) bool {
 	page := addr / hw.DeviceMemory.PageSize()
-	if page == x.op.videoPage {
+	if page == o.memo.videoPage {
 		return false
 	}
-	if x.sm.machine.Memory.HostVisible(hw.VA(addr)) {
+	if m.Memory.HostVisible(hw.VA(addr)) {
 		return true
 	}
-	x.op.videoPage = page
+	o.memo.videoPage = page
 	return false
-}
-
-// Bulk implements [exec.Hook].
-func (x *transaction) Bulk(_ exec.Where, space warp.Space, addr uint64, size uint32, use vec.Use) {
-	switch {
-	case space == warp.Cluster:
-		if x.address == 0 { // A multicast comes from L2, and not by way of this SM.
-			x.reachPeer(uint64(size))
-		}
-		if use == vec.Synchronising {
-			x.barrier = addr%warp.WindowBytes + 1
-			x.peers |= 1 << warp.RankOf(uint32(addr))
-		}
-	case use == vec.Synchronising:
-		x.barrier, x.ownBarrier = addr+1, true
-	case space == warp.Shared:
-		x.shared += ceilDiv(uint64(size), lineBytes)
-	case size > 0 && x.address != hw.VA(addr): // A multicast tells of its source once for each block.
-		x.address, x.polls = hw.VA(addr), false
-		x.reads, x.writes = use == vec.Reading, use != vec.Reading
-		lines := appendSpan(x.lines[:0], addr, uint64(size))
-		x.requests += uint64(len(lines))
-		x.transfer(lines, false, 0)
-	}
-}
-
-// Signal implements [exec.Hook].
-func (x *transaction) Signal(_ exec.Where, s warp.Signal) {
-	if s.Kind == warp.Invalidate {
-		x.sm.l1.invalidate()
-	}
 }

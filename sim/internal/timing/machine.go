@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sass"
 	"github.com/doorbell/doorbell/sim/internal/exec"
 	"github.com/doorbell/doorbell/sim/internal/model"
 )
@@ -40,6 +41,8 @@ type Config struct {
 	Memory Memory
 	// Contended says that other machines may run on the same memory.
 	Contended bool
+	// Workers caps the host threads. No result depends on it.
+	Workers int
 	// Rivals are other contexts, always busy, that share the card by time slices.
 	Rivals int
 	// Estimate times large launches from a sample, and so leaves memory wrong.
@@ -51,20 +54,23 @@ type Config struct {
 // A Machine is the SMs and the memory system of one card. One goroutine drives it.
 type Machine struct {
 	*Config
-	costs
-	executor    *exec.Executor
-	clock       clock
-	now         Cycle
-	fabric      fabric
-	merger      merger
-	transaction transaction
+	*costs
+	executor *exec.Executor
+	clock    clock
+	now      Cycle
+	fabric   fabric
+	merger   merger
+	recorder recorder
+	crew     crew
 	// distributor starts the blocks of all SMs, one at a time.
 	distributor calendar
 	probe       probe
 
 	sms    []sm
 	active []*sm
-	grids  []*Grid
+	// due are those of the active SMs that have work in this quantum.
+	due   []*sm
+	grids []*Grid
 	// unstarted are those of the grids that may have blocks left to start, in the order of their start times.
 	unstarted []*Grid
 	// vacancy says that some SM may have room for a waiting block.
@@ -76,7 +82,6 @@ type Machine struct {
 	placed uint32
 	// quanta counts the quanta since the start, and turn those since the machine was last idle.
 	quanta, turn uint64
-	spareBlocks  []*block
 	kernels      *kernels
 	estimator    *estimator // It is nil unless Estimate is set.
 }
@@ -92,6 +97,7 @@ func New(config Config) (*Machine, error) {
 	if err := config.Model.Timing.Check(); err != nil {
 		return nil, fmt.Errorf("model %s: %w", config.Model.Name, err)
 	}
+	config.Workers = max(config.Workers, 1)
 	m := newMachine(&config, config.GPU.SMs, 1)
 	m.kernels = &kernels{byEntry: map[*exec.Instruction]*kernel{}}
 	m.clock = newClock(&config.Model, config.Rivals)
@@ -106,13 +112,15 @@ func New(config Config) (*Machine, error) {
 }
 
 func newMachine(config *Config, sms int, share float64) *Machine {
-	m := &Machine{Config: config, costs: newCosts(&config.Model), sms: make([]sm, sms)}
-	m.fabric.init(&config.Model, &m.costs, share)
+	m := &Machine{Config: config, costs: new(newCosts(&config.Model)), sms: make([]sm, sms)}
+	m.fabric.init(&config.Model, m.costs, share)
 	blockCycles := config.Model.Timing.BlockIntervalNS.Value * float64(config.Model.ClockMHz) / 1000
 	m.distributor.sector = max(tick(blockCycles*float64(ticksPerCycle)/share), 1)
 	for i := range m.sms {
 		s := &m.sms[i]
-		*s = sm{machine: m, id: i, at: Never}
+		s.machine, s.costs = m, m.costs
+		s.id, s.at = i, Never
+		s.transaction.sm = s
 		for j := range s.cores {
 			s.cores[j].at = Never
 		}
@@ -162,13 +170,22 @@ type Grid struct {
 	// throttled is how much of the time before end is due to a lower clock.
 	throttled Cycle
 	tally
-	sampling *sampling // It is nil outside an estimate.
+	// ledgers are by worker, and have what is not yet in the tally.
+	ledgers []*ledger
+	// countsBoards says that the kernel may wait for a scoreboard to fall to a count.
+	countsBoards bool
+	sampling     *sampling // It is nil outside an estimate.
 }
 
 // Start launches a grid of a valid shape.
 func (m *Machine) Start(l exec.Launch) (*Grid, error) {
-	l.Hooks = append(slices.Clip(l.Hooks), &m.transaction)
+	l.Hooks = append(slices.Clip(l.Hooks), &m.recorder)
 	l.Stepped, l.Batched = true, true
+	l.Follower = nil
+	// Clusters start together, and a dependent launch starts when its primary's blocks end.
+	if l.Cluster == (hw.Dim3{}) && !l.Triggers {
+		l.Follower = &m.recorder
+	}
 	run, err := m.executor.Start(&l)
 	if err != nil {
 		return nil, err
@@ -178,6 +195,7 @@ func (m *Machine) Start(l exec.Launch) (*Grid, error) {
 		machine: m, run: run, footprint: footprintOf(&l.Shape), occupancy: m.GPU.Occupancy(&l.Shape),
 		blocks: l.Grid.Count(), resident: make([]uint8, len(m.sms)), visited: make([]bool, len(m.sms)),
 		launched: m.now, launchedWall: m.clock.wall(m.now), start: m.now + Nanoseconds(&m.Model, t.LaunchNS),
+		ledgers: make([]*ledger, m.Workers), countsBoards: run.MayRun(sass.DEPBAR) || run.MayRun(sass.WARPGROUP),
 	}
 	run.Cancel = g.cancel
 	total, carved := cycles(t.L1KiB)<<10, uint64(m.GPU.CarveOut(l.SharedBytes*uint32(g.occupancy)))
@@ -252,14 +270,8 @@ func (m *Machine) step(limit Cycle) (issued uint64, err error) {
 		m.quanta++
 		m.turn++
 		issued = -m.issued()
-		// Whoever goes first gets the shared resources first, so each has that turn.
-		first := int(m.turn * 0x9e3779b1 % uint64(len(m.active)))
-		for i := range m.active {
-			if s := m.active[(first+i)%len(m.active)]; s.at < until {
-				if err := s.run(until); err != nil {
-					return 0, err
-				}
-			}
+		if err := m.runQuantum(until); err != nil {
+			return 0, err
 		}
 		issued += m.issued()
 		m.active = slices.DeleteFunc(m.active, func(s *sm) bool { return len(s.blocks) == 0 })
@@ -299,7 +311,7 @@ func (g *Grid) wave() uint64 { return uint64(g.occupancy * len(g.machine.sms)) }
 
 func (m *Machine) issued() (n uint64) {
 	for _, g := range m.grids {
-		n += g.stalls[hw.StallIssue]
+		n += g.issued()
 	}
 	return n
 }
@@ -323,6 +335,8 @@ func (m *Machine) finish() bool {
 	m.grids = slices.DeleteFunc(m.grids, func(g *Grid) bool {
 		g.Done = g.BlocksDone == g.blocks && g.end <= m.now
 		if g.Done {
+			g.gather()
+			g.ledgers = nil
 			g.run.Release()
 			if m.estimator != nil {
 				m.estimator.end(g)

@@ -50,11 +50,21 @@ const (
 	synchronises
 )
 
-// An op is an instruction's costs, worked out once, and its counts.
+// An op is an instruction's costs, worked out once. What every issue reads comes first.
 type op struct {
-	in       *exec.Instruction
+	// next is the instruction after it, once a step has had both.
+	next   *op
+	number uint32
+	unit   unit
+	// whenBusy is what to call a wait for its unit.
+	whenBusy hw.Stall
+	// plain says that it only holds its unit, and waits that it waits for some scoreboard.
+	plain, waits bool
+	// gap is the least time to the warp's next issue, and interval to the unit's.
+	gap, interval Cycle
+	operands      operands
+
 	addr     hw.VA
-	unit     unit
 	resource hw.Resource
 	effect   effect
 	// reason is what to call a wait for its scoreboards.
@@ -77,24 +87,29 @@ type op struct {
 	// bulk marks a copy that the SM's engine makes.
 	bulk bool
 	// commits marks a wgmma that closes its group.
-	commits  bool
-	operands operands
+	commits bool
 
-	// gap is the least time to the warp's next issue, and interval to the unit's.
-	gap, interval        Cycle
 	latency, readLatency Cycle
 	// hold is the least time for which it keeps the SM's memory pipe, or for which a wgmma keeps shared memory.
-	hold      Cycle
-	videoPage uint64
+	hold Cycle
 	// pass is the texture unit's time for one pass, and 0 for the instructions of other units.
 	pass Cycle
 	// turn is how long L2 takes over each of an atomic's lanes that meet on one word.
 	turn tick
 
-	stalls             hw.Stalls
-	sectors, conflicts uint64
+	in   *exec.Instruction
+	memo *memo
+	// chained is the length of the longest step that has started with it.
+	chained int
+}
+
+// A memo saves work on a memory instruction's next access. No turn touches it.
+type memo struct {
+	// videoPage is one that it has used, and that is not on the host.
+	videoPage uint64
 	// An LDGSTS has an access in each space.
-	sharedBanks, l1Banks *bankMemo
+	shared bankMemo
+	global lineMemo
 }
 
 // operands describes an instruction's reads of the two register banks. The
@@ -108,7 +123,7 @@ type operands struct {
 func newOp(m *model.Model, in *exec.Instruction) *op {
 	c := in.Control
 	o := &op{in: in, addr: in.Addr, wait: c.Wait, write: c.Write, read: c.Read, countBoard: sass.NoScoreboard,
-		reason: hw.StallUnit, gap: gapOf(c), latency: 1, readLatency: 1, videoPage: Never}
+		reason: hw.StallUnit, gap: gapOf(c), latency: 1, readLatency: 1, number: uint32(in.Number), whenBusy: hw.StallPipe}
 	t := &m.Timing
 	pipe := func(u unit, r hw.Resource, work int, rate model.Parameter) {
 		o.unit = u
@@ -172,6 +187,8 @@ func newOp(m *model.Model, in *exec.Instruction) *op {
 	}
 	o.describeControl()
 	o.describeWaste()
+	o.waits = o.wait != 0 || o.countBoard < counters
+	o.plain = o.unit != memoryUnit && o.effect == noEffect && min(o.read, o.write) >= sass.NumScoreboards
 	return o
 }
 
@@ -227,8 +244,8 @@ func operandsOf(in *exec.Instruction) (o operands) {
 func (o *op) describeAccess(t *model.Timing) {
 	in := o.in
 	words := Cycle(max(in.AccessSize()/4, 1))
-	o.sharedBanks, o.l1Banks = new(bankMemo), new(bankMemo)
-	o.unit = memoryUnit
+	o.memo = &memo{videoPage: Never}
+	o.unit, o.whenBusy = memoryUnit, hw.StallMemoryQueue
 	o.hold = cycles(t.LSUCycles)
 	o.interval = max(cycles(t.AddressCycles), words*wordCycles)
 	if in.Hazard.Unit == trait.SharedUnit {

@@ -29,7 +29,7 @@ func (g *Grid) WarpInstructions() uint64 {
 	if s := g.sampling; s != nil && s.profile != nil {
 		return s.instructions
 	}
-	return g.stalls[hw.StallIssue]
+	return g.issued()
 }
 
 // Describe fills in the figures of a grid that is done.
@@ -48,6 +48,7 @@ func (g *Grid) profile() *hw.LaunchProfile {
 		return s.profile
 	}
 	m := g.machine
+	g.gather()
 	p := &hw.LaunchProfile{
 		Counters: g.counters, Stalls: g.stalls, LaunchCycles: g.start - g.launched, Blocks: g.blocks,
 		SimulatedBlocks: g.started, Occupancy: float64(g.occupancy*g.footprint.warps) / float64(m.GPU.WarpsPerSM),
@@ -77,8 +78,9 @@ func (g *Grid) profile() *hw.LaunchProfile {
 
 // A kernel is the ops of one program, by their number.
 type kernel struct {
-	name  string
-	ops   []*op
+	name string
+	ops  []*op
+	// sites have the counts that have been gathered since the last report.
 	sites []hw.InstructionProfile
 	// listed says that it is among those launched since the last report.
 	listed bool
@@ -108,6 +110,33 @@ func (m *Machine) kernelAt(entry *exec.Instruction) *kernel {
 	return k
 }
 
+// chain returns the op of a step's first instruction, from which the others follow.
+func (g *Grid) chain(step []*exec.Instruction) *op {
+	if g.kernel == nil {
+		g.kernel = g.machine.kernelAt(step[0])
+	}
+	first := g.kernel.op(g.machine, step[0])
+	if first.chained >= len(step) {
+		return first
+	}
+	first.chained = len(step)
+	o := first
+	for _, in := range step[1:] {
+		if o.next == nil { // A worker may be reading one that is set.
+			o.next = g.kernel.op(g.machine, in)
+		}
+		o = o.next
+	}
+	return first
+}
+
+func (k *kernel) op(m *Machine, in *exec.Instruction) *op {
+	if in.Number < len(k.ops) && k.ops[in.Number] != nil {
+		return k.ops[in.Number]
+	}
+	return k.add(m, in)
+}
+
 func (k *kernel) add(m *Machine, in *exec.Instruction) *op {
 	for len(k.ops) <= in.Number {
 		k.ops, k.sites = append(k.ops, nil), append(k.sites, hw.InstructionProfile{})
@@ -129,16 +158,17 @@ func (m *Machine) Kernels() (profiles []hw.KernelProfile) {
 	if m.estimator != nil {
 		return nil // The counts would mix the whole card with a sample.
 	}
+	for _, g := range m.grids {
+		g.gather()
+	}
 	all := m.kernels
 	all.launched = slices.DeleteFunc(all.launched, func(k *kernel) bool {
 		p := hw.KernelProfile{Kernel: k.name}
-		for i, o := range k.ops {
-			if o != nil && o.stalls[hw.StallIssue] > 0 {
-				site := k.sites[i]
-				site.Stalls, o.stalls = o.stalls, hw.Stalls{}
-				site.Sectors, o.sectors = o.sectors, 0
-				site.BankConflicts, o.conflicts = o.conflicts, 0
-				p.Instructions = append(p.Instructions, site)
+		for i := range k.sites {
+			if site := &k.sites[i]; site.Stalls[hw.StallIssue] > 0 {
+				p.Instructions = append(p.Instructions, *site)
+				site.Stalls = hw.Stalls{}
+				site.Sectors, site.BankConflicts = 0, 0
 			}
 		}
 		slices.SortFunc(p.Instructions, func(a, b hw.InstructionProfile) int { return cmp.Compare(a.Addr, b.Addr) })

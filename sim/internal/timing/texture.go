@@ -3,7 +3,6 @@ package timing
 import (
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/sass"
-	"github.com/doorbell/doorbell/sim/internal/exec"
 	"github.com/doorbell/doorbell/sim/internal/model"
 )
 
@@ -26,18 +25,14 @@ func (o *op) describeTexture(t *model.Timing) {
 }
 
 // texels are what the texture instruction in hand has read for each lane.
-type texels struct {
-	taps, bytes uint64
-	// offset is that of the latest channel. A tap's channels come in order, so one that is no later starts a tap.
-	offset int32
-}
+type texels struct{ taps, bytes uint64 }
 
-func (t *texels) add(a *exec.Access) {
-	if t.taps == 0 || a.Offset <= t.offset {
+// add counts a channel. A tap's channels come in order, so one that is no later than the last starts a tap.
+func (t *texels) add(access record) {
+	if t.taps == 0 || access&tapFlag != 0 {
 		t.taps++
 	}
-	t.bytes += uint64(a.Size)
-	t.offset = a.Offset
+	t.bytes += access.get(sizeField)
 }
 
 // filter books the SM's texture unit, which holds up the transaction's result and not the memory pipe.
@@ -55,7 +50,7 @@ func (s *sm) filter(x *transaction) (taken Cycle) {
 	takes := passes * x.op.pass
 	taken = max(x.start, s.textureFree)
 	s.textureFree = taken + takes
-	x.warp.block.grid.busy[hw.ResourceTexture] += takes * subCores
+	x.warp.block.ledger.busy[hw.ResourceTexture] += takes * subCores
 	// The latency was measured with one pass.
 	x.answered = max(x.answered, s.textureFree-x.op.pass)
 	return taken

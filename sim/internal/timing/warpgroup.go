@@ -44,9 +44,8 @@ func (s *sm) multiply(c *subCore, w *warpState, t Cycle) {
 	start := max(t, c.tensorFree)
 	c.tensorFree = start + o.interval
 	c.unitFree[tensorUnit] = start - min(start, (queuedProducts-1)*o.interval)
-	w.block.grid.busy[o.resource] += o.interval
 	// Each of the four warps stands for a quarter of the product's reads.
-	w.block.grid.busy[hw.ResourceShared] += o.hold
+	w.block.ledger.busy[hw.ResourceShared] += o.hold
 	s.banks.book(s.machine.fabric.horizon, start, o.hold*ticksPerCycle/subCores)
 	s.multiplied = max(s.multiplied, c.tensorFree)
 	if o.commits {

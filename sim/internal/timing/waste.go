@@ -3,12 +3,10 @@ package timing
 import (
 	"cmp"
 	"fmt"
-	"math/bits"
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/internal/trait"
 	"github.com/doorbell/doorbell/sass"
-	"github.com/doorbell/doorbell/sim/internal/exec"
 	"github.com/doorbell/doorbell/sim/internal/warp"
 )
 
@@ -16,12 +14,20 @@ import (
 // Sectors count as they are, and all other kinds in cycles of a sub-core.
 type wastes [hw.NumWastes][]uint64
 
-func (w *wastes) add(kind hw.WasteKind, o *op, amount uint64) {
+func (w *wastes) add(kind hw.WasteKind, number int, amount uint64) {
 	byNumber := &w[kind]
-	if lack := o.in.Number + 1 - len(*byNumber); lack > 0 {
+	if lack := number + 1 - len(*byNumber); lack > 0 {
 		*byNumber = append(*byNumber, make([]uint64, lack)...)
 	}
-	(*byNumber)[o.in.Number] += amount
+	(*byNumber)[number] += amount
+}
+
+func (w *wastes) addAll(more *wastes) {
+	for kind, byNumber := range more {
+		for number, amount := range byNumber {
+			w.add(hw.WasteKind(kind), number, amount)
+		}
+	}
 }
 
 // describeWaste marks the instructions that are waste whatever their operands.
@@ -31,27 +37,28 @@ func (o *op) describeWaste() {
 	o.convertsDouble = in.Op == sass.F2F && isWide(in)
 }
 
+func (x *transaction) blame(kind hw.WasteKind, amount uint64) {
+	x.warp.block.ledger.wastes.add(kind, int(x.op.number), amount)
+}
+
 // blameGlobal notes an access that touches at least twice the sectors that its bytes fill.
 // One that only straddles a boundary is not that.
-func (x *transaction) blameGlobal(a *exec.Access, sectors uint64) {
-	w := &x.warp.block.grid.wastes
-	needed := ceilDiv(uint64(bits.OnesCount32(a.Lanes))*uint64(a.Size), hw.SectorBytes)
+func (x *transaction) blameGlobal(access record, sectors uint64) {
+	needed := ceilDiv(access.bytes(), hw.SectorBytes)
 	switch {
-	case a.Kind >= warp.Atomic:
-		w.add(hw.WasteGlobalAtomics, x.op, uint64(bits.OnesCount32(a.Lanes)))
-	case sectors >= 2*needed && sectors > needed+1 && !a.Fetch:
-		w.add(hw.WasteSectors, x.op, sectors-needed)
+	case access.access() >= warp.Atomic:
+		x.blame(hw.WasteGlobalAtomics, access.get(lanesField))
+	case sectors >= 2*needed && sectors > needed+1 && access&fetchFlag == 0:
+		x.blame(hw.WasteSectors, sectors-needed)
 	}
 }
 
-// blameShared notes the passes that an access makes beyond the least, out of the cycles that it takes.
-func (x *transaction) blameShared(a *exec.Access, conflicts, cycles uint64) {
-	w := &x.warp.block.grid.wastes
-	switch {
-	case a.Kind >= warp.Atomic:
-		w.add(hw.WasteSharedAtomics, x.op, cycles*subCores)
-	case conflicts > 0:
-		w.add(hw.WasteBanks, x.op, conflicts*subCores)
+// blameShared notes an atomic that takes some cycles, or the passes that another access makes beyond the least.
+func (x *transaction) blameShared(access record, cycles uint64) {
+	if access.access() >= warp.Atomic {
+		x.blame(hw.WasteSharedAtomics, cycles*subCores)
+	} else {
+		x.blame(hw.WasteBanks, access.get(conflictsField)*subCores)
 	}
 }
 

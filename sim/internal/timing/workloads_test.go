@@ -89,6 +89,8 @@ func BenchmarkTimed(b *testing.B) {
 			if err != nil {
 				b.Fatal(err)
 			}
+			_, err = l.Run(b.Context())
+			check(b, err)
 			var instructions, cycles uint64
 			for b.Loop() {
 				result, err := l.Run(b.Context())

@@ -1,0 +1,103 @@
+package timing
+
+import (
+	"github.com/doorbell/doorbell/hw"
+)
+
+// A ledger is what one worker has counted of one grid. Sums do not depend on which worker ran which SM.
+type ledger struct {
+	// sites are by the number of the instruction.
+	sites    []site
+	issued   uint64
+	counters hw.Counters
+	// busy and wastes have only what does not follow from how often each instruction issued.
+	busy   [hw.NumResources]Cycle
+	wastes wastes
+	_      [hostLineBytes]byte
+}
+
+// hostLineBytes keep apart the memory that different workers write.
+const hostLineBytes = 128
+
+// A site has the counts of one instruction.
+type site struct {
+	stalls             hw.Stalls
+	sectors, conflicts uint64
+}
+
+// ledgerFor returns a worker's ledger of a grid, with room for so many instructions.
+func (g *Grid) ledgerFor(worker, instructions int) *ledger {
+	l := g.ledgers[worker]
+	if l == nil {
+		l = new(ledger)
+		g.ledgers[worker] = l
+	}
+	l.fit(instructions)
+	return l
+}
+
+func (l *ledger) fit(instructions int) {
+	if lack := instructions - len(l.sites); lack > 0 {
+		l.sites = append(l.sites, make([]site, lack)...)
+	}
+}
+
+// issued counts the grid's warp instructions so far. No worker may be running its blocks.
+func (g *Grid) issued() uint64 {
+	n := g.stalls[hw.StallIssue]
+	for _, l := range g.ledgers {
+		if l != nil {
+			n += l.issued
+		}
+	}
+	return n
+}
+
+// gather moves the workers' counts to the grid and to its kernel. No worker may be running its blocks.
+func (g *Grid) gather() {
+	for _, l := range g.ledgers {
+		if l == nil || l.issued == 0 {
+			continue
+		}
+		for number := range l.sites {
+			if s := &l.sites[number]; s.stalls[hw.StallIssue] > 0 {
+				g.gatherSite(g.kernel.ops[number], s)
+				*s = site{}
+			}
+		}
+		totals := eachCounter(&g.counters)
+		for i, n := range eachCounter(&l.counters) {
+			*totals[i] += *n
+		}
+		for r, cycles := range l.busy {
+			g.busy[r] += cycles
+		}
+		g.wastes.addAll(&l.wastes)
+		*l = ledger{sites: l.sites}
+	}
+}
+
+func (g *Grid) gatherSite(o *op, s *site) {
+	total := &g.kernel.sites[o.number]
+	for reason, cycles := range s.stalls {
+		total.Stalls[reason] += cycles
+		g.stalls[reason] += cycles
+	}
+	total.Sectors += s.sectors
+	total.BankConflicts += s.conflicts
+	g.counters.Sectors += s.sectors
+	g.counters.BankConflicts += s.conflicts
+	if o.unit == memoryUnit {
+		return
+	}
+	held := s.stalls[hw.StallIssue] * o.interval
+	g.busy[o.resource] += held
+	if o.convertsDouble && (o.effect == queues || o.effect == sharesFP64) {
+		g.wastes.add(hw.WasteConversions, int(o.number), held)
+	}
+}
+
+func eachCounter(c *hw.Counters) [12]*uint64 {
+	return [...]*uint64{&c.ThreadInstructions, &c.GlobalRequests, &c.Sectors, &c.L1Sectors, &c.L1Hits, &c.L2Sectors,
+		&c.L2Hits, &c.DRAMReadSectors, &c.DRAMWriteSectors, &c.SharedRequests, &c.BankConflicts, &c.RegisterConflicts}
+}

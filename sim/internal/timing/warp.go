@@ -1,0 +1,170 @@
+package timing
+
+import (
+	"math/bits"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sass"
+)
+
+// A warpState is a warp's place in time. What every issue reads comes first.
+type warpState struct {
+	block *block
+	next  *op
+	// The warp's cycles before since are accounted for. It sits out a stall count until fixed, and then waits for reason.
+	since, fixed Cycle
+	reason       hw.Stall
+	lanes        uint8
+	// left counts the instructions of its step that come after next.
+	left uint16
+	// These are its places in its block, among the sub-cores, and among the entries of its own.
+	index, core, slot uint8
+	// trace is what it has done and not yet issued. It is empty in a block that is stepped.
+	trace []record
+
+	boards [counters]fall
+	writes
+	// history is nil unless the kernel can wait for a scoreboard to fall to a count.
+	history *boardHistory
+	age     uint32
+	// run counts its instructions since its paths last took turns, and length those of its step.
+	run, length uint16
+}
+
+// writes are when a warp's stores and its asynchronous copies are complete.
+type writes struct{ stored, copied Cycle }
+
+// A fall is when a scoreboard falls to zero, above what to call a wait for that.
+type fall uint64
+
+const reasonBits = 4
+
+func fallAt(t Cycle, reason hw.Stall) fall { return fall(t)<<reasonBits | fall(reason) }
+
+func (f fall) at() Cycle { return Cycle(f >> reasonBits) }
+
+func (f fall) reason() hw.Stall { return hw.Stall(f % (1 << reasonBits)) }
+
+// scoreboardHistory is how many increments DEPBAR can look back.
+const scoreboardHistory = 8
+
+// A boardHistory has the times at which the latest increments of each scoreboard are undone.
+type boardHistory struct {
+	raised [counters]uint8
+	falls  [counters][scoreboardHistory]Cycle
+}
+
+func (w *warpState) raise(board sass.Scoreboard, until Cycle, reason hw.Stall) {
+	w.boards[board] = max(w.boards[board], fallAt(until, reason))
+	if h := w.history; h != nil {
+		h.falls[board][h.raised[board]%scoreboardHistory] = w.boards[board].at()
+		h.raised[board]++
+	}
+}
+
+// raised counts the increments of a scoreboard, if they are remembered.
+func (w *warpState) raised(board sass.Scoreboard) uint8 {
+	if w.history == nil || board >= sass.NumScoreboards {
+		return 0
+	}
+	return w.history.raised[board]
+}
+
+// prolong makes the increment of a scoreboard that followed so many others last until a later time.
+func (w *warpState) prolong(board sass.Scoreboard, others uint8, until Cycle, reason hw.Stall) {
+	w.boards[board] = max(w.boards[board], fallAt(until, reason))
+	if h := w.history; h != nil {
+		for back := range min(h.raised[board]-others, scoreboardHistory) {
+			t := &h.falls[board][(h.raised[board]-1-back)%scoreboardHistory]
+			*t = max(*t, until)
+		}
+	}
+}
+
+// ready is when the scoreboards let the next instruction issue, from t on.
+func (w *warpState) ready(t Cycle) Cycle {
+	if !w.next.waits {
+		return t
+	}
+	return w.awaitBoards(t)
+}
+
+func (w *warpState) awaitBoards(t Cycle) Cycle {
+	o := w.next
+	var last fall
+	for wait := o.wait; wait != 0; wait &= wait - 1 {
+		last = max(last, w.boards[bits.TrailingZeros8(wait)])
+	}
+	if board := o.countBoard; board < counters && o.count < scoreboardHistory {
+		h := w.history
+		fallen := h.falls[board][(h.raised[board]-1-o.count)%scoreboardHistory]
+		last = max(last, fallAt(fallen, w.boards[board].reason()))
+	}
+	if last.at() > t {
+		w.reason = last.reason()
+	}
+	return max(t, last.at())
+}
+
+// complete returns when a memory instruction is done whose own access is done at a time.
+func (w *warpState) complete(o *op, done, l2 Cycle) Cycle {
+	switch o.effect {
+	case stores:
+		w.stored = max(w.stored, done)
+	case copiesAsync:
+		w.copied = max(w.copied, done)
+	case commitsAsync:
+		return max(done, w.copied)
+	case fences:
+		return max(done, w.stored)
+	case fencesDevice:
+		return max(done, w.stored) + l2
+	}
+	return done
+}
+
+// napCycles pass between two looks at an mbarrier, from a sleep that its phase would end on a card.
+const napCycles = 32
+
+// sleep returns when a warp goes on that asks to sleep for some cycles from t.
+func (w *warpState) sleep(t, cycles Cycle) (resume Cycle) {
+	switch in := w.next.in; {
+	case in.Op == sass.UCGABARWAIT:
+		w.reason = hw.StallBarrier
+		return max(t+cycles, w.block.gathered)
+	case in.Has("SYNCS"):
+		w.reason = hw.StallBarrier
+		return t + min(cycles, napCycles)
+	}
+	w.reason = hw.StallSleep
+	return t + cycles
+}
+
+// startStep moves a warp to the step that its trace starts with.
+func (w *warpState) startStep() {
+	step := w.trace[0]
+	w.trace = w.trace[1:]
+	w.next, w.left = w.block.ops[step.op()], step.left()
+	w.lanes = uint8(step.get(lanesField))
+}
+
+// fetch moves a warp to its next step.
+func (w *warpState) fetch() error {
+	b := w.block
+	if !b.stepped {
+		w.startStep()
+		return nil
+	}
+	instructions, err := b.Next(int(w.index))
+	if err != nil {
+		return err
+	}
+	w.next, w.length = b.grid.chain(instructions), uint16(len(instructions))
+	w.left = w.length - 1
+	w.lanes = uint8(bits.OnesCount32(b.Lanes(int(w.index))))
+	b.ops = b.grid.kernel.ops
+	if b.ledger != nil {
+		b.ledger.fit(len(b.ops))
+	}
+	return nil
+}
