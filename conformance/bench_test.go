@@ -9,7 +9,7 @@ import (
 )
 
 // BenchmarkCases counts a case as generated, modelled and run on both devices.
-// $DOORBELL_MODE sets the mode of the second.
+// $DOORBELL_MODE sets the mode of the second. It uses every core, or as many as -cpu gives.
 func BenchmarkCases(b *testing.B) {
 	for _, property := range generated {
 		b.Run(property, func(b *testing.B) {

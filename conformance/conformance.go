@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -27,6 +28,9 @@ type Config struct {
 	// Mode and AgainstMode are for simulators. They default to fast and checked.
 	Mode, AgainstMode doorbell.Mode
 	Workers           int
+	// Parallel is how many cases run at once, each on devices of its own; 0 means one for each core.
+	// A card, and a device that is being recorded, take one at a time.
+	Parallel int
 
 	// Properties picks among [Properties]; nil picks all.
 	Properties []string
@@ -48,12 +52,13 @@ type Config struct {
 	Timeout time.Duration
 	// ShrinkTime bounds the shrinking of one failure; 0 means 30 seconds.
 	ShrinkTime time.Duration
-	// Progress, if not nil, is called after each case.
+	// Progress, if not nil, is called after each case, by one goroutine at a time.
 	Progress func(property string, cases int)
 }
 
-// maxFailures ends a property early, since one bug fails many cases.
-const maxFailures = 3
+// ballastBytes are allocated for the length of a run, and never touched. Cases make much garbage and keep little,
+// so the collector would otherwise run every few cases.
+const ballastBytes = 128 << 20
 
 // Properties lists the names of the properties, in the order in which they run.
 func Properties() []string {
@@ -70,11 +75,13 @@ func Run(ctx context.Context, config Config) (_ *Report, err error) {
 	if err := config.complete(); err != nil {
 		return nil, err
 	}
-	s, err := newSession(config)
+	first, err := newSession(config)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, s.close()) }()
+	all, report := sessions{first}, first.report
+	defer func() { err = errors.Join(err, all.close()) }()
+	defer runtime.KeepAlive(make([]byte, ballastBytes))
 	chosen := slices.DeleteFunc(slices.Clone(properties), func(p property) bool {
 		return config.Properties != nil && !slices.Contains(config.Properties, p.name)
 	})
@@ -82,21 +89,21 @@ func Run(ctx context.Context, config Config) (_ *Report, err error) {
 	for i, p := range chosen {
 		// Generated properties share the time that the fixed ones before them leave.
 		sharing := len(slices.DeleteFunc(slices.Clone(chosen[i:]), property.isFixed))
-		result, err := s.runProperty(ctx, p, time.Until(end)/time.Duration(max(sharing, 1)))
+		result, err := all.runProperty(ctx, p, time.Until(end)/time.Duration(max(sharing, 1)))
 		if err != nil && ctx.Err() == nil {
 			return nil, err
 		}
-		s.report.add(result)
-		s.report.Interrupted = err != nil
-		if s.report.Interrupted {
+		report.add(result)
+		report.Interrupted = err != nil
+		if report.Interrupted {
 			break
 		}
 	}
-	s.report.Coverage = s.coverage.summary(s.generators.forms())
-	if s.report.Interrupted {
-		return s.report, context.Cause(ctx)
+	report.Coverage = all.coverage()
+	if report.Interrupted {
+		return report, context.Cause(ctx)
 	}
-	return s.report, nil
+	return report, nil
 }
 
 func (c *Config) complete() error {
@@ -104,10 +111,14 @@ func (c *Config) complete() error {
 	c.Mode, c.AgainstMode = cmp.Or(c.Mode, doorbell.Fast), cmp.Or(c.AgainstMode, doorbell.Checked)
 	c.Mode, c.AgainstMode = lowerCase(c.Mode), lowerCase(c.AgainstMode)
 	c.Shards = cmp.Or(c.Shards, 1)
+	c.Parallel = cmp.Or(c.Parallel, min(runtime.GOMAXPROCS(0), mostParallel))
 	c.ShrinkTime = cmp.Or(c.ShrinkTime, 30*time.Second)
 	c.Timeout = cmp.Or(c.Timeout, time.Minute)
 	if c.Checks < 0 || min(c.For, c.Timeout, c.ShrinkTime) < 0 {
 		return errors.New("the number of checks and the time limits must not be negative")
+	}
+	if c.Parallel < 0 || c.Parallel > mostParallel {
+		return fmt.Errorf("from 1 to %d cases can run at once, not %d", mostParallel, c.Parallel)
 	}
 	if c.Shard < 0 || c.Shard >= c.Shards {
 		return fmt.Errorf("there is no shard %d of %d; shards count from 0", c.Shard, c.Shards)
@@ -121,45 +132,3 @@ func (c *Config) complete() error {
 }
 
 func lowerCase(m doorbell.Mode) doorbell.Mode { return doorbell.Mode(strings.ToLower(string(m))) }
-
-// errSkipped marks a case that could not be tried.
-var errSkipped = errors.New("skipped")
-
-func (s *session) runProperty(ctx context.Context, p property, allowed time.Duration) (result PropertyResult, _ error) {
-	result.Name = p.name
-	if p.skip != nil {
-		result.NotRun = p.skip(s)
-		if result.NotRun != "" {
-			return result, nil
-		}
-	}
-	start, count := time.Now(), p.cases(s)
-	defer func() { result.Seconds = time.Since(start).Seconds() }()
-	more := func(index int) bool { return index < count }
-	switch {
-	case p.isFixed():
-	case s.For > 0:
-		more = func(int) bool { return time.Since(start) < allowed }
-	case s.Checks > 0:
-		count = s.Checks
-	}
-	for index := s.Shard; more(index) && len(result.Failures) < maxFailures; index += s.Shards {
-		failure, err := s.try(ctx, p, index)
-		switch {
-		case failure != nil: // A failure counts even if its shrinking was cut short.
-			result.Failures = append(result.Failures, *failure)
-		case ctx.Err() != nil:
-			return result, context.Cause(ctx)
-		case errors.Is(err, errSkipped):
-			result.Skipped++
-			continue
-		case err != nil:
-			return result, err
-		}
-		result.Cases++
-		if s.Progress != nil {
-			s.Progress(p.name, result.Cases)
-		}
-	}
-	return result, nil
-}

@@ -6,7 +6,9 @@ import (
 	"context"
 	"encoding/xml"
 	"errors"
+	"fmt"
 	"os"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -105,13 +107,23 @@ func TestEveryArchitecture(t *testing.T) {
 }
 
 func TestShardsShareTheCases(t *testing.T) {
-	total := 0
-	for shard := range 3 {
-		config := conformance.Config{Checks: 10, Shard: shard, Shards: 3, Properties: []string{"schedules"}}
-		total += conform(t, config).Cases
+	config := conformance.Config{Checks: 10, Parallel: 1, Properties: []string{"plans", "schedules", "time"}}
+	whole := conform(t, config)
+	shards := map[string]*conformance.Report{}
+	config.Shards, config.Parallel = 3, 2
+	for config.Shard = range config.Shards {
+		shards[fmt.Sprint(config.Shard)] = conform(t, config)
 	}
-	if total != 10 {
-		t.Errorf("three shards ran %d of 10 cases", total)
+	merged, err := conformance.Merge(shards)
+	if err != nil {
+		t.Fatal(err)
+	}
+	whole.Merged = 3
+	for i, p := range merged.Properties {
+		whole.Properties[i].Seconds = p.Seconds
+	}
+	if whole.Cases != 20 || !reflect.DeepEqual(whole, merged) {
+		t.Errorf("the whole run gave\n%+v\nand its shards\n%+v", whole, merged)
 	}
 }
 
@@ -120,6 +132,7 @@ func TestBadConfig(t *testing.T) {
 		"no shard 2 of 2":   {Shard: 2, Shards: 2},
 		"unknown property":  {Properties: []string{"plan"}},
 		"same machine code": {Device: "sim:a100", Against: "sim:h100"},
+		"at once":           {Parallel: -1},
 		"negative":          {Checks: -1},
 	} {
 		if _, err := conformance.Run(t.Context(), config); err == nil || !strings.Contains(err.Error(), want) {

@@ -172,11 +172,18 @@ func setFields(path string, v reflect.Value) (paths []string) {
 
 func (c *coverage) summary(executable []*sass.Form) Coverage {
 	sum := c.Coverage
+	namesakes := map[string]int{}
 	for _, form := range executable {
+		// Shards' reports are merged by name, so forms of one opcode are numbered.
+		name := form.String()
+		namesakes[name]++
+		if n := namesakes[name]; n > 1 {
+			name += fmt.Sprintf(" (%d)", n)
+		}
 		if c.forms[form] {
 			sum.Forms++
 		} else {
-			sum.MissedForms = append(sum.MissedForms, form.String())
+			sum.MissedForms = append(sum.MissedForms, name)
 		}
 	}
 	sum.ExecutableForms = len(executable)
@@ -186,5 +193,32 @@ func (c *coverage) summary(executable []*sass.Form) Coverage {
 	slices.Sort(sum.Methods)
 	sum.Methods = slices.Compact(sum.Methods)
 	sum.QMDFields = setFields("", reflect.ValueOf(c.qmd))
+	slices.Sort(sum.QMDFields)
 	return sum
+}
+
+// with returns what either of two runs of one build has reached.
+func (c Coverage) with(other Coverage) Coverage {
+	missedToo := map[string]bool{}
+	for _, form := range other.MissedForms {
+		missedToo[form] = true
+	}
+	both := Coverage{
+		ExecutableForms: c.ExecutableForms, Spills: c.Spills + other.Spills,
+		Methods: union(c.Methods, other.Methods), QMDFields: union(c.QMDFields, other.QMDFields),
+		MostLaunches: max(c.MostLaunches, other.MostLaunches),
+	}
+	for _, form := range c.MissedForms {
+		if missedToo[form] {
+			both.MissedForms = append(both.MissedForms, form)
+		}
+	}
+	both.Forms = both.ExecutableForms - len(both.MissedForms)
+	return both
+}
+
+func union(a, b []string) []string {
+	all := slices.Concat(a, b)
+	slices.Sort(all)
+	return slices.Compact(all)
 }

@@ -14,7 +14,18 @@ type Report struct {
 	Device  string `json:"device"`
 	Against string `json:"against"`
 	Arch    string `json:"arch"`
-	Seed    uint64 `json:"seed"`
+	// GPU is the name that Device reports.
+	GPU string `json:"gpu"`
+	// Version tells builds of doorbell apart.
+	Version string `json:"version"`
+	// Seed, Checks, ForSeconds, Shard and Shards are the run's settings. [Merge] gives shard 0 of 1.
+	Seed       uint64  `json:"seed"`
+	Checks     int     `json:"checks,omitempty"`
+	ForSeconds float64 `json:"for_seconds,omitempty"`
+	Shard      int     `json:"shard"`
+	Shards     int     `json:"shards"`
+	// Merged counts the shards that [Merge] made the report from.
+	Merged int `json:"merged,omitempty"`
 	// Interrupted says that the run was stopped before its end.
 	Interrupted bool `json:"interrupted,omitempty"`
 	// Hardware is true only when a real card took part.
@@ -68,8 +79,8 @@ func (r *Report) add(p PropertyResult) {
 // WriteText prints the report for people.
 func (r *Report) WriteText(w io.Writer) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "%s against %s, %s, seed %d\n\nproperty\tcases\ta second\tfailed\n",
-		r.Device, r.Against, r.Arch, r.Seed)
+	fmt.Fprintf(table, "%s against %s, %s, seed %d%s\n\nproperty\tcases\ta second\tfailed\n",
+		r.Device, r.Against, r.Arch, r.Seed, r.share())
 	for _, p := range r.Properties {
 		if p.NotRun != "" {
 			fmt.Fprintf(table, "%s\t-\t-\tnot run: %s\n", p.Name, p.NotRun)
@@ -100,6 +111,17 @@ func (r *Report) WriteText(w io.Writer) error {
 	}
 	_, err := fmt.Fprintf(w, "%s%d cases, %d disagreements. %s\n", &text, r.Cases, r.Disagreements, evidence)
 	return err
+}
+
+// share says which part of a run the report covers, if the run was split.
+func (r *Report) share() string {
+	switch {
+	case r.Shards > 1:
+		return fmt.Sprintf(", shard %d/%d", r.Shard, r.Shards)
+	case r.Merged > 1:
+		return fmt.Sprintf(", all %d shards", r.Merged)
+	}
+	return ""
 }
 
 func (r *Report) writeTimes(table io.Writer) {

@@ -10,6 +10,7 @@ import (
 	"github.com/doorbell/doorbell"
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/hw/recording"
+	"github.com/doorbell/doorbell/internal/core"
 	"github.com/doorbell/doorbell/internal/testcase"
 	"github.com/doorbell/doorbell/plan"
 	"github.com/doorbell/doorbell/sim"
@@ -26,6 +27,8 @@ type subject struct {
 	hardware bool
 	recorded bool
 	device   hw.Device // It is nil while the subject is closed.
+	// runtime lasts from case to case, as a user's does from plan to plan. It is nil before the first.
+	runtime *core.Runtime
 }
 
 func (u *subject) String() string {
@@ -52,6 +55,9 @@ func (u *subject) use(ctx context.Context, f func(context.Context, hw.Device) er
 			return err
 		}
 	}
+	if u.runtime == nil {
+		u.runtime = core.Attach(u.device)
+	}
 	timeout := &hw.Fault{Kind: hw.ErrTimeout, Detail: fmt.Sprint("still running after ", u.timeout)}
 	ctx, cancel := context.WithTimeoutCause(ctx, u.timeout, timeout)
 	defer cancel()
@@ -67,16 +73,19 @@ func (u *subject) spare() *subject {
 }
 
 func (u *subject) close() error {
-	device := u.device
-	u.device = nil
+	device, runtime := u.device, u.runtime
+	u.device, u.runtime = nil, nil
 	u.recorded = false
-	if device == nil {
-		return nil
+	switch {
+	case runtime != nil:
+		return runtime.CloseDevice()
+	case device != nil:
+		return device.Close()
 	}
-	return device.Close()
+	return nil
 }
 
-// A session is one run of the suite.
+// A session is the devices that take one case after another.
 type session struct {
 	Config
 	gpu hw.GPU
@@ -119,8 +128,11 @@ func newSession(config Config) (_ *session, err error) {
 		return nil, fmt.Errorf("%s is %v and %s is %v, so they cannot run the same machine code",
 			device.name, a, against.name, b)
 	}
-	s.report = &Report{Device: device.String(), Against: against.String(), Arch: s.gpu.Arch.String(), Seed: s.Seed,
-		Hardware: device.hardware || against.hardware}
+	s.report = &Report{
+		Device: device.String(), Against: against.String(), Arch: s.gpu.Arch.String(), GPU: device.device.GPU().Name,
+		Seed: s.Seed, Checks: s.Checks, ForSeconds: s.For.Seconds(), Shard: s.Shard, Shards: s.Shards,
+		Version: version(), Hardware: device.hardware || against.hardware,
+	}
 	if s.report.Hardware && (against.hardware || against.config.Mode != doorbell.Checked) {
 		gate, err := s.openFitting("sim", doorbell.Checked)
 		if err != nil {

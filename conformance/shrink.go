@@ -31,21 +31,20 @@ func caseSeed(seed uint64, property string, index int) int {
 	return int(h.Sum64()>>1) | 1 // To rapid, 0 means a random seed.
 }
 
-// try checks one case, and shrinks and saves it if it fails.
-func (s *session) try(ctx context.Context, p property, index int) (*Failure, error) {
-	if err := s.refresh(index < p.freshCases); err != nil {
-		return nil, err
-	}
-	var c *testcase.Case
-	seed := caseSeed(s.Seed, p.name, index)
+// try checks one case. The case is nil if the property has no generator.
+func (s *session) try(ctx context.Context, p property, index int) (c *testcase.Case, problem error) {
 	if p.generator != nil {
-		c = p.generator(s, index).Example(seed)
+		c = p.generator(s, index).Example(caseSeed(s.Seed, p.name, index))
 	}
-	problem := p.check(ctx, s, index, c)
-	if problem == nil || errors.Is(problem, errSkipped) || ctx.Err() != nil {
-		return nil, problem
-	}
+	return c, p.check(ctx, s, index, c)
+}
+
+// explain shrinks and saves a case that has failed.
+func (s *session) explain(
+	ctx context.Context, p property, index int, c *testcase.Case, problem error,
+) (*Failure, error) {
 	if c != nil {
+		seed := caseSeed(s.Seed, p.name, index)
 		err := shrink(seed, s.ShrinkTime, p.generator(s, index), func(smaller *testcase.Case) bool {
 			err := p.check(ctx, s, index, smaller)
 			if err == nil || errors.Is(err, errSkipped) || ctx.Err() != nil {

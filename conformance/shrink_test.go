@@ -74,12 +74,16 @@ func shrunk(
 		return errors.New("broken")
 	}
 	for index := range 100 {
-		if failure, err := s.try(t.Context(), p, index); err != nil {
-			t.Fatal(err)
-		} else if failure != nil {
-			runSaved(t, s, failure.Plan)
-			return smallest
+		c, problem := s.try(t.Context(), p, index)
+		if problem == nil {
+			continue
 		}
+		failure, err := s.explain(t.Context(), p, index, c, problem)
+		if err != nil {
+			t.Fatal(err)
+		}
+		runSaved(t, s, failure.Plan)
+		return smallest
 	}
 	t.Fatal("no case has what the test looks for")
 	return nil

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"strconv"
 	"strings"
 	"time"
@@ -15,9 +16,38 @@ import (
 
 type conformFlags struct {
 	conformance.Config
-	shard         string
-	record, junit output
+	conformOutputs
+	shard  string
+	record output
+}
+
+// conformOutputs say where a report goes.
+type conformOutputs struct {
+	report, junit output
 	asJSON        bool
+}
+
+func (o *conformOutputs) add(cmd *cobra.Command) {
+	o.report.add(cmd, "report", "also write the report to this `file`, as JSON")
+	o.junit.add(cmd, "junit", "also write the report to this `file`, as JUnit XML")
+	cmd.Flags().BoolVar(&o.asJSON, "json", false, "print JSON")
+}
+
+func (o *conformOutputs) print(cmd *cobra.Command, report *conformance.Report) error {
+	if o.asJSON {
+		return writeJSON(cmd.OutOrStdout(), report)
+	}
+	return report.WriteText(cmd.OutOrStdout())
+}
+
+// finish prints and saves a complete report, and returns the command's outcome.
+func (o *conformOutputs) finish(cmd *cobra.Command, report *conformance.Report) error {
+	asJSON := func(w io.Writer) error { return writeJSON(w, report) }
+	err := errors.Join(o.print(cmd, report), o.report.write(asJSON), o.junit.write(report.WriteJUnit))
+	if err == nil && report.Disagreements > 0 {
+		return exitStatus(exitFault)
+	}
+	return err
 }
 
 func newConformCommand() *cobra.Command {
@@ -30,7 +60,7 @@ both against a model. A case reaches a card only after it has passed on the
 checked simulator. A failure is shrunk, and saved as a plan file.`,
 		Example: `  doorbell conform --device nv --against sim --record card.dbrec
   doorbell conform --device nvsim:h100 --against sim --checks 1000 --seed 7
-  doorbell conform --for 1h --shard 3/8 --junit shard3.xml`,
+  doorbell conform --for 1h --shard 3/8 --report shard3.json`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
 	}
@@ -41,6 +71,7 @@ checked simulator. A failure is shrunk, and saved as a plan file.`,
 	flags.StringVar((*string)(&f.Mode), "mode", modeOrFast(), "the mode of --device, if it is simulated")
 	flags.StringVar((*string)(&f.AgainstMode), "against-mode", "checked", "the mode of --against, if it is simulated")
 	flags.IntVar(&f.Workers, "workers", 0, "most host threads for each simulator (default: all cores)")
+	flags.IntVar(&f.Parallel, "parallel", 0, "cases to run at once, if no card takes part (default: one for each core)")
 	flags.StringSliceVar(&f.Properties, "property", nil, "run only these: "+strings.Join(conformance.Properties(), ", "))
 	flags.IntVar(&f.Checks, "checks", 0,
 		"cases for each generated property (default: enough to reach every instruction form)")
@@ -53,8 +84,8 @@ checked simulator. A failure is shrunk, and saved as a plan file.`,
 	flags.DurationVar(&f.Timeout, "timeout", time.Minute, "longest one case may take on one device")
 	flags.DurationVar(&f.ShrinkTime, "shrink", 30*time.Second, "longest time to spend shrinking one failure")
 	f.record.add(cmd, "record", "write a recording of --device to this `file`")
-	f.junit.add(cmd, "junit", "also write the report to this `file`, as JUnit XML")
-	flags.BoolVar(&f.asJSON, "json", false, "print JSON")
+	f.add(cmd)
+	cmd.AddCommand(newMergeCommand())
 	completeDevices(cmd, "device", "against")
 	completeModes(cmd, "mode", "against-mode")
 	complete(cmd, "property", conformance.Properties)
@@ -73,7 +104,7 @@ func (f *conformFlags) run(cmd *cobra.Command) error {
 	if cmd.Flags().Changed("checks") && f.Checks < 1 {
 		return fmt.Errorf("--checks must be at least 1, got %d", f.Checks)
 	}
-	discard, err := openOutputs(nil, &f.record, &f.junit)
+	discard, err := openOutputs(nil, &f.record, &f.report, &f.junit)
 	if err != nil {
 		return err
 	}
@@ -90,17 +121,11 @@ func (f *conformFlags) run(cmd *cobra.Command) error {
 	if report == nil {
 		return runErr
 	}
-	if f.asJSON {
-		err = writeJSON(cmd.OutOrStdout(), report)
-	} else {
-		err = report.WriteText(cmd.OutOrStdout())
+	if runErr == nil {
+		runErr = f.record.commit()
 	}
 	if runErr != nil {
-		return errors.Join(runErr, err)
+		return errors.Join(runErr, f.print(cmd, report))
 	}
-	err = errors.Join(err, f.record.commit(), f.junit.write(report.WriteJUnit))
-	if err == nil && report.Disagreements > 0 {
-		return exitStatus(exitFault)
-	}
-	return err
+	return f.finish(cmd, report)
 }

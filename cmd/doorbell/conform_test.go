@@ -52,3 +52,45 @@ func TestConformAndBenchRefuseBadFlags(t *testing.T) {
 		t.Errorf("a run that never began left %q in its recording's file", text)
 	}
 }
+
+func TestConformMerge(t *testing.T) {
+	dir := t.TempDir()
+	first, second := filepath.Join(dir, "0.json"), filepath.Join(dir, "1.json")
+	for shard, path := range map[string]string{"0/2": first, "1/2": second} {
+		_, errOut, status := cli(t, "conform", "--property", "schedules", "--checks", "3", "--shard", shard, "--report", path)
+		if status != exitOK {
+			t.Fatalf("status %d: %s", status, errOut)
+		}
+	}
+	text, err := os.ReadFile(second)
+	if err != nil {
+		t.Fatal(err)
+	}
+	write := func(name, text string) string {
+		path := filepath.Join(dir, name)
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return path
+	}
+	failed := strings.NewReplacer(`"disagreements":0`, `"disagreements":1`,
+		`"seconds"`, `"failures":[{"case":1,"message":"wrong"}],"seconds"`).Replace(string(text))
+	for _, c := range []struct {
+		want   string
+		status int
+		paths  []string
+	}{
+		{"all 2 shards", exitOK, []string{first, second}},
+		{"3 cases, 0 disagreements", exitOK, []string{write("bom.json", "\ufeff"+string(text)+"\r\n"), first}},
+		{"case 1: wrong", exitFault, []string{first, write("failed.json", failed)}},
+		{"no report for 1 of the 2 shards: 1", exitBadInput, []string{first}},
+		{"given twice", exitBadInput, []string{first, second, first}},
+		{"cut.json is not a report", exitBadInput, []string{first, write("cut.json", string(text[:40]))}},
+		{"it would replace", exitBadInput, []string{first, second, "--report", first}},
+	} {
+		out, errOut, status := cli(t, append([]string{"conform", "merge"}, c.paths...)...)
+		if status != c.status || !strings.Contains(out+errOut, c.want) {
+			t.Errorf("status %d, %s%s; want %d and %q", status, out, errOut, c.status, c.want)
+		}
+	}
+}
