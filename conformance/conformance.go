@@ -58,7 +58,7 @@ type Config struct {
 
 // ballastBytes are allocated for the length of a run, and never touched. Cases make much garbage and keep little,
 // so the collector would otherwise run every few cases.
-const ballastBytes = 128 << 20
+const ballastBytes = 64 << 20
 
 // Properties lists the names of the properties, in the order in which they run.
 func Properties() []string {

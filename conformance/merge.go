@@ -112,8 +112,8 @@ func checkSettings(names []string, shards map[string]*Report) error {
 	wanted := shards[names[0]].settings()
 	for _, name := range names[1:] {
 		for i, s := range shards[name].settings() {
-			if s != wanted[i] {
-				errs = append(errs, fmt.Errorf("%s is %s in %s, but %s in %s", s.name, s.value, name, wanted[i].value, names[0]))
+			if want := wanted[i].value; s.value != want {
+				errs = append(errs, fmt.Errorf("%s is %s in %s, but %s in %s", s.name, s.value, name, want, names[0]))
 			}
 		}
 	}

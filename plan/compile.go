@@ -125,10 +125,11 @@ func (c *compiler) resolve() error {
 		delete(used, m) // A module may be listed twice.
 		return !keep
 	})
-	c.image, err = loader.New(c.runtime.Device, needed)
+	c.berth, err = c.runtime.TakeBerth(needed)
 	if err != nil {
 		return err
 	}
+	c.image = c.berth.Image
 	return c.checkLaunches(entries)
 }
 

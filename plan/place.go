@@ -35,7 +35,7 @@ type dataItem struct {
 	placed      func(mapping.Window)
 }
 
-// placeData gives buffers, globals and workspaces one mapping of each kind of memory.
+// placeData gives buffers and workspaces one mapping of each kind of memory, and modules' variables another.
 func (c *compiler) placeData() error {
 	items := map[storageKind][]dataItem{}
 	c.buffers = make([]mapping.Window, len(c.builder.storage))
@@ -43,10 +43,13 @@ func (c *compiler) placeData() error {
 		placed := func(w mapping.Window) { c.buffers[i] = w }
 		items[s.kind] = append(items[s.kind], dataItem{s.name, s.size, s.align, placed})
 	}
-	if err := c.placeItems(append(items[onDevice], c.hiddenItems()...), hw.DeviceMemory); err != nil {
+	if err := c.placeItems(append(items[onDevice], c.workspaces()...), hw.DeviceMemory, c.reserve); err != nil {
 		return err
 	}
-	if err := c.placeItems(items[onHost], hw.HostMemory); err != nil || !c.image.NeedsLog() {
+	if err := c.placeItems(c.globals(), hw.DeviceMemory, c.berth.Reserve); err != nil {
+		return err
+	}
+	if err := c.placeItems(items[onHost], hw.HostMemory, c.reserve); err != nil || !c.image.NeedsLog() {
 		return err
 	}
 	log, err := c.job.Console.Open()
@@ -54,13 +57,24 @@ func (c *compiler) placeData() error {
 	return err
 }
 
-// hiddenItems are the device memory that the builder does not declare: modules' variables, and workspaces.
-func (c *compiler) hiddenItems() (items []dataItem) {
+// A reserver sets addresses aside, and returns the first.
+type reserver func(size uint64, zone hw.Zone) (hw.VA, error)
+
+func (c *compiler) reserve(size uint64, zone hw.Zone) (hw.VA, error) {
+	r, err := c.memory.Reserve(size, zone)
+	return r.Base, err
+}
+
+func (c *compiler) globals() (items []dataItem) {
 	c.placement.Globals = make([]hw.VA, len(c.image.Globals))
 	for i, s := range c.image.Globals {
 		placed := func(w mapping.Window) { c.placement.Globals[i] = w.Base }
 		items = append(items, dataItem{loader.GlobalsName(s), max(s.Size, 1), s.Align, placed})
 	}
+	return items
+}
+
+func (c *compiler) workspaces() (items []dataItem) {
 	c.job.Workspaces = make([]hw.VA, len(c.program.Queues))
 	launching := make([]bool, len(c.program.Queues))
 	for _, l := range c.program.Launches {
@@ -73,7 +87,7 @@ func (c *compiler) hiddenItems() (items []dataItem) {
 	return items
 }
 
-func (c *compiler) placeItems(items []dataItem, kind hw.MemoryKind) error {
+func (c *compiler) placeItems(items []dataItem, kind hw.MemoryKind, reserve reserver) error {
 	if len(items) == 0 {
 		return nil
 	}
@@ -88,7 +102,11 @@ func (c *compiler) placeItems(items []dataItem, kind hw.MemoryKind) error {
 				"and %s has %d", item.name, item.size, end, gpu.Name, gpu.MemoryBytes)
 		}
 	}
-	all, err := c.memory.New(end, kind, hw.DataZone)
+	var all mapping.Window
+	base, err := reserve(end, hw.DataZone)
+	if err == nil {
+		all, err = c.memory.Map(base, end, kind)
+	}
 	if err != nil {
 		return fmt.Errorf("the plan's buffers: %w", err)
 	}
@@ -166,7 +184,7 @@ func (c *compiler) mapControl(mappings []controlMapping) error {
 		starts[i] = hw.RoundUp(end, m.kind.PageSize())
 		end = starts[i] + hw.RoundUp(m.size(), m.kind.PageSize())
 	}
-	addresses, err := c.memory.Reserve(end, hw.CommandZone)
+	base, err := c.berth.Reserve(end, hw.CommandZone)
 	if err != nil {
 		return err
 	}
@@ -174,7 +192,7 @@ func (c *compiler) mapControl(mappings []controlMapping) error {
 		if m.size() == 0 {
 			continue
 		}
-		all, err := c.memory.Map(addresses.Base+hw.VA(starts[i]), m.size(), m.kind)
+		all, err := c.memory.Map(base+hw.VA(starts[i]), m.size(), m.kind)
 		if err != nil {
 			return fmt.Errorf("the plan's %s region: %w", m.parts[0].role, err)
 		}

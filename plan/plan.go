@@ -25,6 +25,7 @@ type Plan struct {
 	runtime   *core.Runtime
 	queue     *core.Queue
 	heap      *core.KernelHeap
+	berth     *core.Berth // It is nil if compiling failed early.
 	job       core.Job
 	stager    *timeline.Stager
 	exclusive bool
@@ -175,7 +176,7 @@ func (p *Plan) free(ctx context.Context) error {
 		}
 		p.heap.Close()
 		p.queue.GiveBack()
-		return errors.Join(p.freeObjects(), p.job.Console.Close(), p.memory.Free(), p.runtime.Detach())
+		return errors.Join(p.freeObjects(), p.job.Console.Close(), p.memory.Free(), p.berth.Leave(), p.runtime.Detach())
 	})
 	if errors.Is(err, ErrClosed) {
 		return nil // The device's Close frees everything.

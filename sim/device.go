@@ -32,6 +32,7 @@ type Device struct {
 	mu        sync.Mutex
 	closed    bool
 	addresses backend.Addresses[mapping]
+	objects   mem.Pool
 	videoUsed uint64
 	rings     rings
 }
@@ -146,7 +147,7 @@ func (d *Device) allocate(r hw.Range, kind hw.MemoryKind) (m mapping, err error)
 	if total := d.GPU().MemoryBytes; m.video > total-d.videoUsed {
 		return m, fmt.Errorf("%w: %d of the card's %d bytes are free", backend.ErrOutOfMemory, total-d.videoUsed, total)
 	}
-	m.object, err = mem.New(r.Size)
+	m.object, err = d.objects.New(r.Size)
 	if err != nil {
 		return m, err
 	}
@@ -163,7 +164,7 @@ func (d *Device) Unmap(r hw.Range) error {
 		return d.addresses.Unmap(r, func(m mapping) error {
 			d.gpu.Unmap(r)
 			d.videoUsed -= m.video
-			return m.object.Free()
+			return d.objects.Free(m.object)
 		})
 	})
 }
@@ -237,5 +238,5 @@ func (d *Device) close() error {
 			errs = append(errs, m.object.Free())
 		}
 	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, d.objects.Close())...)
 }

@@ -57,7 +57,8 @@ func TestConformMerge(t *testing.T) {
 	dir := t.TempDir()
 	first, second := filepath.Join(dir, "0.json"), filepath.Join(dir, "1.json")
 	for shard, path := range map[string]string{"0/2": first, "1/2": second} {
-		_, errOut, status := cli(t, "conform", "--property", "schedules", "--checks", "3", "--shard", shard, "--report", path)
+		_, errOut, status := cli(t, "conform", "--property", "schedules", "--checks", "3",
+			"--shard", shard, "--report", path)
 		if status != exitOK {
 			t.Fatalf("status %d: %s", status, errOut)
 		}

@@ -225,12 +225,12 @@ func (r *Runtime) giveBack(a *Allocation) error {
 	return a.module.program.Free()
 }
 
-// freeHeaps unmaps the parts of the heaps that hold nothing.
+// freeHeaps unmaps the parts of the heaps that hold nothing, and releases the vacant berths.
 func (r *Runtime) freeHeaps() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.reap()
-	var errs []error
+	errs := []error{r.trimBerths(0)}
 	for kind := range r.dataHeaps {
 		errs = append(errs, r.dataHeaps[kind].Trim(0), r.commandHeaps[kind].Trim(0))
 	}

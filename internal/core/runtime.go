@@ -50,6 +50,7 @@ type Runtime struct {
 	queues   []*Queue // It only grows.
 	consoles map[*Console]bool
 	textures textures
+	berths   []*Berth // These are vacant, and the oldest comes first.
 	memory
 }
 

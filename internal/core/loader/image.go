@@ -37,6 +37,10 @@ type Image struct {
 	externs    map[*cubin.Module][]string
 	constants  map[constantOwner][]*cubin.Section
 
+	// code describes the functions at the addresses of the latest Load. The simulator knows that a kernel's arrays
+	// are where they were only by being given the same description.
+	code []hw.Code
+
 	mu      sync.Mutex
 	kernels map[*cubin.Function]*Kernel
 }
@@ -101,11 +105,9 @@ type Writer func(ctx context.Context, dst hw.VA, data []byte) error
 
 // Load links the image, writes it to memory, and submits what makes it ready
 // to run. The caller waits for t before launching on any other channel.
+// It may be called again, once the memory of the last call has been unmapped.
 func (im *Image) Load(ctx context.Context, at Placement, t *timeline.Timeline, write Writer) error {
-	im.base, im.attributes = at.Program.Base, at.Attributes
-	for i, s := range im.Globals {
-		im.globals[s] = at.Globals[i]
-	}
+	im.moveTo(at)
 	// A kernel that calls anything else is refused by Kernel, and must not hold up its neighbours.
 	extern := func(name string) (hw.VA, bool) {
 		if f := im.libraryFunction(name); f != nil {
@@ -139,16 +141,39 @@ func (im *Image) Load(ctx context.Context, at Placement, t *timeline.Timeline, w
 				return err
 			}
 		}
-		im.nameCode(m)
 	}
+	im.nameCode()
 	// Other code may have run at these addresses.
 	return t.Do(ctx, hw.ComputeChannel, func(p *hw.Push) { p.Invalidate(hw.AllCaches) })
 }
 
-func (im *Image) nameCode(m *cubin.Module) {
+func (im *Image) moveTo(at Placement) {
+	moved := im.base != at.Program.Base
+	im.base, im.attributes = at.Program.Base, at.Attributes
+	for i, s := range im.Globals {
+		moved = moved || im.globals[s] != at.Globals[i]
+		im.globals[s] = at.Globals[i]
+	}
+	if moved {
+		im.code = nil
+	}
+}
+
+func (im *Image) nameCode() {
 	if im.inspector == nil {
 		return
 	}
+	if im.code == nil {
+		for _, m := range im.modules {
+			im.describe(m)
+		}
+	}
+	for _, code := range im.code {
+		im.inspector.NameCode(code)
+	}
+}
+
+func (im *Image) describe(m *cubin.Module) {
 	calleeUsesReserved := slices.ContainsFunc(m.Functions, func(f *cubin.Function) bool {
 		return !f.Kernel && f.UsesReservedShared()
 	})
@@ -158,7 +183,7 @@ func (im *Image) nameCode(m *cubin.Module) {
 		if m == im.libraries[mallocLibrary] {
 			function.Role = malloc.Roles[f.Name]
 		}
-		im.inspector.NameCode(hw.Code{
+		im.code = append(im.code, hw.Code{
 			Range: hw.Range{Base: im.address(f.Section), Size: f.Section.Size}, Name: f.PlainName(),
 			Registers: f.Registers, SharedBytes: f.SharedBytes, StackBytes: f.StackBytes, Source: f.Source,
 			OwnSharedOnly: !calleeUsesReserved && !f.UsesReservedShared(), Layout: function, Symbols: sourceOf{f},

@@ -90,10 +90,6 @@ type GPU struct {
 	stopped  chan struct{}
 	closeErr error // It is set before stopped is closed.
 
-	// supported holds the digests of the code that CheckCode has passed.
-	supported      sync.Map
-	supportedCount atomic.Uint32
-
 	now                        atomic.Int64
 	blocksDone, blocksLaunched atomic.Uint64
 }

@@ -4,6 +4,8 @@ import (
 	"crypto/sha256"
 	"errors"
 	"slices"
+	"sync"
+	"sync/atomic"
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/sim/internal/exec"
@@ -81,19 +83,30 @@ func (g *GPU) NameCode(c hw.Code) {
 // keptDigests bounds the set of code that CheckCode has passed. A full set is emptied.
 const keptDigests = 1 << 14
 
+// supported holds the digests of the code that CheckCode has passed, on any GPU.
+var (
+	supported      sync.Map
+	supportedCount atomic.Uint32
+)
+
+type codeDigest struct {
+	arch hw.Arch
+	sum  [sha256.Size]byte
+}
+
 // CheckCode implements [hw.Inspector]. Plans load the same kernels again and again, so those that pass are remembered.
 func (g *GPU) CheckCode(code []byte) error {
-	digest := sha256.Sum256(code)
-	if _, known := g.supported.Load(digest); known {
+	digest := codeDigest{g.desc.Arch, sha256.Sum256(code)}
+	if _, known := supported.Load(digest); known {
 		return nil
 	}
 	if err := errors.Join(exec.Unsupported(g.desc.Arch, code)...); err != nil {
 		return err
 	}
-	if g.supportedCount.Add(1)%keptDigests == 0 {
-		g.supported.Clear()
+	if supportedCount.Add(1)%keptDigests == 0 {
+		supported.Clear()
 	}
-	g.supported.Store(digest, true)
+	supported.Store(digest, true)
 	return nil
 }
 

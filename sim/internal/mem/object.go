@@ -22,7 +22,12 @@ func New(size uint64) (*Object, error) {
 	if size == 0 || size > math.MaxInt-Slack {
 		return nil, fmt.Errorf("cannot allocate %d bytes", size)
 	}
-	whole, err := allocate(int(size) + Slack)
+	return newObject(size, size)
+}
+
+// newObject makes one that could grow to room bytes.
+func newObject(size, room uint64) (*Object, error) {
+	whole, err := allocate(int(room) + Slack)
 	if err != nil {
 		return nil, fmt.Errorf("cannot allocate %d bytes of host memory: %w", size, err)
 	}
