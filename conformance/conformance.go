@@ -48,6 +48,9 @@ type Config struct {
 	Record io.Writer
 	// SaveDir, if not empty, takes a folder for each failed case.
 	SaveDir string
+	// OnMismatch, if not nil, takes each wrong result of "textures" and "clusters" in place of the report.
+	// Those properties then go on after any number of them, and stop at the first failure of another kind.
+	OnMismatch func(Failure)
 	// Timeout bounds one case on one device; 0 means a minute.
 	Timeout time.Duration
 	// ShrinkTime bounds the shrinking of one failure; 0 means 30 seconds.

@@ -51,7 +51,7 @@ type PropertyResult struct {
 type Failure struct {
 	Case    int    `json:"case"`
 	Message string `json:"message"`
-	// Plan is the path of the saved plan file, if there is one.
+	// Plan is the path of the saved plan file, or of the description of a case that has none.
 	Plan string `json:"plan,omitempty"`
 }
 

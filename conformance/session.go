@@ -92,6 +92,8 @@ type session struct {
 	// subjects take each case in this order. Before any card comes the checked simulator.
 	subjects []*subject
 	tried    int
+	// halted says that a device has failed in a way after which it should get no more cases.
+	halted bool
 	// simulator runs nothing; it says which instructions are executable.
 	simulator *sim.Device
 

@@ -15,6 +15,13 @@ func TextureRules() int { return images.Rules() }
 // checkTextures holds the first subject to the reference, and the others to the first one's bits.
 // So a card gets only cases that have passed on the simulator.
 func checkTextures(ctx context.Context, s *session, index int, _ *testcase.Case) error {
+	if s.halted {
+		return errSkipped
+	}
+	return s.settle("textures", index, s.tryTextures(ctx, index))
+}
+
+func (s *session) tryTextures(ctx context.Context, index int) error {
 	c := images.Generate(index, uint64(caseSeed(s.Seed, "textures", index)))
 	var first images.Outcome
 	for i, u := range s.subjects {
@@ -34,7 +41,10 @@ func checkTextures(ctx context.Context, s *session, index int, _ *testcase.Case)
 			err = c.Diff(first, got)
 		}
 		if err != nil {
-			return fmt.Errorf("%v: %v against %s: %w", c, u, witness, err)
+			err = fmt.Errorf("%v: %v against %s: %w", c, u, witness, err)
+			files := c.Files(first, got)
+			files[caseFile] = fmt.Appendln(nil, err)
+			return mismatch{err, files}
 		}
 	}
 	return s.coverage.addKernel(s.gpu.Arch, "textures", c.Kernel())

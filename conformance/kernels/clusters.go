@@ -31,6 +31,7 @@ func ForClusters(arch hw.Arch) []Workload {
 		generator("tensor_tf32_inferred", tensorTF32),
 		generator("tensor_interleaved_inferred", func(j *Job) { j.interleaved().loadOrStore() }),
 		generator("tensor_im2col_inferred", func(j *Job) { j.im2col().loadOrStore() }),
+		generator("tensor_edge", tensorEdge),
 	}
 	if arch.Has(hardware.PackedTensors) {
 		all = append(all, generator("tensor_gather", tensorGather), generator("tensor_packed_inferred", tensorPacked))

@@ -70,6 +70,18 @@ type Arg struct {
 	Bytes  []byte
 }
 
+func (a Arg) String() string {
+	switch {
+	case a.Map != nil && a.Map.Im2col != nil:
+		return fmt.Sprintf("a map of %s: %+v with %+v", a.Buffer.Name, *a.Map, *a.Map.Im2col)
+	case a.Map != nil:
+		return fmt.Sprintf("a map of %s: %+v", a.Buffer.Name, *a.Map)
+	case a.Buffer != nil:
+		return a.Buffer.Name
+	}
+	return fmt.Sprintf("%x", a.Bytes)
+}
+
 type number interface {
 	int8 | uint8 | int16 | uint16 | int32 | uint32 | int64 | uint64 | float32 | float64
 }

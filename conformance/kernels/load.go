@@ -102,15 +102,23 @@ func (l *Loaded) Reset(ctx context.Context) error {
 	return nil
 }
 
+// Contents reads the job's buffers, in their order.
+func (l *Loaded) Contents(ctx context.Context) ([][]byte, error) {
+	contents := make([][]byte, len(l.job.Buffers))
+	for i, buf := range l.job.Buffers {
+		contents[i] = make([]byte, buf.Size)
+		if err := l.Read(ctx, l.buffers[buf], contents[i]); err != nil {
+			return nil, err
+		}
+	}
+	return contents, nil
+}
+
 // Check holds every buffer against the reference, after one run from the inputs.
 func (l *Loaded) Check(ctx context.Context) error {
-	var errs []error
-	for _, buf := range l.job.Buffers {
-		got := make([]byte, buf.Size)
-		if err := l.Read(ctx, l.buffers[buf], got); err != nil {
-			return err
-		}
-		errs = append(errs, buf.Check(got))
+	contents, err := l.Contents(ctx)
+	for i, got := range contents {
+		err = errors.Join(err, l.job.Buffers[i].Check(got))
 	}
-	return errors.Join(errs...)
+	return err
 }

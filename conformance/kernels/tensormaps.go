@@ -158,6 +158,9 @@ func (c *tensorCase) places() (places [][]int, perRow int) {
 	}
 	places = [][]int{nil}
 	for i, size := range c.Box {
+		if c.Interleave != 0 && i == len(c.Box)-2 {
+			size = 1
+		}
 		var longer [][]int
 		for x := 0; x < int(size); x += int(c.Steps[i]) {
 			for _, p := range places {
@@ -194,7 +197,7 @@ func (c *tensorCase) pixels(at []int) (places [][]int) {
 func (c *tensorCase) swizzled(addr int) int { return addr ^ addr/128%max(int(c.Swizzle)/16, 1)*16 }
 
 // elements yields each element's bytes in a span, and those in the tensor, which are nil if it lies outside.
-func (c *tensorCase) elements(span, tensor []byte) iter.Seq2[[]byte, []byte] {
+func (c *tensorCase) elements(span, tensor []byte, dims []uint64) iter.Seq2[[]byte, []byte] {
 	places, perRow := c.places()
 	unit, size := int(c.unit()), int(c.Type.Bits()/8)
 	pitch := perRow * unit
@@ -205,7 +208,7 @@ func (c *tensorCase) elements(span, tensor []byte) iter.Seq2[[]byte, []byte] {
 		for n, p := range places {
 			offset, inside := p[0]*unit, true
 			for i, x := range p {
-				inside = inside && x >= 0 && x < int(c.Dims[i])
+				inside = inside && x >= 0 && x < int(dims[i])
 				if i > 0 {
 					offset += x * int(c.Strides[i-1])
 				}
@@ -227,7 +230,7 @@ func (c *tensorCase) elements(span, tensor []byte) iter.Seq2[[]byte, []byte] {
 // loaded is the span after a load. It also sets the bytes that the request delivers.
 func (c *tensorCase) loaded() []byte {
 	span := untouchedSpan()
-	for shared, global := range c.elements(span, c.data) {
+	for shared, global := range c.elements(span, c.data, c.Dims) {
 		c.request.Bytes += uint32(len(shared))
 		switch {
 		case global == nil && c.FillNaN:
@@ -244,7 +247,8 @@ func (c *tensorCase) loaded() []byte {
 	return span
 }
 
-func untouchedSpan() []byte { return bytes.Repeat([]byte{0x5a}, spanBytes) }
+// untouchedSpan ends with the zeros by which a kernel says that all the bytes that it expected have arrived.
+func untouchedSpan() []byte { return append(bytes.Repeat([]byte{0x5a}, spanBytes), make([]byte, 8)...) }
 
 func floatOf(b []byte) float32     { return math.Float32frombits(binary.LittleEndian.Uint32(b)) }
 func putFloat(b []byte, x float32) { binary.LittleEndian.PutUint32(b, math.Float32bits(x)) }
@@ -298,7 +302,10 @@ func (c *tensorCase) store(op reduction) {
 		span, c.data = plan.AsBytes(c.eighths(spanBytes/4)), plan.AsBytes(c.eighths(len(c.data)/4))
 	}
 	want := slices.Clone(c.data)
-	for shared, global := range c.elements(span, want) {
+	// A store cannot leave out a part of 16 bytes, so it runs on past the end of a row.
+	dims, perChunk := slices.Clone(c.Dims), max(16/int(c.unit()), 1)
+	dims[0] = uint64(ceilDiv(int(dims[0]), perChunk) * perChunk)
+	for shared, global := range c.elements(span, want, dims) {
 		if global != nil {
 			c.reduce(global, shared)
 		}
@@ -327,6 +334,17 @@ func (c *tensorCase) reduce(global, shared []byte) {
 		results[reduceInc] = old + 1
 	}
 	binary.LittleEndian.PutUint32(global, uint32(results[c.request.Operation]))
+}
+
+// tensorEdge stores or reduces a box that covers the end of its rows, wherever in 16 bytes that lies.
+func tensorEdge(j *Job) {
+	op, c := plainStore, pick(j, j.im2col, func() *tensorCase { return j.tiled(0, tensormap.U8, tensormap.U16) })()
+	if j.rand.IntN(4) == 0 {
+		op, c = reduceAdd, j.tiled(pick(j, 1, 3), tensormap.U32, tensormap.F32)
+	}
+	perChunk := 16 / c.unit()
+	c.request.At[0] = int32(uint32(c.Dims[0]) / perChunk * perChunk)
+	c.store(op)
 }
 
 func tensorReduce(j *Job) {

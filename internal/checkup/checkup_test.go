@@ -18,7 +18,6 @@ import (
 	"time"
 
 	"github.com/doorbell/doorbell"
-	"github.com/doorbell/doorbell/conformance"
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/internal/inventory"
 	"github.com/doorbell/doorbell/internal/native"
@@ -341,7 +340,7 @@ func TestOnlyARealCardIsHardware(t *testing.T) {
 	}
 }
 
-func TestEachTextureRuleIsRecorded(t *testing.T) {
+func TestTheTextureRulesAreRecorded(t *testing.T) {
 	if testing.Short() {
 		t.Skip("takes a second")
 	}
@@ -349,7 +348,7 @@ func TestEachTextureRuleIsRecorded(t *testing.T) {
 	if result := a.step("texture rules"); result.Outcome != probe.Passed {
 		t.Errorf("%s: %s", result.Outcome, result.Output)
 	}
-	if got := must(fs.Glob(a, "*textures*.dbrec")); len(got) != conformance.TextureRules() {
+	if got := must(fs.Glob(a, "*textures*.dbrec")); len(got) != 1 {
 		t.Errorf("only %q replay, of %+v", got, a.Recordings)
 	}
 }
@@ -359,7 +358,7 @@ func TestClusterRulesPass(t *testing.T) {
 		t.Skip("takes some seconds; set DOORBELL_LONG=1")
 	}
 	result := visitTo("", "").takeOnly(t, true, "cluster rules").step("cluster rules")
-	if result.Outcome != probe.Passed || !strings.HasPrefix(result.Output, "144 cases") {
+	if result.Outcome != probe.Passed || !strings.HasPrefix(result.Output, "559 cases") {
 		t.Errorf("%s: %s", result.Outcome, result.Output)
 	}
 }

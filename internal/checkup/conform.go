@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/doorbell/doorbell/conformance"
@@ -48,46 +49,47 @@ func (w *worker) recordedConformance(ctx context.Context) error {
 }
 
 func (w *worker) randomConformance(ctx context.Context) error {
-	batches := []batch{{property: "plans"}, {property: "schedules"}, {property: "textures"}}
+	batches := []batch{{property: "textures", checks: 900}, {property: "plans"}, {property: "schedules"}}
 	return w.conform(ctx, maxFailedBatches, batches...)
 }
 
-// textureRules gives each rule a batch of its own, so that a wrong one does not hide the next.
 func (w *worker) textureRules(ctx context.Context) error {
-	const mostWrongRules = 12
-	batches := make([]batch, conformance.TextureRules())
-	for i := range batches {
-		batches[i] = batch{property: "textures", checks: len(batches), shard: i, shards: len(batches), recorded: true}
-	}
-	return w.conform(ctx, mostWrongRules, batches...)
+	return w.conform(ctx, 1, batch{property: "textures", checks: conformance.TextureRules(), recorded: true})
 }
 
-// clusterRules gives each generator of tensor copies and clusters a batch of its own.
+// clusterRules runs each generator of tensor copies and clusters many times, and then records the first cases.
 func (w *worker) clusterRules(ctx context.Context) error {
-	const casesEach = 12
-	batches := make([]batch, len(kernels.ForClusters(w.GPU.Arch)))
-	for i := range batches {
-		batches[i] = batch{property: "clusters", checks: casesEach * len(batches), shard: i, shards: len(batches)}
+	const casesEach, recordedEach = 40, 3
+	kinds := len(kernels.ForClusters(w.GPU.Arch))
+	if kinds == 0 {
+		return w.conform(ctx, 1)
 	}
-	return w.conform(ctx, len(batches), batches...)
+	return w.conform(ctx, 1,
+		batch{property: "clusters", checks: casesEach * kinds},
+		batch{property: "clusters", checks: recordedEach * kinds, recorded: true})
 }
 
 // maxFailedBatches ends a step early, since one bug fails many batches.
 const maxFailedBatches = 4
 
+// conform goes on after any number of mismatches, since they leave the card as it was.
 func (w *worker) conform(ctx context.Context, mostFailures int, batches ...batch) error {
 	var failures []error
 	var err error
-	cases := 0
+	cases, failed := 0, 0
 	for _, b := range batches {
 		var result conformance.PropertyResult
-		result, err = w.runBatch(ctx, b)
+		var wrong mismatches
+		result, err = w.runBatch(ctx, b, &wrong)
 		cases += result.Cases
 		if len(result.Failures) > 0 {
 			summary, _, _ := strings.Cut(result.Failures[0].String(), "\n")
 			failures = append(failures, failure{fmt.Errorf("%s, %s", b.property, summary)})
 		}
-		if err != nil || len(failures) == mostFailures {
+		if len(result.Failures) > len(wrong.list) {
+			failed++
+		}
+		if err != nil || failed == mostFailures {
 			break
 		}
 	}
@@ -95,12 +97,35 @@ func (w *worker) conform(ctx context.Context, mostFailures int, batches ...batch
 	return errors.Join(errors.Join(failures...), err)
 }
 
-func (w *worker) runBatch(ctx context.Context, b batch) (conformance.PropertyResult, error) {
+// mismatches are the wrong results that a batch has gone on after.
+type mismatches struct {
+	sync.Mutex
+	list []conformance.Failure
+}
+
+// mostSavedMismatches keeps one batch from filling the archive.
+const mostSavedMismatches = 300
+
+// addMismatch sends the evidence at once, in case the step's time runs out.
+func (w *worker) addMismatch(all *mismatches, f conformance.Failure) {
+	all.Lock()
+	defer all.Unlock()
+	if len(all.list) < mostSavedMismatches {
+		w.sendSavedCase(&f)
+	} else {
+		f.Plan = ""
+	}
+	f.Message, _, _ = strings.Cut(f.Message, "\n")
+	all.list = append(all.list, f)
+}
+
+func (w *worker) runBatch(ctx context.Context, b batch, wrong *mismatches) (conformance.PropertyResult, error) {
 	config := conformance.Config{
 		Device: w.Device, Mode: w.Mode,
 		Properties: []string{b.property}, Checks: b.checks, Shard: b.shard, Shards: b.shards,
 		SaveDir: w.Scratch, Timeout: caseLimit, ShrinkTime: 2 * time.Second,
-		Progress: func(string, int) { w.send(message{}) },
+		Progress:   func(string, int) { w.send(message{}) },
+		OnMismatch: func(f conformance.Failure) { w.addMismatch(wrong, f) },
 	}
 	var record bytes.Buffer
 	if b.recorded {
@@ -114,6 +139,7 @@ func (w *worker) runBatch(ctx context.Context, b batch) (conformance.PropertyRes
 	for i := range result.Failures {
 		w.sendSavedCase(&result.Failures[i])
 	}
+	result.Failures = append(result.Failures, wrong.list...)
 	w.send(message{Property: &result})
 	if b.recorded && err == nil {
 		var spoilt error

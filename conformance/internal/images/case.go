@@ -3,6 +3,7 @@
 package images
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -216,8 +217,26 @@ func (c *Case) Run(ctx context.Context, device hw.Device) (o Outcome, err error)
 	return o, err
 }
 
-// mostShown keeps a message short, and still long enough to work a rule out from.
-const mostShown = 8
+// Files gives the case's inputs and two outcomes as raw bytes. It leaves out levels that neither has changed.
+func (c *Case) Files(want, got Outcome) map[string][]byte {
+	files := map[string][]byte{
+		"samplers.txt": fmt.Appendf(nil, "%+v\n", c.samplers),
+		"requests.in":  plan.AsBytes(c.requests),
+		"results.want": plan.AsBytes(want.Results),
+		"results.got":  plan.AsBytes(got.Results),
+	}
+	for i, texels := range c.levels {
+		name := fmt.Sprint("level", i)
+		files[name+".in"] = texels
+		if i < len(got.Levels) && (!bytes.Equal(want.Levels[i], texels) || !bytes.Equal(got.Levels[i], texels)) {
+			files[name+".want"], files[name+".got"] = want.Levels[i], got.Levels[i]
+		}
+	}
+	return files
+}
+
+// mostShown keeps a message short.
+const mostShown = 3
 
 // Diff describes where two outcomes differ in any bit, or returns nil.
 func (c *Case) Diff(want, got Outcome) error {

@@ -19,6 +19,8 @@ type generator struct {
 	suits      func(texture.Format) bool
 	// adjust has the last word on all but the texels and the requests.
 	adjust func(*Case)
+	// replace has the last word on those.
+	replace func(*generator)
 
 	*rand.Rand
 	*Case
@@ -44,6 +46,9 @@ func Generate(index int, seed uint64) *Case {
 	g.samplers[1].Normalized = g.samplers[0].Normalized
 	g.drawTexels()
 	g.drawRequests()
+	if g.replace != nil {
+		g.replace(&g)
+	}
 	return g.Case
 }
 

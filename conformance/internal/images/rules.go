@@ -1,6 +1,10 @@
 package images
 
-import "github.com/doorbell/doorbell/hw/texture"
+import (
+	"bytes"
+
+	"github.com/doorbell/doorbell/hw/texture"
+)
 
 // A rule is one that docs/textures.md marks as inferred. Its case leans on that rule and on little else.
 type rule struct {
@@ -52,6 +56,20 @@ func of(a action, g geometry, suits func(texture.Format) bool, adjust func(*Case
 	return generator{actions: []action{a}, geometries: []geometry{g}, suits: suits, adjust: adjust}
 }
 
+// everyByte makes the generator of a case that fetches each value of a byte in every channel, from a texel's centre.
+func everyByte(suits func(texture.Format) bool, how texture.Sampler) generator {
+	g := of(plain, plane, suits, simply(how))
+	g.replace = func(g *generator) {
+		g.shape.Width, g.shape.Height = 1<<8, 1
+		g.levels[0], g.requests = nil, nil
+		for value := range g.shape.Width {
+			g.levels[0] = append(g.levels[0], bytes.Repeat([]byte{byte(value)}, g.format.Bytes())...)
+			g.requests = append(g.requests, request{at: [3]float32{float32(value) + 0.5, 0.5}})
+		}
+	}
+	return g
+}
+
 var rules = []rule{
 	{"arrays in ordinary pages", of(plain, plane, oneFloat, simply(texture.Sampler{}))},
 	{"arrays of single bytes", of(plain, plane, only(texture.Unsigned, 8, 1), simply(texture.Sampler{}))},
@@ -78,4 +96,6 @@ var rules = []rule{
 	{"clamped reads of a surface", of(read, layeredPlane, oneFloat, inMode(clamp))},
 	{"clamped writes of a surface", of(write, volume, oneFloat, inMode(clamp))},
 	{"the sign of a reduction", of(minimum, plane, only(texture.Signed, 32, 1), nil)},
+	{"every sRGB value", everyByte(bytesOfColour, texture.Sampler{SRGB: true})},
+	{"every filtered sRGB value", everyByte(bytesOfColour, texture.Sampler{SRGB: true, Filter: texture.Linear})},
 }

@@ -74,7 +74,8 @@ static __device__ __forceinline__ void load(u32 box, const CUtensorMap *map, u32
   }
 }
 
-// The block of rank 0 loads one box. Each block then gives its whole span, and whether its bytes arrived.
+// The block of rank 0 loads one box. Each block then gives its whole span, and then two words:
+// zeros if the expected bytes arrived, or else its mbarrier, which shows how many did.
 static __device__ __forceinline__ void load_and_show(const CUtensorMap *map, const Request &r, u32 *out) {
   __shared__ __align__(1024) u32 span[SPAN / 4];
   __shared__ __align__(8) unsigned long long arrived;
@@ -86,7 +87,12 @@ static __device__ __forceinline__ void load_and_show(const CUtensorMap *map, con
   cluster.sync();
   if (threadIdx.x == 0 && cluster.block_rank() == 0) load(shared_address(span) + r.start, map, barrier, r);
   bool passed = wait(barrier);
-  for (int i = threadIdx.x; i < SPAN / 4; i += blockDim.x) out[blockIdx.x * SPAN / 4 + i] = passed ? span[i] : 0;
+  __nanosleep(10000);  // Any bytes beyond those expected should land while the block still lives.
+  out += blockIdx.x * (SPAN / 4 + 2);
+  for (int i = threadIdx.x; i < SPAN / 4; i += blockDim.x) out[i] = span[i];
+  unsigned long long state = 0;
+  if (!passed) state = *(volatile unsigned long long *)&arrived;
+  if (threadIdx.x == 0) *(unsigned long long *)&out[SPAN / 4] = state;
   cluster.sync();
 }
 

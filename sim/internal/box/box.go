@@ -46,6 +46,8 @@ type Box struct {
 	Bytes uint32
 
 	rowBytes, pitch uint32
+	// rowEnd is how many bytes of a row of the tensor the copy can reach.
+	rowEnd int64
 	// swizzle has the bits of an address that the swizzle may change.
 	swizzle uint32
 }
@@ -63,6 +65,10 @@ func (b *Box) Locate(m *tensormap.Map, base hw.VA, r *Request) error {
 	}
 	b.Runs = b.Runs[:0]
 	b.swizzle = max(m.Swizzle, ChunkBytes) - ChunkBytes
+	b.rowEnd = m.RowBytes(int64(m.Dims[0]))
+	if r.Store { // An H100 writes whole chunks, even past the end of a row.
+		b.rowEnd = (b.rowEnd + ChunkBytes - 1) / ChunkBytes * ChunkBytes
+	}
 	t := tensor{m, uint64(base)}
 	switch {
 	case r.Im2col:
@@ -128,7 +134,12 @@ func positionOf(r *Request) (p position) {
 }
 
 func (b *Box) locateTile(t tensor, r *Request) error {
-	count := func(i int) uint32 { return (t.Box[i] + t.Steps[i] - 1) / t.Steps[i] }
+	var size [tensormap.MaxRank]uint32
+	copy(size[:], t.Box)
+	if t.Interleave != 0 { // The last dimension but one is the channels, of which a copy takes one slice.
+		size[r.Rank-2] = 1
+	}
+	count := func(i int) uint32 { return (size[i] + t.Steps[i] - 1) / t.Steps[i] }
 	// Only interleaved slices can be skipped along the first dimension. Each is then a row of its own.
 	first, width := 1, t.Box[0]
 	if t.Interleave != 0 && t.Steps[0] > 1 {
@@ -147,7 +158,7 @@ func (b *Box) locateTile(t tensor, r *Request) error {
 		b.addRow(t, &at, offset)
 		for i := first; i < r.Rank; i++ {
 			at[i] += int64(t.Steps[i])
-			if at[i] < origin[i]+int64(t.Box[i]) {
+			if at[i] < origin[i]+int64(size[i]) {
 				break
 			}
 			at[i] = origin[i]
@@ -210,7 +221,7 @@ func (b *Box) addRow(t tensor, at *position, offset uint32) {
 		return
 	}
 	start := t.RowBytes(at[0])
-	first, end := max(start, 0), min(start+int64(b.rowBytes), t.RowBytes(int64(t.Dims[0])))
+	first, end := max(start, 0), min(start+int64(b.rowBytes), b.rowEnd)
 	if first >= end {
 		return
 	}
