@@ -74,6 +74,7 @@ func (b backend) Signal(s warp.Signal) vec.Func {
 	return func(c *vec.Call) error {
 		if acrossBlocks {
 			fence.Add(1)
+			fence.Load() // On an arm64 without single atomic instructions, later accesses could pass the update alone.
 		}
 		w := workerOf(c)
 		w.reportBarriers()

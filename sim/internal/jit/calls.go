@@ -55,6 +55,9 @@ func (g *generator) invoke(op *vec.Op) {
 	} else {
 		alone()
 	}
+	if site.Access != nil {
+		g.host.follow(site.Access)
+	}
 	g.giveRows(borrowed...)
 }
 

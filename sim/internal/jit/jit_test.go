@@ -250,31 +250,37 @@ func randomFrame(r *rand.Rand, whole bool) []vec.Row {
 
 func TestMachineCodeEqualsPortable(t *testing.T) {
 	eachLevel(t, func(t *testing.T, c *Compiler) {
-		m := vec.NewMachine(nil)
-		mem := make([]byte, testBytes, testBytes+vec.Slack)
-		used := map[vec.Kind]bool{}
-		for seed := range uint64(800) {
-			r := rand.New(rand.NewPCG(seed, 0))
-			whole := seed%2 == 0
-			var constants vec.Row
-			for i := range constants {
-				constants[i] = word(r)
-			}
-			m.Constants, m.Words = unsafe.Pointer(&constants), [vec.MachineWords]uint32{word(r), word(r), word(r), word(r)}
-			p, warps := randomProgram(r, whole, mem), 1+r.Uint32N(1<<testWarps-1)
-			frames := slices.Concat(randomFrame(r, whole), randomFrame(r, whole), randomFrame(r, whole))
-			want := runOn(t, m, vec.Portable(p, whole), frames, mem, warps)
-			if diff := want.diff(runOn(t, m, c.Compile(p, whole), frames, mem, warps)); diff != "" {
-				t.Fatalf("seed %d (-portable +machine code):\n%s", seed, diff)
-			}
-			for _, op := range p.Ops {
-				used[op.Kind] = true
-			}
-		}
+		used := compareWithPortable(t, c, 800)
 		for k := range vec.Kinds {
 			if !used[k] {
 				t.Errorf("primitive %d was never drawn", k)
 			}
 		}
 	})
+}
+
+// compareWithPortable runs random programs both ways, and returns the primitives that they had.
+func compareWithPortable(t *testing.T, c *Compiler, programs int) (used map[vec.Kind]bool) {
+	m := vec.NewMachine(nil)
+	mem := make([]byte, testBytes, testBytes+vec.Slack)
+	used = map[vec.Kind]bool{}
+	for seed := range uint64(programs) {
+		r := rand.New(rand.NewPCG(seed, 0))
+		whole := seed%2 == 0
+		var constants vec.Row
+		for i := range constants {
+			constants[i] = word(r)
+		}
+		m.Constants, m.Words = unsafe.Pointer(&constants), [vec.MachineWords]uint32{word(r), word(r), word(r), word(r)}
+		p, warps := randomProgram(r, whole, mem), 1+r.Uint32N(1<<testWarps-1)
+		frames := slices.Concat(randomFrame(r, whole), randomFrame(r, whole), randomFrame(r, whole))
+		want := runOn(t, m, vec.Portable(p, whole), frames, mem, warps)
+		if diff := want.diff(runOn(t, m, c.Compile(p, whole), frames, mem, warps)); diff != "" {
+			t.Fatalf("seed %d (-portable +machine code):\n%s", seed, diff)
+		}
+		for _, op := range p.Ops {
+			used[op.Kind] = true
+		}
+	}
+	return used
 }

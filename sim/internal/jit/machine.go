@@ -69,6 +69,8 @@ type caller interface {
 	// callAccess calls that routine, which misses unless the window covers every lane at an aligned address.
 	callAccess(r routine, a *vec.Access, rows []operand)
 	seldomIfMissed(back *label, body func())
+	// follow comes after each access, whoever made it. A host that orders memory weakly puts its barriers there.
+	follow(*vec.Access)
 }
 
 // A familyLoader makes the loads of a [family].

@@ -40,8 +40,6 @@ func (a armRoutine) access() {
 	case a.kind == probeRoutine:
 	case a.kind == atomicRoutine:
 		a.atomic()
-	case a.strong:
-		a.eachLane(a.transferStrong)
 	case a.kind == loadRoutine:
 		a.gather()
 	default:
@@ -236,13 +234,24 @@ func (a armRoutine) scatter() {
 	}
 	a.bind(rest)
 	a.jump(a64.CBZ(xLanes), end)
-	a.eachLane(func(lane, address a64.Reg) {
-		for word := range a.words() {
-			a.put(a64.LDRW.Element(xOffset, xFirstData+a64.Reg(word), lane))
-			a.put(a.scalarStore().At(xOffset, address, 4*word))
-		}
-	})
+	next := new(label)
+	a.bind(next)
+	a.scatterLowest()
+	a.jump(a64.CBNZ(xLanes), next)
 	a.bind(end)
+}
+
+// scatterLowest stores for the lowest of the lanes, and clears it.
+func (a armRoutine) scatterLowest() {
+	const lane, address, value = xA, xB, xOffset
+	a.lowestLane(lane, xLanes)
+	a.put(a64.LDRW.Element(address, xPlaces, lane))
+	a.scalar64(a64.ADD, address, xHost, address)
+	for word := range a.words() {
+		a.put(a64.LDRW.Element(value, xFirstData+a64.Reg(word), lane))
+		a.put(a.scalarStore().At(value, address, 4*word))
+	}
+	a.clearLowest(xLanes)
 }
 
 func (a armRoutine) scatterHalf(lane int) {
@@ -257,43 +266,6 @@ func (a armRoutine) scatterHalf(lane int) {
 		a.put(a64.LDPW.At(value, nextValue, xFirstData, 4*pair))
 		a.put(a.scalarStore().Plus(value, xHost, xA))
 		a.put(a.scalarStore().Plus(nextValue, xHost, xB))
-	}
-}
-
-// eachLane runs a body for each of the lanes, of which there is at least one.
-func (a armRoutine) eachLane(body func(lane, address a64.Reg)) {
-	const lane, address = xA, xB
-	next := new(label)
-	a.bind(next)
-	a.lowestLane(lane, xLanes)
-	a.put(a64.LDRW.Element(address, xPlaces, lane))
-	a.scalar64(a64.ADD, address, xHost, address)
-	body(lane, address)
-	a.clearLowest(xLanes)
-	a.jump(a64.CBNZ(xLanes), next)
-}
-
-// transferStrong acquires or releases one lane's bytes, with the instructions of Go's own atomics.
-func (a armRoutine) transferStrong(lane, address a64.Reg) {
-	const value = xOffset
-	if a.kind == storeRoutine {
-		a.put(a64.LDRW.Element(value, xFirstData, lane))
-		a.put(a64.STLR(a.size, value, address))
-		return
-	}
-	a.put(a64.LDAR(a.size, value, address))
-	if a.signed {
-		a.put(a64.SignExtend(value, value, 8*a.size))
-	}
-	a.giveResult(value, lane)
-}
-
-// giveResult puts a value in one lane of the data rows. It uses xFar.
-func (a armRoutine) giveResult(value, lane a64.Reg) {
-	a.put(a64.STRW.Element(value, xFirstData, lane))
-	if a.size == 8 {
-		a.put(a64.UBFX(xFar, value, 32, 32))
-		a.put(a64.STRW.Element(xFar, xFirstData+1, lane))
 	}
 }
 

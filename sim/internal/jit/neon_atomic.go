@@ -138,6 +138,15 @@ func (a armRoutine) compareAndSwap(changed *label) {
 	}
 }
 
+// giveResult puts a value in one lane of the data rows. It uses xFar.
+func (a armRoutine) giveResult(value, lane a64.Reg) {
+	a.put(a64.STRW.Element(value, xFirstData, lane))
+	if a.size == 8 {
+		a.put(a64.UBFX(xFar, value, 32, 32))
+		a.put(a64.STRW.Element(xFar, xFirstData+1, lane))
+	}
+}
+
 // loadOperand gives xOperand the lane's x or y, whose rows lie near the places. It uses xFar.
 func (a armRoutine) loadOperand(n int) {
 	word := func(i int) operand { return inRow(xFar, int(operandRow(n*a.words()+i).disp-offsetsRow.disp)) }

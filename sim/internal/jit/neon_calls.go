@@ -36,7 +36,7 @@ func (a *arm) callGo(index int, lanes operand, keep bool) {
 }
 
 // strong reports whether other threads may rely on a load's or store's order, and on its being whole.
-// Vector instructions promise neither.
+// Of the vector transfers, only those of structures keep each word whole wherever it lies.
 func strong(a *vec.Access) bool { return a.Ordered && a.Wide && a.Update == vec.NoUpdate && !a.Probe }
 
 // serves leaves to Go an access with a field that this machine does not know, and a strong one of several words.
@@ -48,10 +48,22 @@ func (*arm) serves(a *vec.Access) bool {
 	return *a == known && a.Update <= vec.AtomicBFloatAdd && (a.Size <= 4 || !strong(a))
 }
 
-func (a *arm) groups(access *vec.Access) bool { return a.serves(access) && !strong(access) }
+func (a *arm) groups(access *vec.Access) bool {
+	return a.serves(access) && (!strong(access) || access.Size == 4)
+}
+
+// follow makes a strong load acquire, since a card's code follows one with no fence.
+func (a *arm) follow(access *vec.Access) {
+	if strong(access) && !access.Store {
+		a.put(a64.AfterLoads)
+	}
+}
 
 func (a *arm) callAccess(r routine, access *vec.Access, rows []operand) {
 	r.strong = strong(access)
+	if r.strong && access.Store {
+		a.put(a64.AfterAccesses)
+	}
 	a.passRows(access, rows)
 	a.set(xOffset, access.Offset)
 	a.transfer(a64.BL, r)
@@ -101,7 +113,13 @@ func (a *arm) findNear(m *member, piece int) {
 }
 
 func (a *arm) loadNear(m *member, dst reg, word int) {
-	a.loadPiece(v0, v1, inRow(xSpan, int(m.Offset-m.least)+4*word))
+	from := inRow(xSpan, int(m.Offset-m.least)+4*word)
+	if strong(m.Access) {
+		a.point(xFar, from)
+		a.put(a64.LoadWords(v0, xFar))
+	} else {
+		a.loadPiece(v0, v1, from)
+	}
 	a.do(a64.TBL2, firstHalf(dst), v0, v4)
 	a.do(a64.TBL2, firstHalf(dst)+1, v0, v5)
 	if m.Signed {

@@ -9,7 +9,7 @@ func (a armRoutine) hasShortcut() bool {
 	if a.kind == atomicRoutine {
 		return a.updatesRows()
 	}
-	return a.kind != probeRoutine && !a.strong
+	return a.kind != probeRoutine && (!a.strong || a.size == 4)
 }
 
 // The registers of a shortcut.
@@ -143,7 +143,7 @@ func (a armRoutine) loadSame() {
 func (a armRoutine) bytesOf(piece int) operand { return inRow(xBytes, piece*a.pieceLanes()*a.size) }
 
 func (a armRoutine) loadContiguous() {
-	if a.size > 4 {
+	if a.size > 4 || a.strong {
 		for lane := 0; lane < vec.Lanes; lane += halfLanes {
 			a.put(a64.LDn.Next(a.words(), v0, xBytes))
 			a.transferWords(a64.STRQ, lane)
@@ -172,7 +172,7 @@ func (a armRoutine) loadContiguous() {
 }
 
 func (a armRoutine) storeContiguous() {
-	if a.size > 4 {
+	if a.size > 4 || a.strong {
 		for lane := 0; lane < vec.Lanes; lane += halfLanes {
 			a.transferWords(a64.LDRQ, lane)
 			a.put(a64.STn.Next(a.words(), v0, xBytes))

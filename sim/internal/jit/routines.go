@@ -15,7 +15,7 @@ type routine struct {
 	wide, signed, withHost bool
 	// blind says that nothing reads an atomic's old values.
 	blind bool
-	// strong asks a host that orders memory weakly to acquire or release each lane.
+	// strong says that other threads may access each word meanwhile, which only some hosts must be told.
 	strong bool
 }
 

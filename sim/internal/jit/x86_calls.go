@@ -33,6 +33,7 @@ func (g *x86) callGo(index int, lanes operand, keep bool) {
 }
 
 func (*x86) serves(*vec.Access) bool { return true }
+func (*x86) follow(*vec.Access)      {}
 func (*x86) groups(*vec.Access) bool { return true }
 
 func (g *x86) callAccess(r routine, a *vec.Access, rows []operand) {

@@ -113,6 +113,9 @@ func (s Structure) Lane(words int, first Reg, lane int, base Reg) Inst {
 	return 0x0d008000 | Inst(s) | structureSize(words) | laneField(lane) | registers(first, base, 0)
 }
 
+// LoadWords fills two registers with consecutive words.
+func LoadWords(first, base Reg) Inst { return 0x4c40a800 | registers(first, base, 0) }
+
 // LoadHalf loads the low 16 bits of one lane.
 func LoadHalf(d Reg, lane int, base Reg) Inst {
 	return 0x0d404000 | laneField(lane) | registers(d, base, 0)
@@ -130,13 +133,10 @@ func ordered(opcode Inst, bytes int, r, base, other Reg) Inst {
 // LDAR loads before any later access.
 func LDAR(bytes int, d, base Reg) Inst { return ordered(0x08dffc00, bytes, d, base, 0) }
 
-// STLR stores after every earlier access.
-func STLR(bytes int, r, base Reg) Inst { return ordered(0x089ffc00, bytes, r, base, 0) }
-
 // LDAXR is LDAR that prepares for STLXR.
 func LDAXR(bytes int, d, base Reg) Inst { return ordered(0x085ffc00, bytes, d, base, 0) }
 
-// STLXR is STLR, unless another store may have come since LDAXR. Then it sets failed.
+// STLXR stores after every earlier access, unless another store may have come since LDAXR. Then it sets failed.
 func STLXR(bytes int, failed, r, base Reg) Inst { return ordered(0x0800fc00, bytes, r, base, failed) }
 
 // CompareSwap is CASAL, which needs the Large System Extensions. It leaves what it found in expected.

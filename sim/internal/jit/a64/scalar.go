@@ -110,6 +110,9 @@ const (
 	BL  Inst = 0x94000000
 	RET Inst = 0xd65f03c0
 	ISB Inst = 0xd5033fdf
+	// AfterLoads is DMB ISHLD, which puts later accesses after the loads so far. AfterAccesses is DMB ISH.
+	AfterLoads    Inst = 0xd50339bf
+	AfterAccesses Inst = 0xd5033bbf
 )
 
 // BranchIf branches on the flags.
