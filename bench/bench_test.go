@@ -43,6 +43,9 @@ func benchmarkAll(b *testing.B, pattern string) {
 				total += res.Elapsed
 				best = min(best, res.Elapsed)
 			}
+			if err := t.check(); err != nil {
+				b.Fatal(err)
+			}
 			per := float64(max(bench.launches, 1))
 			b.ReportMetric(float64(total)/float64(b.N)/per, "ns/op")
 			b.ReportMetric(float64(best)/per, "best-ns")

@@ -57,6 +57,8 @@ type Executor struct {
 	// epoch counts the invalidations of code.
 	epoch uint64
 
+	pace
+
 	liveGrids  int
 	freeGrids  []*Grid
 	freeBlocks []*Block
@@ -69,7 +71,7 @@ func New(cfg Config) *Executor {
 		level = jit.Portable
 	}
 	cfg.Workers, cfg.ClockMHz = max(cfg.Workers, 1), max(cfg.ClockMHz, 1)
-	return &Executor{Config: cfg, compiler: jit.New(level), programs: map[programKey]*program{}}
+	return &Executor{Config: cfg, compiler: jit.New(level), programs: map[programKey]*program{}, pace: usualPace}
 }
 
 // InvalidateCode makes later launches see the code that memory now holds.
@@ -81,7 +83,8 @@ func (e *Executor) Close() error { return e.compiler.Reset() }
 func (e *Executor) worker(i int) *worker {
 	for len(e.workers) <= i {
 		w := newWorker(e)
-		w.CountAs(len(e.workers))
+		w.number = len(e.workers)
+		w.CountAs(w.number)
 		e.workers = append(e.workers, w)
 	}
 	return e.workers[i]

@@ -12,10 +12,19 @@ import (
 type stage struct {
 	vec.Stage
 	segment *segment
+	// fitting is set if the stage is tailored, or will be replaced by one that is.
+	fitting *fitting
 }
 
+func newStage(s *segment, code vec.Code) *stage {
+	return &stage{Stage: vec.Stage{Code: code, Entry: code.Entry(), Cost: uint32(s.length)}, segment: s}
+}
+
+// stage returns the stage that is running, or that ran last.
+func (w *worker) stage() *stage { return (*stage)(unsafe.Pointer(w.Running())) }
+
 // segment returns the segment that is running, or that ran last.
-func (w *worker) segment() *segment { return (*stage)(unsafe.Pointer(w.Running())).segment }
+func (w *worker) segment() *segment { return w.stage().segment }
 
 // A link's rank is its target's address, which must be below that of any other gang.
 // Links through a block barrier rank above all others, and only a whole block takes them.

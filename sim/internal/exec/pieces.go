@@ -205,7 +205,7 @@ func (w *worker) piece(s *segment, plan piecePlan) (*piece, error) {
 		l.Discard(made.dead)
 		code := w.executor.compiler.Compile(l.Finish(), plan.kind == whole)
 		l.Release()
-		made.stage = &stage{vec.Stage{Code: code}, s}
+		made.stage = &stage{Stage: vec.Stage{Code: code}, segment: s}
 	} else {
 		made.trace = l.values.Trace(made.dead)
 		made.speculates = l.Narrowed()

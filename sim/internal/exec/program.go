@@ -27,6 +27,7 @@ type programKey struct {
 type program struct {
 	programKey
 	survey
+	heat
 	arch     hw.Arch
 	entry    *segment
 	segments map[hw.VA]*segment

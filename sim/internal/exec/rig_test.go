@@ -71,11 +71,15 @@ type driver struct {
 	hooks   []Hook
 	stepped bool
 	batched bool
+	// hasty drivers tailor each stage to its first warp.
+	hasty bool
 }
 
 var drivers = []driver{
 	{name: "gangs"},
 	{name: "two workers", config: Config{Workers: 2}},
+	{name: "tailored", hasty: true},
+	{name: "tailored by two workers", config: Config{Workers: 2}, hasty: true},
 	{name: "portable", config: Config{Portable: true}},
 	{name: "seeded subsets", config: Config{Seed: 7}, hooks: []Hook{&recorder{wants: Accesses}}},
 	{name: "one warp at a time", stepped: true},
@@ -104,6 +108,9 @@ func newRig(t testing.TB, d driver, blocks, threads uint32) *rig {
 		Shape: shape, Program: codeBase, Resident: 8, Hooks: d.hooks, Stepped: d.stepped, Batched: d.batched,
 		SharedWindow: 0xfe_0000_0000, LocalWindow: 0xff_0000_0000,
 	}}
+	if d.hasty {
+		r.pace = pace{samples: 1, runsPerSample: 1}
+	}
 	bank := make([]byte, 0x168)
 	binary.LittleEndian.PutUint32(bank, threads)
 	binary.LittleEndian.PutUint64(bank[0x160:], uint64(dataBase))

@@ -6,7 +6,6 @@ import (
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/sass"
-	"github.com/doorbell/doorbell/sim/internal/vec"
 )
 
 // flavour is a kind of code for a segment.
@@ -34,6 +33,8 @@ const (
 type segment struct {
 	addr   hw.VA
 	stages [flavours][fullnesses]atomic.Pointer[stage]
+	// general are the plain stages from before the program was hot.
+	general [fullnesses]*stage
 	// before are the segments that lead straight here.
 	before []*segment
 	// callable says that a function is known to start here.
@@ -92,9 +93,13 @@ func (w *worker) compile(s *segment, kind fullness, warps uint32) (*stage, error
 	if p.ahead {
 		l.WatchWholeLoads() // A card serves every lane of a load, whether or not its value is used.
 	}
-	code := e.compiler.Compile(l.Finish(), kind == whole)
-	l.Release()
-	made := &stage{vec.Stage{Code: code, Entry: code.Entry(), Cost: uint32(s.length)}, s}
+	var made *stage
+	if p.hot && w.flavour == plain {
+		made = e.startFitting(s, kind, l.Finish())
+	} else {
+		made = newStage(s, e.compiler.Compile(l.Finish(), kind == whole))
+		l.Release()
+	}
 	slot.Store(made)
 	p.link(s, w.flavour, kind)
 	return made, nil
@@ -117,6 +122,7 @@ func (p *program) lowerSegment(m Memory, s *segment, f flavour, kind fullness) (
 	}
 	s.words, s.length = words, l.length
 	p.reached = append(p.reached, s)
+	p.reachedLength += s.length
 	s.polls, s.yields = l.Polls || l.yields, l.yields
 	s.exit, s.instructions = l.exit, l.instructions
 	s.next = p.at(s.addr + hw.VA(len(words)))

@@ -28,6 +28,11 @@ func (g *Grid) Run() (State, error) {
 		return g.probe(e.worker(0))
 	}
 	workers, limit := g.crew()
+	if left := g.workUntilHot(); left == 0 {
+		g.program.heatUp()
+	} else if left > 0 {
+		limit = min(limit, max(left, workers*firstSlice))
+	}
 	g.slice, g.spent = limit, 0
 	g.sliceStart = e.cyclesOf(e.Clock()) + 1 // rounded up, so that time never seems to run backwards
 	finished := g.finished
@@ -38,6 +43,7 @@ func (g *Grid) Run() (State, error) {
 	} else {
 		g.share(workers)
 	}
+	g.program.work += g.spent
 	switch {
 	case g.err != nil:
 		return Running, g.err
@@ -185,6 +191,7 @@ func (g *Grid) inTurn(ordinal uint64) uint32 {
 func (g *Grid) collect(w *worker, err error) {
 	g.instructions += w.instructions
 	g.spent += w.work
+	w.lifetime += w.work
 	g.cycles = max(g.cycles, w.cycles)
 	w.instructions, w.work = 0, 0
 	if g.err == nil {

@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"errors"
 	"math/bits"
 	"slices"
 	"unsafe"
@@ -49,6 +50,10 @@ type worker struct {
 	instructions uint64
 	work         int
 	cycles       uint64
+
+	// number is the worker's place among the executor's. attachments counts the times that it has been given a grid,
+	// and lifetime all the work that has been collected from it.
+	number, attachments, lifetime int
 }
 
 const (
@@ -77,6 +82,7 @@ func (w *worker) noteChange() { w.Changes = 1 }
 func (w *worker) attach(g *Grid) {
 	w.grid, w.block = g, nil
 	w.cycles = 0
+	w.attachments++
 	w.Alone = !g.parallel && !w.executor.Contended
 	if w.program != g.program {
 		w.program = g.program
@@ -281,7 +287,11 @@ func (w *worker) runStage(s *segment, kind fullness, warps uint32) (err error) {
 	if w.grid.Values != nil {
 		return w.runNoticing(st, warps)
 	}
-	return st.Code.Run(w.Machine, warps)
+	err = st.Code.Run(w.Machine, warps)
+	if err != nil && errors.Is(err, vec.ErrMiss) {
+		return w.recoverMiss()
+	}
+	return err
 }
 
 // pc is the address of the instruction that made a call.

@@ -127,7 +127,7 @@ func drawCase(r *rand.Rand) *accessCase {
 		binary.LittleEndian.PutUint32(k.memory[i:], x)
 	}
 	if r.IntN(50) == 0 {
-		k.memory = append(k.memory, make([]byte, smallWindow)...)
+		k.memory = append(k.memory, make([]byte, vec.SmallWindow)...)
 	}
 	for _, step := range []int32{0, (r.Int32N(9) - 4) * int32(a.Size), int32(a.Size), r.Int32N(20)}[:1+r.IntN(4)] {
 		next := a

@@ -57,6 +57,9 @@ func findFamilies(p *vec.Program, groups func(*vec.Access) bool) []*member {
 	open, epoch := map[familyKey]*family{}, 0
 	for i := range p.Ops {
 		op := &p.Ops[i]
+		if op.Kind == vec.Write {
+			epoch++
+		}
 		if op.Kind != vec.Invoke {
 			continue
 		}

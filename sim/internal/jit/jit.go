@@ -65,19 +65,41 @@ func New(level Level) *Compiler {
 
 // Compile prepares a program. If whole, it will only run with all lanes active.
 func (c *Compiler) Compile(p *vec.Program, whole bool) vec.Code {
+	if code := c.machineCode(p, whole); code != nil {
+		return code
+	}
+	return vec.Portable(p, whole)
+}
+
+// Tailors reports whether the compiler takes tailored programs.
+func (c *Compiler) Tailors() bool {
+	_, tailors := c.generator.host.(tailor)
+	return tailors && c.level != Portable
+}
+
+// CompileTailored is Compile for a tailored program. It returns nil if the host cannot run it.
+func (c *Compiler) CompileTailored(p *vec.Program, whole bool) vec.Code {
+	if !c.Tailors() {
+		return nil
+	}
+	return c.machineCode(p, whole)
+}
+
+// machineCode returns nil if the host cannot run the program as machine code.
+func (c *Compiler) machineCode(p *vec.Program, whole bool) vec.Code {
 	if c.level == Portable {
-		return vec.Portable(p, whole)
+		return nil
 	}
 	g := &c.generator
 	g.generate(p, whole)
 	if g.lacking || len(g.code)+len(g.pool) >= levels[c.level].reach {
-		return vec.Portable(p, whole)
+		return nil
 	}
 	entry, err := c.place(g)
 	if err != nil {
 		// A host may forbid executable memory. The results are the same without it.
 		c.level = Portable
-		return vec.Portable(p, whole)
+		return nil
 	}
 	return &native{entry: entry, start: entry + uintptr(g.start), calls: g.calls}
 }

@@ -252,7 +252,7 @@ func TestMachineCodeEqualsPortable(t *testing.T) {
 	eachLevel(t, func(t *testing.T, c *Compiler) {
 		used := compareWithPortable(t, c, 800)
 		for k := range vec.Kinds {
-			if !used[k] {
+			if !used[k] && !slices.Contains(tailoredKinds, k) {
 				t.Errorf("primitive %d was never drawn", k)
 			}
 		}

@@ -89,6 +89,13 @@ type familyLoader interface {
 	extendAt(x reg, distance, size int, signed bool)
 }
 
+// A tailor is a machine that has the primitives of tailored programs. Other hosts run only general ones.
+type tailor interface {
+	tailored(id vec.ID, op *vec.Op)
+	// evictPointers puts the pointers that only registers hold in memory.
+	evictPointers()
+}
+
 // init gives the generator the machine for a level.
 func (g *generator) init(level Level) {
 	g.level = level

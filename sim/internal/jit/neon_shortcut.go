@@ -202,7 +202,7 @@ func (a armRoutine) ifLarge(body func()) {
 	}
 	var small label
 	a.memory(a64.LDRX, xA, windowField(windowSize))
-	a.put(a64.SUBS.Wide().Immediate(a64.ZR, xA, smallWindow))
+	a.put(a64.SUBS.Wide().Immediate(a64.ZR, xA, vec.SmallWindow))
 	a.jumpIf(a64.LO, &small)
 	body()
 	a.bind(&small)

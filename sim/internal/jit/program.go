@@ -87,16 +87,29 @@ func (g *generator) operation(id vec.ID, op *vec.Op) {
 		g.vacate(slot.disp)
 		g.host.copyWord(slot, g.mask(op.Args[0]))
 	case vec.Decide:
+		g.evictPointers()
 		g.host.decide(op.Args[0])
 	case vec.Count:
 		g.host.count(id, op)
 	case vec.Invoke:
 		g.host.setRounding(fp.Nearest)
+		g.evictPointers()
 		g.invoke(op)
+	case vec.Expect, vec.Anchor, vec.Locate:
+		g.host.setRounding(fp.Nearest) // A miss returns to Go.
+		g.host.(tailor).tailored(id, op)
+	case vec.Read, vec.Write:
+		g.host.(tailor).tailored(id, op)
 	default:
 		if !g.host.compute(id, op) {
 			g.computeInGo(id, op)
 		}
+	}
+}
+
+func (g *generator) evictPointers() {
+	if t, tailors := g.host.(tailor); tailors {
+		t.evictPointers()
 	}
 }
 
@@ -128,9 +141,29 @@ func (g *generator) dropSpent(id vec.ID, op *vec.Op, piece int) {
 	}
 }
 
+// spentInRegister reports whether a piece of an argument is in a register that the operation may overwrite.
+func (g *generator) spentInRegister(id, arg vec.ID, piece int) bool {
+	lastPiece := piece == g.piecesOf(id)-1
+	if g.prog.LastUse[arg] != id || g.ops[arg].Uniform && !lastPiece {
+		return false
+	}
+	return g.values[arg].regs[piece%g.piecesOf(arg)] != 0
+}
+
+// inherit gives a piece of an operation the register of a spent argument.
+func (g *generator) inherit(id, arg vec.ID, piece int) reg {
+	r := g.values[arg].regs[piece%g.piecesOf(arg)]
+	g.drop(arg, piece%g.piecesOf(arg))
+	g.holders[r], g.values[id].regs[piece] = holder{id, piece}, r
+	return r
+}
+
 // onlySelects reports whether nothing needs a mask in memory.
 func (g *generator) onlySelects(id vec.ID) bool {
-	return !slices.ContainsFunc(g.values[id].uses, func(use vec.ID) bool { return g.ops[use].Kind != vec.Select })
+	return !slices.ContainsFunc(g.values[id].uses, func(use vec.ID) bool {
+		kind := g.ops[use].Kind
+		return kind != vec.Select && kind != vec.Expect && kind != vec.Write
+	})
 }
 
 // rounding is the mode that the host's arithmetic must use for an operation, if it matters.

@@ -10,6 +10,7 @@ type x86 struct {
 	*generator
 	assembler
 	conditions
+	pointers pointers
 	// mode is the host's rounding at this point of the code.
 	mode fp.Round
 	// counted is the counter whose address the latest count has loaded.
@@ -19,7 +20,7 @@ type x86 struct {
 func newX86(g *generator) machine { return &x86{generator: g, assembler: assembler{&g.buffer}} }
 
 func (g *x86) begin(p *vec.Program) *vec.Program {
-	g.conditions = conditions{}
+	g.conditions, g.pointers = conditions{}, pointers{}
 	return p
 }
 
@@ -76,21 +77,25 @@ func (g *x86) storeActive(dst operand, src reg, piece int) {
 }
 
 func (g *x86) decide(outcome vec.ID) {
-	g.scalar(load32, rax, g.mask(outcome))
-	g.scalar(store32, rax, outcomeWord)
+	op := &g.ops[outcome]
+	g.copyWord(outcomeWord, g.mask(outcome))
 	g.lowestBit(rcx, pendingReg.op())
-	if op := &g.ops[outcome]; op.Kind == vec.MaskConst && op.Imm == vec.AllLanes || g.mask(outcome) == activeWord {
+	if op.Kind == vec.MaskConst && op.Imm == 0 {
+		g.shiftLeft64(rcx, 32)
 		g.scalar(or64, decidedReg, rcx.op())
 		return
 	}
-	g.scalar(xor32, rsi, rsi.op())
-	g.scalar(load32, rdx, rcx.op())
-	g.shiftLeft64(rdx, 32)
-	note := func(bit reg, test scalarOp, against operand) {
-		g.scalar(test, rax, against)
-		g.scalar(cmovz64, bit, rsi.op())
-		g.scalar(or64, decidedReg, bit.op())
+	if op.Kind == vec.MaskConst && op.Imm == vec.AllLanes || g.mask(outcome) == activeWord {
+		g.scalar(or64, decidedReg, rcx.op())
+		return
 	}
-	note(rcx, test32, rax.op())
-	note(rdx, cmp32, activeWord)
+	note := func(test scalarOp, against operand) {
+		g.scalar(load64, rdx, decidedReg.op())
+		g.scalar(or64, rdx, rcx.op())
+		g.scalar(test, rax, against)
+		g.scalar(cmovnz64, decidedReg, rdx.op())
+	}
+	note(test32, rax.op())
+	g.shiftLeft64(rcx, 32)
+	note(cmp32, activeWord)
 }

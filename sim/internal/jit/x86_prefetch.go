@@ -6,15 +6,11 @@ import "github.com/doorbell/doorbell/sim/internal/vec"
 // tile, which the host's own prefetcher cannot follow. So each global access expects a warp's
 // next leap to be its last one again. A gang's other warps run while the memory arrives.
 
-const (
-	lineBytes = 64
-	// smallWindow is the size up to which the host's caches hold a buffer anyway.
-	smallWindow = 256 << 10
-)
+const lineBytes = 64
 
 // leap replaces the low word of an address, in r, by how far it has moved since the warp was last here. It uses rcx.
-func (a accessor) leap(r reg) {
-	last := atIndex(windowReg, rcx, 2, windowLast)
+func (a *assembler) leap(r reg, window operand) {
+	last := atIndex(window.reg, rcx, 2, window.disp+windowLast)
 	a.scalar(tzcnt32, rcx, pendingReg.op())
 	a.scalar(sub32, r, last)
 	a.scalar(addTo32, r, last)
@@ -27,7 +23,7 @@ func (a accessor) ifLarge(body func()) {
 	}
 	var small label
 	a.scalar(load32, rcx, at(windowReg, windowSize))
-	a.immediate(cmpImm, rcx, smallWindow)
+	a.immediate(cmpImm, rcx, vec.SmallWindow)
 	a.jump(carry, &small)
 	body()
 	a.bind(&small)
@@ -37,7 +33,7 @@ func (a accessor) ifLarge(body func()) {
 func (a accessor) prefetchSpan(span int) {
 	a.ifLarge(func() {
 		a.scalar(load32, rdi, spanReg.op())
-		a.leap(rdi)
+		a.leap(rdi, at(windowReg, 0))
 		for line := -span; line < 0; line += lineBytes {
 			a.prefetch(atIndex(spanReg, rdi, 0, int32(line)))
 		}
@@ -48,7 +44,7 @@ func (a accessor) prefetchSpan(span int) {
 func (a accessor) prefetchRows() {
 	a.ifLarge(func() {
 		a.scalar(load32, rdi, a.low(0))
-		a.leap(rdi)
+		a.leap(rdi, at(windowReg, 0))
 		a.scalar(add64, rdi, at(windowReg, windowHost))
 		for lane := 0; lane < vec.Lanes; lane += vec.Lanes / 4 {
 			a.scalar(load32, rcx, a.low(0).plus(4*lane))

@@ -95,6 +95,9 @@ func (g *x86) computePiece(id vec.ID, op *vec.Op, piece int) {
 			g.peek(arg, piece)
 		}
 	}
+	if op.Kind == vec.FFma && !g.mirrored(op) && g.fuseInPlace(id, op, piece) {
+		return
+	}
 	dst := g.claim(id, piece)
 	in := func(arg vec.ID) reg { return g.register(arg, piece) }
 	if how := immediateShifts[op.Kind]; how != 0 && g.ops[b].Kind == vec.Const {
@@ -156,6 +159,29 @@ func (g *x86) computePiece(id vec.ID, op *vec.Op, piece int) {
 	default:
 		g.convert(op, dst, in(a))
 	}
+}
+
+// fuseInPlace lets an FMA overwrite an argument that nothing else will read, and reports whether it had one.
+func (g *x86) fuseInPlace(id vec.ID, op *vec.Op, piece int) bool {
+	a, b := op.Args[0], op.Args[1]
+	c := op.Args[2]
+	if g.spentInRegister(id, b, piece) {
+		a, b = b, a
+	}
+	switch {
+	case g.spentInRegister(id, c, piece):
+		x, y := g.pair(vfmadd231ps, a, b, piece, true)
+		g.rounded(op, vfmadd231ps, g.inherit(id, c, piece), x, y)
+	case !g.spentInRegister(id, a, piece):
+		return false
+	case g.peek(c, piece).kind == direct:
+		x, y := g.pair(vfmadd132ps, c, b, piece, false)
+		g.rounded(op, vfmadd132ps, g.inherit(id, a, piece), x, y)
+	default:
+		x, y := g.pair(vfmadd213ps, b, c, piece, false)
+		g.rounded(op, vfmadd213ps, g.inherit(id, a, piece), x, y)
+	}
+	return true
 }
 
 func (a *assembler) canon(dst, x reg) {

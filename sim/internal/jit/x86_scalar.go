@@ -35,6 +35,7 @@ var (
 	test64       = scalarOp{code: 0x85, wide: true}
 	cmovz32      = scalarOp{code: 0x44, escaped: true}
 	cmovz64      = scalarOp{code: 0x44, escaped: true, wide: true}
+	cmovnz64     = scalarOp{code: 0x45, escaped: true, wide: true}
 	addTo64      = scalarOp{code: 0x01, wide: true}
 	popcnt32     = scalarOp{code: 0xb8, escaped: true, prefix: 0xf3}
 	tzcnt32      = scalarOp{code: 0xbc, escaped: true, prefix: 0xf3}

@@ -133,17 +133,22 @@ func (a accessor) contiguous(fail *label, access func(piece int, memory operand)
 func (a accessor) loadContiguous(piece int, from operand) {
 	switch {
 	case a.size <= 4:
-		widen := [...]vectorOp{1: vpmovzxbd, 2: vpmovzxwd, 4: vload}[a.size]
-		a.vector(widen, t1, 0, from)
-		if a.signed {
-			a.extendAt(t1, 0, a.size, true)
-		}
+		a.widen(t1, from, a.size, a.signed)
 		a.store(a.data(0, piece), t1)
 	case a.avx512():
 		a.deinterleave(piece, from)
 	default:
 		a.transpose(piece, func(lane int) operand { return from.plus(lane % a.pieceLanes() * a.size) })
 	}
+}
+
+// widen reads a piece from consecutive elements of up to 4 bytes.
+func (a *assembler) widen(dst reg, from operand, size int, signed bool) {
+	ops := [...]vectorOp{1: vpmovzxbd, 2: vpmovzxwd, 4: vload}
+	if signed {
+		ops[1], ops[2] = vpmovsxbd, vpmovsxwd
+	}
+	a.vector(ops[size], dst, 0, from)
 }
 
 func (a accessor) deinterleave(piece int, from operand) {

@@ -1,11 +1,16 @@
 package jit
 
 import (
+	"slices"
+
 	"github.com/doorbell/doorbell/sim/internal/vec"
 )
 
 func (g *x86) shuffle(id vec.ID, op *vec.Op) {
 	x, lanes := op.Args[0], op.Args[1]
+	if g.broadcastFirsts(id, op) {
+		return
+	}
 	if lane := &g.ops[lanes]; lane.Kind == vec.Const {
 		row, borrowed := g.row(x)
 		g.vector(vpbroadcastd, g.claim(id, 0), 0, row.plus(int(lane.Imm%vec.Lanes*4)))
@@ -46,6 +51,35 @@ func (g *x86) shuffle(id vec.ID, op *vec.Op) {
 	if borrowed {
 		g.giveRows(row)
 	}
+}
+
+// broadcastFirsts serves a shuffle in which each piece takes the first lane of some piece, and reports whether it was one.
+func (g *x86) broadcastFirsts(id vec.ID, op *vec.Op) bool {
+	var sources [maxPieces]int
+	for piece := range g.piecesOf(id) {
+		lanes := &g.ops[op.Args[1]]
+		lane := lanes.Imm
+		if lanes.Kind == vec.Table {
+			named := g.prog.Tables[lanes.Imm][piece*g.pieceLanes():][:g.pieceLanes()]
+			lane = named[0]
+			if slices.Min(named) != slices.Max(named) {
+				return false
+			}
+		} else if lanes.Kind != vec.Const {
+			return false
+		}
+		if int(lane)%g.pieceLanes() != 0 {
+			return false
+		}
+		sources[piece] = int(lane%vec.Lanes) / g.pieceLanes()
+	}
+	for piece := range g.piecesOf(id) {
+		from := g.peek(op.Args[0], sources[piece])
+		from.broadcast = false
+		g.vector(vpbroadcastd, g.claim(id, piece), 0, from)
+		g.unpin()
+	}
+	return true
 }
 
 // shuffleKnown reads only the pieces of the row that the lanes name.

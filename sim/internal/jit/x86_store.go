@@ -61,32 +61,40 @@ func (a accessor) storeContiguous(piece int, to operand) {
 		return
 	}
 	for part := range a.words() {
-		a.interleave(piece, part)
+		a.interleave(a.words(), part, func(word int) operand { return a.data(word, piece) })
 		a.store(a.piece(to, part), t1)
 	}
 }
 
 func (a accessor) storeNarrowed(piece int, to operand, mask reg) {
 	a.move(t1, a.data(0, piece))
-	a.evex([...]vectorOp{1: vpmovdb, 2: vpmovdw, 4: vstore}[a.size], decoration{mask: mask}, t1, 0, to)
+	a.narrow(to, t1, a.size, mask)
+}
+
+// narrow writes a piece to consecutive elements of up to 4 bytes. Narrower ones, and a mask, need AVX-512.
+func (a *assembler) narrow(to operand, src reg, size int, mask reg) {
+	if !a.avx512() {
+		a.store(to, src)
+		return
+	}
+	a.evex([...]vectorOp{1: vpmovdb, 2: vpmovdw, 4: vstore}[size], decoration{mask: mask}, src, 0, to)
 }
 
 // interleave builds in t1 one vector of a piece's data, in the order that memory wants it.
-func (a accessor) interleave(piece, part int) {
-	words := a.words()
+func (a *assembler) interleave(words, part int, data func(word int) operand) {
 	if words == 1 {
-		a.move(t1, a.data(0, piece))
+		a.move(t1, data(0))
 		return
 	}
 	a.move(t3, a.pattern(func(i int) uint32 { return uint32((part*a.pieceLanes() + i) / words) }))
-	a.vector(vpermd, t1, t3, a.data(0, piece))
+	a.vector(vpermd, t1, t3, data(0))
 	for word := 1; word < words; word++ {
 		places := uint32(0xffff/(1<<words-1)) << word
 		if a.avx512() {
 			a.conditionFrom(a.constant(places), 0)
-			a.evex(vpermd, decoration{mask: k1}, t1, t3, a.data(word, piece))
+			a.evex(vpermd, decoration{mask: k1}, t1, t3, data(word))
 		} else {
-			a.vector(vpermd, t2, t3, a.data(word, piece))
+			a.vector(vpermd, t2, t3, data(word))
 			a.vector(vpblendd, t1, t1, t2.op(), byte(places))
 		}
 	}

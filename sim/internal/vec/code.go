@@ -31,12 +31,23 @@ const (
 	EveryLane
 )
 
-// Link sets a link once. Other threads may be running the stage.
+// Link sets a link, or leads it to another stage of the same rank. Other threads may be running the stage.
 func (s *Stage) Link(outcome int, to *Stage, rank uint64) {
-	if l := &s.Links[outcome]; to.Entry != 0 && l.To.Load() == nil {
+	l := &s.Links[outcome]
+	if to.Entry == 0 || l.To.Load() == to {
+		return
+	}
+	if l.To.Load() == nil {
 		l.Rank = rank
-		links.Add(1)
-		l.To.Store(to)
+	}
+	links.Add(1)
+	l.To.Store(to)
+}
+
+// Unlink removes the stage's links.
+func (s *Stage) Unlink() {
+	for outcome := range s.Links {
+		s.Links[outcome].To.Store(nil)
 	}
 }
 

@@ -58,7 +58,8 @@ func (b *Builder) classify() []fate {
 			fates[id].varies = true
 		default:
 			readsVarying := fates[op.Args[0]].varies || fates[op.Args[1]].varies || fates[op.Args[2]].varies
-			fates[id].varies = op.Kind.isEffect() || readsVarying
+			inFrame := op.Kind == Anchor && p.Reaches[op.Imm].Window.InFrame
+			fates[id].varies = op.Kind.isEffect() && op.Kind != Expect || readsVarying || inFrame
 		}
 	}
 	return fates

@@ -69,6 +69,10 @@ const (
 	MaskConst   // the mask Imm
 	FrameMask   // a word of the frame, as a mask
 
+	// Only a tailored program has these, and the last three effects.
+	Anchor // what Locate needs of Program.Reaches[Imm], whose base has the words A and B if any
+	Read   // Program.Spreads[Imm], at the pointers A and B of the two halves
+
 	// Effects.
 	SetRow  // A to the active lanes of a frame row
 	SetWord // lane 0 of A to a frame word
@@ -76,6 +80,9 @@ const (
 	Decide  // the mask A is the program's outcome
 	Count   // the lanes of the mask A are added to Program.Counters[Imm]
 	Invoke  // Program.Calls[Imm], for the lanes A
+	Expect  // misses the guess Imm, unless the mask A is the constant B
+	Locate  // the pointer of the half Imm%2 from the anchor A, the index B and any high word C, or else a miss
+	Write   // the inputs of Program.Calls[Imm] to its spread at the pointers A and B, for the lanes C
 
 	// 32-bit integers. Shift counts of 32 and more shift everything out.
 	Add
@@ -151,8 +158,8 @@ const (
 // IsMask reports whether the primitive gives a mask rather than a row.
 func (k Kind) IsMask() bool { return k >= Compare || k == MaskConst || k == FrameMask }
 
-// isEffect reports whether the primitive is run for what it does, and gives no value.
-func (k Kind) isEffect() bool { return k >= SetRow && k <= Invoke }
+// isEffect reports whether the primitive is run for what it does, even if nothing reads it.
+func (k Kind) isEffect() bool { return k >= SetRow && k <= Write }
 
 // IntCond is a comparison of integers.
 type IntCond uint8

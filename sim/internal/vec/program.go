@@ -9,6 +9,9 @@ type Program struct {
 	Loop   ID
 	Calls  []CallSite
 	Tables []*Row
+	// Only a tailored program has reaches and spreads.
+	Reaches []Reach
+	Spreads []Spread
 	// Counters point to the first machine's copy of each [Counter].
 	Counters []unsafe.Pointer
 	// LastUse is, for each value, the last operation that reads it.
@@ -28,6 +31,8 @@ type CallSite struct {
 	// Access, if set, says that Func does no more than this access
 	// wherever the window covers it, so that machine code may do it instead.
 	Access *Access
+	// Spread is set for a Write, which is no call but has as many inputs.
+	Spread *Spread
 }
 
 // Inputs calls visit for each value that the operation reads.
@@ -37,7 +42,7 @@ func (p *Program) Inputs(op *Op, visit func(ID)) {
 			visit(a)
 		}
 	}
-	if op.Kind == Invoke {
+	if op.Kind == Invoke || op.Kind == Write {
 		for _, a := range p.Calls[op.Imm].In {
 			visit(a)
 		}
