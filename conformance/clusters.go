@@ -47,6 +47,9 @@ func (s *session) tryClusters(ctx context.Context, index int) error {
 		}
 		for i, buffer := range job.Buffers {
 			err = errors.Join(err, buffer.Check(got[i]))
+			if buffer.Open && !bytes.Equal(got[i], first[i]) {
+				err = errors.Join(err, fmt.Errorf("buffer %s is not as on %v", buffer.Name, s.subjects[0]))
+			}
 		}
 		if err != nil {
 			return jobMismatch(fmt.Errorf("%s on %v: %w", w.Name, u, err), job, first, got)

@@ -32,6 +32,7 @@ func ForClusters(arch hw.Arch) []Workload {
 		generator("tensor_interleaved_inferred", func(j *Job) { j.interleaved().loadOrStore() }),
 		generator("tensor_im2col_inferred", func(j *Job) { j.im2col().loadOrStore() }),
 		generator("tensor_edge", tensorEdge),
+		generator("tensor_numbers", tensorNumbers),
 	}
 	if arch.Has(hardware.PackedTensors) {
 		all = append(all, generator("tensor_gather", tensorGather), generator("tensor_packed_inferred", tensorPacked))

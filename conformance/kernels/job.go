@@ -26,6 +26,8 @@ type Buffer struct {
 	Name string
 	Size int
 	Data []byte // It is the contents before a run, or nil if the buffer starts unwritten.
+	// Open says that the buffer has no reference, but that all devices must leave the same bits in it.
+	Open bool
 
 	// check is nil for scratch space. It lets up to allowed elements differ.
 	check func(got []byte, allowed int) error
@@ -102,6 +104,11 @@ func (j *Job) add(b *Buffer) Arg {
 // scratch adds zeroed space whose final contents do not matter.
 func (j *Job) scratch(name string, size int) Arg {
 	return j.add(&Buffer{Name: name, Size: size, Data: make([]byte, size)})
+}
+
+// open adds a buffer whose final contents only a card can settle.
+func (j *Job) open(name string, size int, data []byte) Arg {
+	return j.add(&Buffer{Name: name, Size: size, Data: data, Open: true})
 }
 
 // in adds a buffer that the kernels must leave as it is.

@@ -355,6 +355,37 @@ func tensorReduce(j *Job) {
 	j.tiled(pick(j, 1, 3), append(types[op], tensormap.U32)...).store(op)
 }
 
+// tensorNumbers reduces, rounds or stores numbers of every type and class, in one row that is all inside its tensor.
+func tensorNumbers(j *Job) {
+	const elements = 256
+	uses := map[reduction][]tensormap.Type{
+		plainStore: {tensormap.TF32, tensormap.TF32FTZ, tensormap.F32FTZ},
+		reduceAdd:  {tensormap.U64, tensormap.F16, tensormap.BF16, tensormap.F32, tensormap.F32FTZ},
+		reduceMin:  {tensormap.U64, tensormap.I64, tensormap.F16, tensormap.BF16},
+		reduceMax:  {tensormap.I64, tensormap.F16, tensormap.BF16},
+	}
+	op := pick(j, plainStore, plainStore, reduceAdd, reduceAdd, reduceMin, reduceMax)
+	c := &tensorCase{Job: j, request: tensorRequest{Rank: 1, Ranks: 1, Operation: op}}
+	c.Type, c.Dims, c.Box = pick(j, uses[op]...), []uint64{elements}, []uint32{elements}
+	c.request.Bytes = elements * c.unit()
+	c.data = j.awkward(int(c.request.Bytes))
+	if op == plainStore && j.rand.IntN(3) > 0 {
+		span := j.open("span", len(untouchedSpan()), nil)
+		j.launch("tensor_load", blocks(1, 64), c.args(in(j, "tensor", c.data), span)...)
+		return
+	}
+	tensor := j.open("tensor", len(c.data), c.data)
+	j.launch("tensor_store", blocks(1, 64), c.args(tensor, in(j, "span", j.awkward(spanBytes)))...)
+}
+
+// awkward returns bytes in which zeros, subnormals, infinities and NaNs are common, as floats of 16 or 32 bits.
+func (j *Job) awkward(size int) []byte {
+	return plan.AsBytes(table(size/2, func(int) uint16 {
+		bits := uint16(j.rand.Uint32())
+		return pick(j, bits, bits, bits&0x8000, bits&0x807f, bits&0x80ff, bits|0x7f80, bits&0x8000|0x7f80, bits&0x8000|0x7c00)
+	}))
+}
+
 func tensorTF32(j *Job) {
 	c := j.tiled(0, tensormap.TF32, tensormap.TF32FTZ)
 	// Half the values are ties.

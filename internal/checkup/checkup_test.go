@@ -358,7 +358,7 @@ func TestClusterRulesPass(t *testing.T) {
 		t.Skip("takes some seconds; set DOORBELL_LONG=1")
 	}
 	result := visitTo("", "").takeOnly(t, true, "cluster rules").step("cluster rules")
-	if result.Outcome != probe.Passed || !strings.HasPrefix(result.Output, "559 cases") {
+	if result.Outcome != probe.Passed || !strings.HasPrefix(result.Output, "602 cases") {
 		t.Errorf("%s: %s", result.Outcome, result.Output)
 	}
 }

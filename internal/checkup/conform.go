@@ -49,7 +49,7 @@ func (w *worker) recordedConformance(ctx context.Context) error {
 }
 
 func (w *worker) randomConformance(ctx context.Context) error {
-	batches := []batch{{property: "textures", checks: 900}, {property: "plans"}, {property: "schedules"}}
+	batches := []batch{{property: "textures", checks: 1200}, {property: "plans"}, {property: "schedules"}}
 	return w.conform(ctx, maxFailedBatches, batches...)
 }
 

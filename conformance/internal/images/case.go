@@ -95,12 +95,17 @@ type Case struct {
 	boundary boundary
 	levels   [][]byte
 	requests []request
+	// extreme says that the reference has no opinion of the results. Devices must still agree on them.
+	extreme bool
 }
 
 func (c *Case) String() string {
 	text := fmt.Sprintf("%s of %v texels, in the shape %+v", actionNames[c.action], c.format, c.shape)
 	if c.Rule != "" {
 		text = fmt.Sprintf("the rule for %s: %s", c.Rule, text)
+	}
+	if c.extreme {
+		text = "extreme " + text
 	}
 	if c.action >= read {
 		mode := [...]string{"zero", "clamp", "trap"}[c.boundary]

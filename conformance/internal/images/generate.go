@@ -46,6 +46,9 @@ func Generate(index int, seed uint64) *Case {
 	g.samplers[1].Normalized = g.samplers[0].Normalized
 	g.drawTexels()
 	g.drawRequests()
+	if index >= firstExtreme && g.chance(4) {
+		g.goToExtremes()
+	}
 	if g.replace != nil {
 		g.replace(&g)
 	}
