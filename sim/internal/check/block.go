@@ -22,7 +22,9 @@ type block struct {
 	visit  visit
 
 	accesses uint64 // that the executor has reported
-	spared   bool   // The executor leaves some out.
+	// used says that it has synchronised, or made an access that a draft could not simply log.
+	used   bool
+	spared bool // The executor leaves some out.
 	// waited says that one of its threads has made a decision on a strong read of global memory.
 	waited   bool
 	barriers [hw.MaxBarriers]openBarrier
@@ -73,28 +75,47 @@ func (w *Work) BlockStart(source *exec.Block) {
 	w.inTurn = w.inTurn && source.Slot == 0 && source.Index < uint64(w.blockNumbers)
 
 	b.launch, b.source = w, source
-	b.order.Start(w.firstBlock+uint32(source.Index%uint64(w.blockNumbers)), source.Warps())
-	b.warps = slices.Grow(b.warps[:0], source.Warps())[:source.Warps()]
+	b.accesses = 0
+	number := w.firstBlock + uint32(source.Index%maxLaunchBlocks)
+	if w.fork != nil && !b.used && len(b.warps) == source.Warps() {
+		b.order.Succeed(number)
+	} else {
+		b.reset(number)
+	}
+	b.visit.attach(b)
+	w.spare(b)
+	if w.fork != nil {
+		w.fork.startBlock(b)
+	}
+}
+
+func (b *block) reset(number uint32) {
+	warps := b.source.Warps()
+	b.order.Start(number, warps)
+	b.warps = slices.Grow(b.warps[:0], warps)[:warps]
 	for i := range b.warps {
 		b.warps[i] = warpState{locks: heldLocks{addrs: b.warps[i].locks.addrs}}
 	}
-	b.accesses, b.waited = 0, false
+	b.used, b.waited = false, false
 	clear(b.barriers[:])
 	b.triggered, b.landings = false, b.landings[:0]
 	b.joinCluster()
-	b.groups.reset(source.Warps())
+	b.groups.reset(warps)
 	b.forgetShared()
-	b.visit.attach(b)
-	w.spare(b)
 }
 
 // BlockEnd implements [exec.Hook].
 func (w *Work) BlockEnd(source *exec.Block) {
 	b := w.blocks[source.Slot]
 	w.inTurn = w.inTurn && !b.order.Published()
+	if w.fork != nil {
+		w.fork.endBlock(b)
+	}
 	w.learnFrom(b)
-	b.checkResizes()
-	b.seeGuestsOff()
+	if b.used || b.inCluster() {
+		b.checkResizes()
+		b.seeGuestsOff()
+	}
 	w.blocks[source.Slot] = nil
 	w.c.spareBlocks = append(w.c.spareBlocks, b)
 }
@@ -109,6 +130,7 @@ func (b *block) forgetShared() {
 // block returns the state of a block that is about to synchronise, which uses up ticks.
 func (w *Work) block(source *exec.Block) *block {
 	b := w.blocks[source.Slot]
+	b.used = true
 	if b.order.Exhausted() {
 		w.c.forget()
 	}
@@ -149,6 +171,10 @@ func (w *Work) Meet(source *exec.Block) {
 		b.warps[i].justFenced, b.warps[i].locks.lanes = false, 0
 	}
 	if b.inCluster() { // The other blocks have no part in the barrier, and may still race with what came before it.
+		return
+	}
+	if w.sifts() {
+		w.fork.endPhase(b)
 		return
 	}
 	b.dropAwaitedProducts()

@@ -160,7 +160,15 @@ func (v *visit) addRange(bytes hw.Range) {
 	b := v.owner
 	if !v.shared {
 		v.checkRivalsAt(bytes, lowest(v.Active))
-		v.launch.c.global.AddRange(&v.Access, bytes)
+		if f := v.launch.fork; f != nil {
+			f.addRange(v, bytes)
+		} else {
+			v.launch.c.history().AddRange(&v.Access, bytes)
+		}
+		return
+	}
+	if v.launch.sifts() {
+		v.launch.fork.needsJudge()
 		return
 	}
 	if len(b.clashes.byWord) > 0 {

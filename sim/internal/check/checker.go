@@ -9,6 +9,7 @@ import (
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/sim/internal/check/causality"
+	"github.com/doorbell/doorbell/sim/internal/check/draft"
 	"github.com/doorbell/doorbell/sim/internal/check/order"
 	"github.com/doorbell/doorbell/sim/internal/check/report"
 	"github.com/doorbell/doorbell/sim/internal/check/shadow"
@@ -34,6 +35,10 @@ type Checker struct {
 	nextBlock             uint32
 	global                shadow.Memory
 	flags                 causality.Flags
+	// ledger has the accesses that are not in global yet.
+	ledger *draft.Ledger
+
+	draft Draft
 
 	spareWork   []*Work
 	spareBlocks []*block
@@ -45,7 +50,16 @@ func New(arch hw.Arch, space *mem.Space, findings *report.Log, hostWaits func() 
 	return &Checker{
 		Order: order.New(hostWaits), arch: arch, space: space, findings: findings,
 		kernels: map[exec.CodeID]*kernel{}, flags: causality.Flags{}, nextBlock: firstBlock,
+		ledger: draft.NewLedger(func(addr hw.VA) []byte { return deviceBytes(space, addr) }),
 	}
+}
+
+// deviceBytes is the memory from addr to the end of its mapping, or nil if the host can see that.
+func deviceBytes(space *mem.Space, addr hw.VA) []byte {
+	if space.HostVisible(addr) {
+		return nil
+	}
+	return space.Fetch(addr)
 }
 
 // Findings returns and clears what has been found.
@@ -55,6 +69,7 @@ func (c *Checker) Findings() []*hw.Fault { return c.findings.Take() }
 // all work to come follows all work so far, as it does at most launches. It is also how full counters start again.
 func (c *Checker) forget() {
 	c.global.Reset()
+	c.ledger.Reset()
 	if len(c.flags) > 0 {
 		c.flags = causality.Flags{}
 	}
@@ -86,6 +101,10 @@ func (c *Checker) keepRunning(works []*Work) []*Work {
 // Recycled drops the accesses to r, which shares no page with other memory in use.
 func (c *Checker) Recycled(r hw.Range) {
 	c.global.Forget(r)
+	c.ledger.Recycled(r)
+	if c.ledger.Full() {
+		c.replay()
+	}
 	inside := func(t transfer) bool { return t.Overlaps(r) }
 	c.transfers = slices.DeleteFunc(c.transfers, inside)
 	for _, w := range c.running {

@@ -14,7 +14,7 @@ import (
 func (w *Work) Freeing(at exec.Where, lane int, block hw.Range) {
 	v := &w.blocks[at.Block.Slot].visit
 	v.start(&at, warp.Global)
-	w.c.global.Erase(block, func(r *shadow.Record, granules uint32, line shadow.Place) {
+	w.c.history().Erase(block, func(r *shadow.Record, granules uint32, line shadow.Place) {
 		// A strong access may be the very signal to free, as the drop of a reference count is.
 		if r.Tags&strong != 0 || v.degree(r) == causality.Ordered {
 			return

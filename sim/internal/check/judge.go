@@ -86,7 +86,7 @@ func (v *visit) judgeWrite() {
 		if !v.isPlainStore() {
 			return 0
 		}
-		lostUpdate = lostUpdate || v.Broadcast() && v.justRead(r)
+		lostUpdate = lostUpdate || v.stored != nil && v.Broadcast() && v.justRead(r)
 		if r.Mask&v.Mask&^(repeated|followed) != 0 && r.Stamp() == v.Stamp() {
 			v.Tags |= shadow.ReplacesRead
 		}
@@ -211,6 +211,9 @@ func (v *visit) noteRewrite() {
 
 // unordered gives the granules that the piece shares with a record, and at which it is not properly ordered after it.
 func (v *visit) unordered(r *shadow.Record) uint32 {
+	if v.inOrder {
+		return 0
+	}
 	granules, o := r.Mask&v.Mask, &v.block.order
 	if v.degree(r) != causality.Ordered || v.lacksProxyFence(r) || v.lacksLockFence(r) {
 		return granules

@@ -55,6 +55,10 @@ func (g *groups) reset(warps int) {
 
 // Multiply implements [exec.Hook]. A product's reads go on until a warp of its group has waited for it.
 func (w *Work) Multiply(at exec.Where, o warp.Operands) {
+	if w.sifts() {
+		w.fork.needsJudge()
+		return
+	}
 	b := w.block(at.Block)
 	g, member := &b.groups.each[at.Warp/warpgroup.Warps], at.Warp%warpgroup.Warps
 	b.accesses += uint64(len(o.Layouts[0].Lines) + len(o.Layouts[1].Lines)/warpgroup.Warps)

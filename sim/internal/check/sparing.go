@@ -9,7 +9,6 @@ import (
 	"github.com/doorbell/doorbell/internal/flow"
 	"github.com/doorbell/doorbell/sass"
 	"github.com/doorbell/doorbell/sim/internal/check/survey"
-	"github.com/doorbell/doorbell/sim/internal/exec"
 	"github.com/doorbell/doorbell/sim/internal/vec"
 )
 
@@ -74,8 +73,8 @@ type sparing struct {
 // spare tells the executor what a new block need not report.
 func (w *Work) spare(b *block) {
 	s := &w.sparing
-	if s.survey == nil && w.paysToSpare(b.source.Index) {
-		w.applySurvey(b.source)
+	if w.fork == nil {
+		w.considerSurvey(b.source.Banks(), b.source.Index)
 	}
 	if s.samplesLeft > 0 && s.sample == nil {
 		s.sample = b
@@ -94,6 +93,13 @@ func (s *sparing) listSpared() {
 	slices.Sort(s.spared)
 }
 
+// considerSurvey applies the kernel's survey before the block of some index, if that pays.
+func (w *Work) considerSurvey(banks [][]byte, blockIndex uint64) {
+	if w.sparing.survey == nil && w.paysToSpare(blockIndex) {
+		w.applySurvey(banks, blockIndex)
+	}
+}
+
 func (w *Work) paysToSpare(blockIndex uint64) bool {
 	cost := &w.kernel.cost
 	if cost.instructions == 0 {
@@ -109,7 +115,7 @@ func (w *Work) paysToSpare(blockIndex uint64) bool {
 	return paid && toCome >= minSparedAccesses
 }
 
-func (w *Work) applySurvey(source *exec.Block) {
+func (w *Work) applySurvey(banks [][]byte, blockIndex uint64) {
 	c, s := w.c, &w.sparing
 	cost := &w.kernel.cost
 	mapped := func(addr hw.VA) bool {
@@ -117,7 +123,7 @@ func (w *Work) applySurvey(source *exec.Block) {
 		return ok
 	}
 	k := &survey.Kernel{Memory: flow.Memory{Arch: c.arch, Fetch: c.space.Fetch}, Entry: w.program, Mapped: mapped}
-	copy(k.Banks[:], source.Banks())
+	copy(k.Banks[:], banks)
 	switch {
 	case cost.survey == nil:
 		cost.survey = survey.New(k)
@@ -134,7 +140,7 @@ func (w *Work) applySurvey(source *exec.Block) {
 		case s.watchesShared:
 		case phase.Passive:
 			s.shared = append(s.shared, phase.PCs...)
-		case phase.Sources&^s.readOnly == 0 && !s.contended && w.shape.Grid.Count()-source.Index > 1:
+		case phase.Sources&^s.readOnly == 0 && !s.contended && w.shape.Grid.Count()-blockIndex > 1:
 			s.samplesLeft = maxSamples
 		}
 	}

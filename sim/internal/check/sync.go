@@ -28,6 +28,7 @@ func (w *Work) Signal(at exec.Where, s warp.Signal) {
 		if !w.kernel.At(at.PC).Has(idiom.ExitFence) {
 			b.order.Fence(at.Warp, s.Scope > warp.BlockScope)
 			ws.justFenced = true
+			w.complicate()
 			ws.locks.unfenced &^= at.Path
 		}
 	case warp.Invalidate:

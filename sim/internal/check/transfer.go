@@ -123,7 +123,7 @@ func (c *Checker) transfer(t transfer, data func() []byte) {
 		}
 	}
 	if len(c.launches) > 0 && !t.work.FollowsAll(c.launched) {
-		c.global.Each(t.Range, t.work.FollowsAll, func(r *shadow.Record, line shadow.Place) {
+		c.history().Each(t.Range, t.work.FollowsAll, func(r *shadow.Record, line shadow.Place) {
 			launch := c.launchOf(r.Block)
 			for rest := r.Mask; rest != 0 && !t.work.Follows(&launch.Work); rest &= rest - 1 {
 				if both := t.meet(line.First(rest)); races(both, r.Class.Writes()) {

@@ -53,6 +53,8 @@ type visit struct {
 	tensorMap uint64
 	// arrives says that it counts arrivals or bytes at an mbarrier.
 	arrives bool
+	// inOrder says that it is known to follow every record that it meets.
+	inOrder bool
 	// arrived is the block's latest arrival.
 	arrived arrival
 
@@ -83,12 +85,16 @@ func (v *visit) start(at *exec.Where, space warp.Space) {
 	v.stored, v.knowsChanges = nil, false
 	v.SetStamp(v.block.order.Now(at.Warp))
 	v.Site, v.Warp = int32((at.PC-v.launch.program)/sass.WordSize), uint8(at.Warp)
-	v.Class, v.Tags = shadow.Read, 0
+	v.Class, v.Tags = shadow.Read, v.block.pathTags(at)
 	v.Active = at.Lanes
 	v.Plain, v.Essential = false, false
-	if at.Path != vec.AllLanes && at.Path != v.block.live(at.Warp) {
-		v.Tags = diverged
+}
+
+func (b *block) pathTags(at *exec.Where) shadow.Tags {
+	if at.Path != vec.AllLanes && at.Path != b.live(at.Warp) {
+		return diverged
 	}
+	return 0
 }
 
 func (w *Work) pcOf(r *shadow.Record) hw.VA { return w.program + hw.VA(r.Site)*sass.WordSize }
@@ -99,6 +105,9 @@ func (w *Work) Access(a *exec.Access) {
 		w.accessPeers(a)
 		return
 	}
+	if w.fork != nil && w.fork.take(a) {
+		return
+	}
 	b := w.blocks[a.Block.Slot]
 	w.access(b, b, a)
 }
@@ -107,6 +116,7 @@ func (w *Work) Access(a *exec.Access) {
 func (w *Work) access(b, owner *block, a *exec.Access) {
 	v, ws := &b.visit, &b.warps[a.Warp]
 	b.accesses++
+	b.used = true
 	if a.Fetch && w.sparing.sparesFetch(hw.VA(a.Addr(lowest(a.Lanes)))) {
 		return
 	}
@@ -208,6 +218,10 @@ func (v *visit) addShared() {
 	if b == v.launch.sparing.sample {
 		v.launch.sparing.countBytes(v)
 	}
+	if v.launch.sifts() {
+		v.launch.fork.visitShared(v)
+		return
+	}
 	if len(b.clashes.byWord) > 0 {
 		v.settleClashes()
 	}
@@ -220,7 +234,11 @@ func (v *visit) addGlobal() {
 	if len(v.launch.rivals) > 0 {
 		v.checkRivals()
 	}
-	v.launch.c.global.Add(&v.Access)
+	if f := v.launch.fork; f != nil {
+		f.addGlobal(v)
+	} else {
+		v.launch.c.history().Add(&v.Access)
+	}
 }
 
 // changed gives the lanes that put a new value in memory. All but stores are taken to.

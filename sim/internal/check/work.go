@@ -43,6 +43,9 @@ type Work struct {
 	rivalFree [16]uint64
 	sparing   sparing
 	overlap   overlap
+	drafting  drafting
+	// fork is nil unless this is a worker's copy of the launch.
+	fork *fork
 }
 
 // A kernel is what is known of one kernel's code.
@@ -51,6 +54,7 @@ type kernel struct {
 	// guesses are the loads that have met an atomic, and proved to be an [idiom.Guess].
 	guesses []hw.VA
 	cost    surveyCost
+	history draftHistory
 }
 
 // BeginTransfer starts a copy, fill or inline write; what names it.
@@ -73,6 +77,11 @@ func (c *Checker) BeginLaunch(q *order.Queue, origin order.Origin, previous *Wor
 	w.inTurn = qmd.ClusterBlocks() == 1
 	w.sparing.watchesShared = qmd.ClusterBlocks() > 1
 	w.blockNumbers = uint32(min(qmd.Grid.Count(), maxLaunchBlocks))
+	independent := w.inTurn && !qmd.Overlap.Triggers && len(w.overlap.primaries) == 0
+	w.drafting.allowed = independent && (len(c.launches) == 0 || w.FollowsAll(c.launched))
+	for _, other := range c.running[:len(c.running)-1] {
+		other.drafting.allowed = false
+	}
 	c.launched.Include(&w.Work)
 	c.numberBlocks(w)
 	if !w.FollowsAll(c.transferred) {

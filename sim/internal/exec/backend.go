@@ -2,7 +2,6 @@ package exec
 
 import (
 	"slices"
-	"sync/atomic"
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/sim/internal/vec"
@@ -17,7 +16,7 @@ func workerOf(c *vec.Call) *worker { return c.Host.(*worker) }
 func (b backend) Access(a *warp.Access) vec.Func {
 	switch {
 	case a.Space == warp.Global:
-		a.Window.Index = b.program.globalWindow(b.addr)
+		a.Window.Index = b.program.globalWindow(b.addr, a.Kind >= warp.Atomic)
 	case a.Space == warp.Shared && b.program.limiter != nil:
 		a.Window.Index = b.sharedWindow(a)
 	}
@@ -25,9 +24,9 @@ func (b backend) Access(a *warp.Access) vec.Func {
 }
 
 // globalWindow gives the instruction at pc a window. Large kernels have to share them.
-func (p *program) globalWindow(pc hw.VA) uint16 {
+func (p *program) globalWindow(pc hw.VA, atomic bool) uint16 {
 	if p.limiter != nil {
-		return p.limitedWindows.index(pc, p.limiter)
+		return p.limitedWindows.index(pc, atomic, p.limiter)
 	}
 	if p.windows[pc] == 0 {
 		p.windows[pc] = uint16(warp.FirstGlobalWindow + len(p.windows)%(vec.WindowCount-warp.FirstGlobalWindow))
@@ -56,15 +55,12 @@ func (b backend) Watch(a *warp.Access) vec.Func {
 		if w.flavour != w.block.flavour {
 			w.Bound = 0 // A hook has called Unwatch, and no link leads to the new flavour.
 		}
-		if a.Store && a.Space == warp.Global && !w.changed() {
+		if a.Store && a.Space == warp.Global && !w.changed() && w.grid.draft == nil {
 			w.Changes = uint64(seen.Changes())
 		}
 		return nil
 	}
 }
-
-// fence is a word whose atomic update orders a worker's earlier stores before its later loads.
-var fence atomic.Uint32
 
 func (b backend) Signal(s warp.Signal) vec.Func {
 	acrossBlocks := s.Kind == warp.Fence && s.Scope > warp.BlockScope
@@ -72,11 +68,11 @@ func (b backend) Signal(s warp.Signal) vec.Func {
 		return nil
 	}
 	return func(c *vec.Call) error {
-		if acrossBlocks {
-			fence.Add(1)
-			fence.Load() // On an arm64 without single atomic instructions, later accesses could pass the update alone.
-		}
 		w := workerOf(c)
+		if acrossBlocks {
+			w.fence.Add(1)
+			w.fence.Load() // On an arm64 without single atomic instructions, later accesses could pass the update alone.
+		}
 		w.reportBarriers()
 		w.grid.accesses.Signal(w.where(c), s)
 		return nil
@@ -118,16 +114,32 @@ func (b *Block) Unwatch(pcs []hw.VA) {
 	if len(pcs) == 0 || len(b.grid.accessHooks) != 1 {
 		return
 	}
-	for i := range b.grid.program.unwatched {
-		list := &b.grid.program.unwatched[i]
+	last := &b.grid.lastUnwatched
+	if !slices.Equal(last.pcs, pcs) {
+		last.pcs, last.flavour = append(last.pcs[:0], pcs...), b.grid.flavourWithout(pcs)
+	}
+	b.flavour = last.flavour
+}
+
+// unwatching is a list for [Block.Unwatch], and the flavour that it has.
+type unwatching struct {
+	pcs     []hw.VA
+	flavour flavour
+}
+
+func (g *Grid) flavourWithout(pcs []hw.VA) flavour {
+	g.executor.building.Lock()
+	defer g.executor.building.Unlock()
+	for i := range g.program.unwatched {
+		list := &g.program.unwatched[i]
 		if *list == nil {
 			*list = slices.Clone(pcs)
 		}
 		if slices.Equal(*list, pcs) {
-			b.flavour = partlyWatched + flavour(i)
-			return
+			return partlyWatched + flavour(i)
 		}
 	}
+	return g.flavour
 }
 
 // watches reports whether a flavour of code reports the accesses of the instruction at pc.

@@ -28,10 +28,12 @@ type Launch struct {
 	Resident int
 	// Hooks are told what the grid does, in the order of this list.
 	Hooks []Hook
-	// Values, if set, follows the grid's undefined values. The grid then runs on one worker.
+	// Values, if set, follows the grid's undefined values.
 	Values *undefined.Checker
 	// Limiter, unless nil, holds accesses to their arrays. It needs an orderly grid, which is one with hooks.
 	Limiter Limiter
+	// Drafter, unless nil, lets the blocks of an orderly grid run as drafts, on several workers.
+	Drafter Drafter
 	// Instruments, unless nil, add to the kernel's code. Number is what they call the launch.
 	Instruments *Instruments
 	Number      uint64
@@ -80,7 +82,9 @@ type Grid struct {
 	// teamworkHooks are those that want [Teamwork].
 	teamworkHooks []Hook
 	// accesses stands for all of accessHooks.
-	accesses Hook
+	accesses      Hook
+	lastUnwatched unwatching
+	drafting
 	// parallel says that several workers are running the grid.
 	parallel bool
 
@@ -156,10 +160,8 @@ func (e *Executor) Start(l *Launch) (*Grid, error) {
 	// A card would start all of a small grid at once. Holding back half lets even that exercise its cancelling.
 	g.firstWave = min(uint64(g.Resident), (g.blocks+1)/2)
 	g.layout = layout{threads: l.Block, sharedBytes: l.SharedBytes - l.BarredShared, localBytes: l.LocalBytes &^ 3}
-	g.accessHooks = wanting(g.accessHooks[:0], l.Hooks, Accesses)
-	g.accesses = asOne(g.accessHooks)
-	g.issueHooks = wanting(g.issueHooks[:0], l.Hooks, Issues)
-	g.teamworkHooks = wanting(g.teamworkHooks[:0], l.Hooks, Teamwork)
+	g.sortHooks()
+	g.drafting = drafting{}
 	g.style = style{orderly: len(l.Hooks) > 0 || l.Values != nil}
 	if len(g.accessHooks) > 0 {
 		g.flavour = watched
@@ -183,6 +185,15 @@ func (e *Executor) Start(l *Launch) (*Grid, error) {
 		h.GridStart(g)
 	}
 	return g, nil
+}
+
+// sortHooks lists the hooks that want each kind of event.
+func (g *Grid) sortHooks() {
+	g.accessHooks = wanting(g.accessHooks[:0], g.Hooks, Accesses)
+	g.accesses = asOne(g.accessHooks)
+	g.lastUnwatched.pcs = g.lastUnwatched.pcs[:0]
+	g.issueHooks = wanting(g.issueHooks[:0], g.Hooks, Issues)
+	g.teamworkHooks = wanting(g.teamworkHooks[:0], g.Hooks, Teamwork)
 }
 
 // loadBanks lays the banks out at fixed places, with zeros past their ends.

@@ -35,6 +35,7 @@ func (p *program) prove(g *Grid) {
 	if p.stepped {
 		p.surveyCode(ops)
 	}
+	p.drafts.possible = g.Drafter != nil && g.suitsDrafts(ops)
 	if !p.singly() {
 		p.live = newLiveness(graph, ops)
 	}

@@ -162,7 +162,7 @@ func (l *lowering) probe(when vec.M, r warp.Ref, kind warp.AccessKind) {
 	if len(notes) == 0 {
 		return
 	}
-	index := p.probeWindows.index(l.addr, p.limiter)
+	index := p.probeWindows.index(l.addr, false, p.limiter)
 	probe := vec.Access{Store: true, Probe: true, Wide: true, Size: 1, Window: vec.WindowRef{Index: index}}
 	l.Access(l.MaskAnd(when, lanes), probe, func(c *vec.Call) error {
 		workerOf(c).Windows[index].Window = vec.Window{}
@@ -196,7 +196,9 @@ func (w *worker) limit(c *vec.Call, a *warp.Access, e extent, v *cover) {
 	allowed := w.grid.Limiter.Check(u)
 	start := max(uint64(allowed.Base), e.base)
 	end := min(uint64(allowed.End()), e.base+uint64(len(e.data)))
-	if start >= end || a.Window.Index == warp.SharedWindow {
+	// A draft puts its atomics off, so generated code must not make them.
+	putOff := w.grid.draft != nil && a.Kind >= warp.Atomic && a.Space == warp.Global && !a.Probe
+	if start >= end || putOff || a.Window.Index == warp.SharedWindow {
 		return
 	}
 	align := uint64(vec.WindowAlign)

@@ -136,6 +136,10 @@ func (w *worker) perform(c *vec.Call, a *warp.Access) error {
 		}
 		todo &^= v.lanes
 		switch {
+		case a.Kind >= warp.Atomic && a.Space == warp.Global && w.grid.draft != nil:
+			if err := w.putOff(c, a, v); err != nil {
+				return err
+			}
 		case a.Kind >= warp.Atomic:
 			w.atomic(c, a, v)
 		case a.Store:

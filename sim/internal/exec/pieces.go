@@ -2,6 +2,7 @@ package exec
 
 import (
 	"errors"
+	"sync"
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/sass"
@@ -43,18 +44,22 @@ type piecePlan struct {
 type route struct {
 	pieceStart
 	tainted undefined.Registers
+	// undivided asks for the longest trace.
+	undivided bool
 }
 
-// pieces are those that have been made of one segment. They need no lock, since a checker has one worker.
+// pieces are those that have been made of one segment.
 type pieces struct {
 	outline undefined.Outline
-	made    map[piecePlan]*piece
-	chosen  map[route]*piece
-	// recent saves most searches of chosen, since warps tend to follow each other's routes.
-	recent [8]choice
+	// mu guards the maps. A worker needs it only for a route that it has not taken lately.
+	mu     sync.Mutex
+	made   map[piecePlan]*piece
+	chosen map[route]*piece
 }
 
+// A choice is the piece that a route of a segment has led to.
 type choice struct {
+	segment *segment
 	route
 	piece *piece
 }
@@ -91,7 +96,7 @@ func (w *worker) restart(s *segment, i int) error {
 	values := &w.block.values
 	at := w.startPieces(values.Restart, i)
 	for at.issued = true; at.addr <= s.last(); {
-		next, err := w.traceRest(s, at)
+		next, err := w.follow(s, route{pieceStart: at, undivided: true})
 		if err == nil {
 			err = w.tracer.Run(next.trace, w.Machine, values, i)
 		}
@@ -125,31 +130,49 @@ func (w *worker) choosePiece(s *segment, at pieceStart, i int) (*piece, error) {
 	all := w.grid.program.piecesOf(s)
 	tainted, mayDivide := w.block.values.TaintedIn(&all.outline, i)
 	if !mayDivide {
-		return w.traceRest(s, at)
+		return w.follow(s, route{pieceStart: at, undivided: true})
 	}
-	taken := route{at, tainted}
-	recent := &all.recent[(uint64(at.addr)/sass.WordSize+uint64(at.kind))%uint64(len(all.recent))]
-	if recent.route == taken && recent.piece != nil {
+	return w.follow(s, route{pieceStart: at, tainted: tainted})
+}
+
+// follow gives the piece that a route leads to.
+func (w *worker) follow(s *segment, r route) (*piece, error) {
+	const golden = 0x9e3779b97f4a7c15
+	hash := uint64(r.addr) + uint64(r.kind)
+	for _, word := range &r.tainted {
+		hash = (hash ^ word) * golden
+	}
+	recent := &w.choices[hash>>32%uint64(len(w.choices))]
+	if recent.segment == s && recent.route == r {
 		return recent.piece, nil
 	}
-	chosen := all.chosen[taken]
-	if chosen == nil && len(all.chosen) == maxRoutes {
-		return w.traceRest(s, at)
+	chosen, err := w.choose(s, r)
+	if err == nil {
+		*recent = choice{s, r, chosen}
 	}
-	if chosen == nil {
-		made, err := w.pieceFor(s, taken)
-		if err != nil {
-			return nil, err
-		}
-		chosen, all.chosen[taken] = made, made
+	return chosen, err
+}
+
+func (w *worker) choose(s *segment, r route) (*piece, error) {
+	all := w.grid.program.piecesOf(s)
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if chosen := all.chosen[r]; chosen != nil {
+		return chosen, nil
 	}
-	*recent = choice{taken, chosen}
-	return chosen, nil
+	if r.undivided || len(all.chosen) == maxRoutes {
+		return w.traceRest(s, r.pieceStart)
+	}
+	made, err := w.pieceFor(s, r)
+	if err == nil {
+		all.chosen[r] = made
+	}
+	return made, err
 }
 
 // pieceFor divides the segment where a route's tainted registers suggest.
 func (w *worker) pieceFor(s *segment, r route) (*piece, error) {
-	end, clean := s.pieces.outline.Next(int(r.addr-s.addr)/sass.WordSize, r.tainted)
+	end, clean := w.grid.program.piecesOf(s).outline.Next(int(r.addr-s.addr)/sass.WordSize, r.tainted)
 	plan := piecePlan{pieceStart: r.pieceStart, limit: s.addr + hw.VA(end*sass.WordSize), clean: clean}
 	plan.divided = plan.addr != s.addr || plan.limit != s.next.addr
 	// A load is seen to be speculative only if it stays in one piece with the select that discards it.
@@ -172,16 +195,17 @@ func (w *worker) traceRest(s *segment, at pieceStart) (*piece, error) {
 }
 
 func (p *program) piecesOf(s *segment) *pieces {
-	if s.pieces != nil {
-		return s.pieces
+	if all := s.pieces.Load(); all != nil {
+		return all
 	}
-	s.pieces = &pieces{made: map[piecePlan]*piece{}, chosen: map[route]*piece{}}
+	all := &pieces{made: map[piecePlan]*piece{}, chosen: map[route]*piece{}}
 	var in sass.Inst
 	for offset := 0; offset < len(s.words); offset += sass.WordSize {
 		_ = in.Decode(p.arch, sass.ReadWord(s.words[offset:])) // A segment holds only words that have been decoded.
-		s.pieces.outline.Add(&in)
+		all.outline.Add(&in)
 	}
-	return s.pieces
+	s.pieces.CompareAndSwap(nil, all)
+	return s.pieces.Load()
 }
 
 // piece finds or makes a piece.

@@ -38,6 +38,7 @@ type program struct {
 	live    *liveness  // nil unless known
 	joins   *joins.Map // nil unless it reports teamwork
 	traits  traits
+	drafts  programDrafts
 	epoch   uint64
 	// values is nil unless the program follows undefined values.
 	values *undefined.Kernel

@@ -40,7 +40,7 @@ type segment struct {
 	// callable says that a function is known to start here.
 	callable atomic.Bool
 	// pieces is nil until a warp brings undefined values here.
-	pieces *pieces
+	pieces atomic.Pointer[pieces]
 
 	// The rest is set once, before any code.
 	words         []byte

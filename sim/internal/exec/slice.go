@@ -27,6 +27,9 @@ func (g *Grid) Run() (State, error) {
 	if g.suspected() {
 		return g.probe(e.worker(0))
 	}
+	if state, drafted := g.runDrafts(); drafted {
+		return state, nil
+	}
 	workers, limit := g.crew()
 	if left := g.workUntilHot(); left == 0 {
 		g.program.heatUp()
@@ -65,8 +68,7 @@ func (g *Grid) Run() (State, error) {
 	return Running, nil
 }
 
-// share runs a slice on several workers. Waking a thread takes as long as a hundred thousand
-// instructions, so the caller spins briefly at the end instead of going to sleep at once.
+// share runs a slice on several workers.
 func (g *Grid) share(workers int) {
 	if workers == 1 {
 		g.work(g.executor.worker(0))
@@ -74,18 +76,24 @@ func (g *Grid) share(workers int) {
 	}
 	g.parallel = true
 	defer func() { g.parallel = false }()
+	g.together(workers, func(_ int, w *worker) { g.work(w) })
+}
+
+// together gives each of several workers a job. Waking a thread takes as long as a hundred thousand
+// instructions, so the caller spins briefly at the end instead of going to sleep at once.
+func (g *Grid) together(workers int, job func(int, *worker)) {
 	var busy atomic.Int32
 	for i := 1; i < workers; i++ {
 		w := g.executor.worker(i)
 		busy.Add(1)
 		g.helpers.Go(func() {
-			g.work(w)
+			job(i, w)
 			busy.Add(-1)
 		})
 	}
 	// Go keeps the newest goroutine for the thread that started it. An empty one frees the last helper to start.
 	go func() {}()
-	g.work(g.executor.worker(0))
+	job(0, g.executor.worker(0))
 	const longestSpin = 200 * time.Microsecond
 	for start := time.Now(); busy.Load() > 0 && time.Since(start) < longestSpin; {
 		runtime.Gosched()
@@ -117,7 +125,11 @@ func (g *Grid) work(w *worker) {
 		// A claim counts as resident, which keeps blocks starting in order.
 		claim := 1
 		if g.blockWork > 0 && !g.admit {
-			share := (g.room() + 2*g.executor.Workers - 1) / (2 * g.executor.Workers)
+			shares := 2 * g.executor.Workers
+			if g.orderly { // Its order must not depend on the workers.
+				shares = 2
+			}
+			share := (g.room() + shares - 1) / shares
 			claim = min(claimWork/g.blockWork+1, maxClaim, share)
 		}
 		first, admitted := g.started, g.admit

@@ -18,7 +18,7 @@ func (g *Grid) startValues() {
 	k := g.program.values
 	g.layout.frameRows += k.Rows()
 	g.values = undefined.Launch{
-		Kernel: k, Shape: g.Shape,
+		Checker: g.Values, Kernel: k, Shape: g.Shape,
 		SharedBytes: int(g.layout.sharedBytes), LocalBytes: int(g.layout.localBytes) * vec.Lanes,
 	}
 	if g.executor.GPU.Arch.Has(feature.ReservedSharedFirst) {

@@ -21,20 +21,21 @@ type windowSet struct {
 	first, count uint16
 	bySite       map[hw.VA]uint16
 	byClass      map[string]uint16
-	taken        int
+	// plain and atomic are the windows that have been handed out. Atomics share only with each other.
+	plain, atomic turns
 }
 
 // index gives the instruction at pc a window. The first ones get their own, and later ones share
 // with their class. If even that leaves too few, classes share, and may miss each other's strays.
-func (s *windowSet) index(pc hw.VA, plan LimiterPlan) uint16 {
+func (s *windowSet) index(pc hw.VA, atomic bool, plan LimiterPlan) uint16 {
 	if index, known := s.bySite[pc]; known {
 		return index
 	}
 	if s.bySite == nil {
 		s.bySite, s.byClass = map[hw.VA]uint16{}, map[string]uint16{}
 	}
-	if s.taken < int(s.count)/3 {
-		s.bySite[pc] = s.take()
+	if s.taken() < int(s.count)/3 {
+		s.bySite[pc] = s.take(atomic)
 		return s.bySite[pc]
 	}
 	const unheldClasses = 31 // Accesses that nothing holds still do better with several.
@@ -42,16 +43,36 @@ func (s *windowSet) index(pc hw.VA, plan LimiterPlan) uint16 {
 	if class == "" {
 		class = fmt.Sprint(uint64(pc) % unheldClasses)
 	}
+	if atomic {
+		class += " atomic"
+	}
 	if s.byClass[class] == 0 {
-		s.byClass[class] = s.take()
+		s.byClass[class] = s.take(atomic)
 	}
 	s.bySite[pc] = s.byClass[class]
 	return s.bySite[pc]
 }
 
-func (s *windowSet) take() uint16 {
-	s.taken++
-	return s.first + uint16((s.taken-1)%int(s.count))
+// turns are some windows, which are handed out again in turn once there are no others.
+type turns struct {
+	windows []uint16
+	repeats int
+}
+
+func (s *windowSet) taken() int { return len(s.plain.windows) + len(s.atomic.windows) }
+
+func (s *windowSet) take(atomic bool) uint16 {
+	own := &s.plain
+	if atomic {
+		own = &s.atomic
+	}
+	// The last window is kept for a kind that has none yet.
+	if s.taken() < int(s.count)-1 || len(own.windows) == 0 {
+		own.windows = append(own.windows, s.first+uint16(s.taken()))
+		return own.windows[len(own.windows)-1]
+	}
+	own.repeats++
+	return own.windows[(own.repeats-1)%len(own.windows)]
 }
 
 func (l *lowering) sharedWindow(a *warp.Access) uint16 {

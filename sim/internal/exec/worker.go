@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math/bits"
 	"slices"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/doorbell/doorbell/hw"
@@ -35,6 +36,12 @@ type worker struct {
 	targets [127]*segment
 	program *program
 	cover   cover
+
+	scribe scribe
+	// choices saves most searches for a piece, since warps tend to follow each other's routes.
+	choices [256]choice
+	// fence is a word whose atomic update orders the worker's earlier stores before its later loads.
+	fence atomic.Uint32
 
 	textures texunit.Unit
 	texels   texelReport
@@ -97,6 +104,10 @@ func (w *worker) attach(g *Grid) {
 	w.textures.Attach(w.executor.GPU.Arch, w.executor.Memory, &g.Textures, len(g.accessHooks) > 0 || g.Values != nil)
 	words := &w.Words
 	words[warp.SharedBytesWord] = g.SharedBytes
+	words[warp.TerseWord] = 0
+	if g.Terse {
+		words[warp.TerseWord] = 1
+	}
 	words[warp.LocalFloorWord] = g.localFloor()
 	words[warp.SharedBaseHiWord] = uint32(g.SharedWindow >> 32)
 	words[warp.LocalBaseLoWord], words[warp.LocalBaseHiWord] = uint32(g.LocalWindow), uint32(g.LocalWindow>>32)

@@ -51,6 +51,7 @@ func (g *GPU) newHooks() ([]Hook, error) {
 	g.values = undefined.New(&g.space, findings)
 	values := &following{values: g.values}
 	g.bounds = bounds.New(g.desc.Arch, &g.space, findings, blocks.New(&g.space, g.values))
+	g.drafter = drafter{gpu: g, findings: findings}
 	hooks := []Hook{values, hook, g.newTeamwork(findings), &bounding{checker: g.bounds}}
 	return append(hooks, g.config.Hooks...), nil
 }

@@ -66,6 +66,7 @@ type GPU struct {
 	listener *listener          // It is nil unless the mode is Checked.
 	values   *undefined.Checker // So is this.
 	bounds   *bounds.Checker    // And this.
+	drafter  drafter
 
 	// machine guards what follows. The pump holds it while it works, and lets
 	// go between slices when a host goroutine is knocking.

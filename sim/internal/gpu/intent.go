@@ -118,6 +118,10 @@ type watchedSpace struct {
 }
 
 func (s watchedSpace) Lookup(addr hw.VA) (base hw.VA, data []byte, ok bool) {
+	// The host may be looking at its own memory, so a draft must not touch that.
+	if s.engine.gpu.drafter.running && s.HostVisible(addr) {
+		return 0, nil, false
+	}
 	if grid := s.engine.running; grid != nil && !grid.followsPinned {
 		s.engine.gpu.listener.pinned.Reached(grid.checked.Ordered(), addr)
 	}

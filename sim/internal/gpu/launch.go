@@ -144,6 +144,7 @@ func (c *Channel) prepare(grid *Grid, previous *Work) error {
 	g.launches++
 	grid.Number = g.launches
 	g.debugger.Launch(&grid.Launch, &grid.code)
+	g.drafter.offer(grid)
 	return nil
 }
 

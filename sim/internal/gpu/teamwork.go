@@ -19,9 +19,13 @@ func (g *GPU) newTeamwork(findings *report.Log) Hook {
 	return &teamwork{gpu: g, findings: findings, checkers: map[*Grid]*warps.Checker{}}
 }
 
+func (g *GPU) newWarpsChecker(findings *report.Log) *warps.Checker {
+	return warps.New(flow.Memory{Arch: g.desc.Arch, Fetch: g.space.Fetch}, findings)
+}
+
 func (t *teamwork) Launch(grid *Grid, _ *Work) error {
 	if t.checkers[grid] == nil {
-		t.checkers[grid] = warps.New(flow.Memory{Arch: t.gpu.desc.Arch, Fetch: t.gpu.space.Fetch}, t.findings)
+		t.checkers[grid] = t.gpu.newWarpsChecker(t.findings)
 	}
 	grid.Hooks = append(grid.Hooks, t.checkers[grid])
 	return nil

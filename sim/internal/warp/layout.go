@@ -79,6 +79,8 @@ const (
 	LocalFloorWord
 	// RankWord is the block's place in its cluster. The shared base is that of the block's own part.
 	RankWord
+	// TerseWord is not 0 while the watcher needs neither what stores replace, nor the signal [Converge].
+	TerseWord
 )
 
 // The windows of a [vec.Machine]. Global accesses share the rest.

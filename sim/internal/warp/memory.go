@@ -185,8 +185,12 @@ func (b *Builder) perform(when vec.M, a Access, in ...vec.V) []vec.V {
 	// Reading first checks the addresses, and shows what the store will replace.
 	read := a
 	read.Store = false
-	tell(b.transfer(when, read, address))
+	tell(b.transfer(b.unlessTerse(when), read, address))
 	return b.transfer(when, a, in)
+}
+
+func (b *Builder) unlessTerse(when vec.M) vec.M {
+	return b.MaskAndNot(when, b.NonZero(b.MachineWord(TerseWord)))
 }
 
 // transfer moves the data.

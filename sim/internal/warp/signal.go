@@ -53,6 +53,9 @@ func (b *Builder) SignalWhere(when vec.M, s Signal) {
 	switch f := b.backend.Signal(s); {
 	case f == nil:
 	case s.Kind == Converge || s.Kind == SyncWarp:
+		if s.Kind == Converge {
+			when = b.unlessTerse(when)
+		}
 		b.callPlain(when, f)
 		b.lastMeeting = b.Len()
 	default:

@@ -11,6 +11,7 @@ import (
 	"github.com/doorbell/doorbell/internal/trait"
 	"github.com/doorbell/doorbell/sass"
 	"github.com/doorbell/doorbell/sim/internal/check/bounds/origin"
+	"github.com/doorbell/doorbell/sim/internal/check/memo"
 	"github.com/doorbell/doorbell/sim/internal/exec"
 	"github.com/doorbell/doorbell/sim/internal/isa"
 	"github.com/doorbell/doorbell/sim/internal/mem"
@@ -31,7 +32,7 @@ type plan struct {
 	notes map[origin.Origin]vec.Slot
 	noted map[hw.VA][]origin.Origin
 	// sites has the accesses that have been compiled.
-	sites         map[hw.VA]*site
+	sites         memo.Map[hw.VA, *site]
 	sharedWindows map[string]int
 }
 
@@ -74,7 +75,7 @@ func (g *Limiter) Plan(code *flow.Memory, firstRow vec.Slot) exec.LimiterPlan {
 	p := &plan{
 		space: g.space, kernel: *g.kernel, hasFrames: g.kernel.Layout != nil && !g.qmd.LocalFromZero,
 		notes: map[origin.Origin]vec.Slot{}, noted: map[hw.VA][]origin.Origin{},
-		sites: map[hw.VA]*site{}, sharedWindows: map[string]int{},
+		sharedWindows: map[string]int{},
 	}
 	p.addresses = origin.Addresses(code, g.qmd.Program, len(g.pools) > 0, p.returnsBlock)
 	// The order decides which origins go without, so it must not be that of a map.
@@ -111,11 +112,10 @@ func (p *plan) note(origins []origin.Origin, firstRow vec.Slot) bool {
 // Rows implements [exec.LimiterPlan].
 func (p *plan) Rows() int { return 2 * len(p.notes) }
 
-// site describes the instruction at pc. Code is compiled before it runs, so only the compiler's calls change the plan.
-func (p *plan) site(pc hw.VA) *site {
-	if s := p.sites[pc]; s != nil {
-		return s
-	}
+// site describes the instruction at pc.
+func (p *plan) site(pc hw.VA) *site { return p.sites.Get(pc, func() *site { return p.newSite(pc) }) }
+
+func (p *plan) newSite(pc hw.VA) *site {
 	s := &site{Address: p.addresses[pc]}
 	if function, ok := p.space.Code(pc); ok && function.Layout != nil {
 		s.Access = function.Layout.Access(uint32(pc - function.Base))
@@ -123,7 +123,6 @@ func (p *plan) site(pc hw.VA) *site {
 	if len(s.in(layout.Global)) == 0 {
 		s.noted = slices.DeleteFunc(slices.Concat(s.Bases, s.Others), func(o origin.Origin) bool { return p.notes[o] == 0 })
 	}
-	p.sites[pc] = s
 	return s
 }
 

@@ -83,6 +83,14 @@ func (b *Block) Start(id uint32, warps int) {
 	clear(b.arrivals[:])
 }
 
+// Succeed is Start for a block of the same size as the last, whose threads made accesses and did nothing else.
+func (b *Block) Succeed(id uint32) {
+	b.id = id
+	for i := range b.warps {
+		b.warps[i].lanes.accessed = false
+	}
+}
+
 // Forget drops all that the block knows, for when no earlier access is remembered.
 func (b *Block) Forget() {
 	b.tick, b.floor = 0, 0

@@ -77,6 +77,14 @@ func (b *Block) Synced(w int, tick uint32) bool {
 	return tick < b.floor || tick < b.warps[w].lanes.whole[SyncWarp]
 }
 
+// A Horizon gives the ticks before which all of a warp's lanes come after any access of the block, and of the warp.
+type Horizon struct{ Block, Warp uint32 }
+
+// Horizon is a warp's at this moment.
+func (b *Block) Horizon(w int) Horizon {
+	return Horizon{b.floor, max(b.floor, b.warps[w].lanes.whole[SyncWarp])}
+}
+
 // LanesFollow gives the strongest kind of meeting that puts all the
 // later lanes after what one of the earlier did at a tick.
 func (b *Block) LanesFollow(w int, later, earlier, tick uint32) Meeting {

@@ -30,12 +30,16 @@ type Log struct {
 	entries  []*entry
 	byKey    map[key]*entry // The entry of a suppressed finding is nil.
 	overflow *entry         // counts the findings past maxFindings
+	// draft is set while the log is on hold, and held are the entries that it has repeated.
+	draft Spoiler
+	held  []*entry
 }
 
 // An entry is a finding and the number of times that it happened.
 type entry struct {
 	fault  *hw.Fault
 	count  uint64
+	held   uint64 // These repeats count once their draft is kept.
 	suffix string // leads the reader from the other party back to the fault's own site
 }
 
@@ -96,6 +100,10 @@ func (l *Log) AddAbout(buffer hw.VA, kind hw.FaultKind, this, other Party, addr 
 	defer l.mu.Unlock()
 	exact := newKey(kind, l.spot(this, addr), l.spot(other, addr))
 	e, known := l.byKey[exact]
+	if l.draft != nil {
+		l.addHeld(kind, e, known)
+		return
+	}
 	if !known {
 		e = l.entryFor(kind, this, other, addr, buffer, detail)
 		l.byKey[exact] = e

@@ -58,6 +58,9 @@ func (h *Hook) Start(c *Checker, qmd *hw.QMD, place fmt.Stringer, cached, curren
 // A Hook is room for following one launch at a time.
 type Hook struct{ launch launch }
 
+// Idle reports whether a launch that has started has nothing stale.
+func (h *Hook) Idle() bool { return !h.launch.staleBanks && !h.launch.staleCode }
+
 func (l *launch) GridStart(g *exec.Grid) {
 	l.grid = g
 	l.staleCode = g.StaleCode()

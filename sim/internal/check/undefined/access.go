@@ -89,6 +89,9 @@ func (b *Block) beforeAtomic(c *vec.Call, a *warp.Access, pc hw.VA, suspects uin
 		if words == [4]uint32{} {
 			continue
 		}
+		if a.Space == warp.Global && b.spoils() {
+			return
+		}
 		b.leaveGarbage(a, addr, words)
 		left := leftUndefined(c, a, lane, words)
 		whollyUndefined := words[0] == allBits && (a.Size == 4 || words[1] == allBits)

@@ -29,8 +29,9 @@ func hostOf(c *vec.Call) Host { return c.Host.(Host) }
 
 // A Launch is what all the blocks of a grid have in common.
 type Launch struct {
-	Kernel *Kernel
-	Shape  hw.Shape
+	Checker *Checker
+	Kernel  *Kernel
+	Shape   hw.Shape
 	// SharedBytes is what each block has, of which the first ReservedShared are the driver's.
 	SharedBytes, ReservedShared int
 	// LocalBytes is what each warp has.
@@ -129,7 +130,10 @@ func (s *shadow) setNote(offset uint64, note wordNote) {
 // Start makes the shared memory, local memory and registers of a new block undefined.
 func (b *Block) Start(l *Launch, index uint64, shared []byte, frame func(warp int) vec.Frame) {
 	k, warps := l.Kernel, l.Shape.Warps()
-	b.Checker, b.launch = k.checker, l
+	b.Checker, b.launch = l.Checker, l
+	if b.fork != nil {
+		b.fork.block = index
+	}
 	b.index, b.sharedData = index, shared
 	b.Tainted, b.badBranches = 0, 0
 	b.terms, b.lastRead = 0, freshRead{}
@@ -139,7 +143,9 @@ func (b *Block) Start(l *Launch, index uint64, shared []byte, frame func(warp in
 	b.local.reset(warps * l.LocalBytes)
 	for w := range warps {
 		f := frame(w)
-		b.warps[w] = warpState{frame: f, held: heldTaints{room: b.warps[w].held.room}}
+		state := &b.warps[w]
+		state.frame, state.held.tainted = f, Registers{}
+		state.strays, state.lastLocalStore = state.strays[:0], 0
 		*f.Window(k.base) = vec.NewWindow(0, b.local.bits[w*l.LocalBytes:][:l.LocalBytes])
 		unwritten := unsafe.Slice(f.Word(k.base+windowBytes), len(k.suspects))
 		for i := range unwritten {

@@ -34,6 +34,8 @@ type Checker struct {
 	keepsGlobal bool
 	// shown has the kernels that have had a finding which was not suppressed.
 	shown map[hw.VA]bool
+	// fork is nil unless it serves one worker of a draft.
+	fork *forked
 }
 
 // New returns a checker for the memory in space, all of which counts as written.

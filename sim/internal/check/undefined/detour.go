@@ -40,12 +40,7 @@ func (k *Kernel) StartsBlock(pc hw.VA) bool {
 
 // detourAt returns the detour that the branch at pc begins, or nil.
 func (k *Kernel) detourAt(pc hw.VA) *detour {
-	d, known := k.detours[pc]
-	if !known {
-		d = k.findDetour(pc)
-		k.detours[pc] = d
-	}
-	return d
+	return k.detours.Get(pc, func() *detour { return k.findDetour(pc) })
 }
 
 // findDetour follows the lowest of the open paths until only one is left.

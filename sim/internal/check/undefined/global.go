@@ -20,12 +20,15 @@ type page struct {
 	// from is the origin of every word, unless origins has one for each.
 	from    origin
 	origins *[pageBytes / 4]origin
+	// Only its owner may change it.
+	owner *globalShadow
 }
 
 // A chunk is a run of pages. A nil chunk has no undefined byte.
 type chunk struct {
 	pages [chunkPages]*page
 	count int // of the pages that are not nil
+	owner *globalShadow
 }
 
 // Memory that has never been touched shares these, so that a buffer's size costs next to nothing.
@@ -51,6 +54,8 @@ type globalShadow struct {
 	chunks map[uint64]*chunk
 	recent [16]recentChunk
 	spare  []*page
+	// parent, in a fork, has the chunks that are not among its own. Those that it has emptied are nil.
+	parent *globalShadow
 }
 
 type recentChunk struct {
@@ -65,15 +70,23 @@ func (g *globalShadow) chunk(addr uint64) *chunk {
 	number := addr / chunkBytes
 	r := &g.recent[number%uint64(len(g.recent))]
 	if r.number != number || !r.known {
-		*r = recentChunk{number, g.chunks[number], true}
+		*r = recentChunk{number, g.find(number), true}
 	}
 	return r.chunk
+}
+
+func (g *globalShadow) find(number uint64) *chunk {
+	c, own := g.chunks[number]
+	if !own && g.parent != nil {
+		return g.parent.chunks[number]
+	}
+	return c
 }
 
 func (g *globalShadow) setChunk(addr uint64, c *chunk) {
 	number := addr / chunkBytes
 	g.recent[number%uint64(len(g.recent))].known = false
-	if c == nil {
+	if c == nil && g.parent == nil {
 		delete(g.chunks, number)
 	} else {
 		g.chunks[number] = c
@@ -89,22 +102,20 @@ func (g *globalShadow) page(addr uint64) *page {
 
 func (g *globalShadow) setPage(addr uint64, p *page) {
 	c := g.chunk(addr)
-	switch c {
-	case nil:
-		c = new(chunk)
+	switch {
+	case c == nil:
+		c = &chunk{owner: g}
 		g.setChunk(addr, c)
-	case blankChunk:
-		c = new(*blankChunk)
+	case c.owner != g:
+		c = new(*c)
+		c.owner = g
 		g.setChunk(addr, c)
 	}
 	place := &c.pages[addr/pageBytes%chunkPages]
 	if *place != nil {
 		c.count--
 	}
-	const maxSpare = 1024
-	if *place != nil && *place != blankPage && len(g.spare) < maxSpare {
-		g.spare = append(g.spare, *place)
-	}
+	g.retire(*place)
 	*place = p
 	if p != nil {
 		c.count++
@@ -114,10 +125,18 @@ func (g *globalShadow) setPage(addr uint64, p *page) {
 	}
 }
 
+// retire keeps a page that is no longer in use for the next, if it is g's own.
+func (g *globalShadow) retire(p *page) {
+	const maxSpare = 1024
+	if p != nil && p.owner == g && len(g.spare) < maxSpare {
+		g.spare = append(g.spare, p)
+	}
+}
+
 // ownPage returns the page at addr in a form that may be changed.
 func (g *globalShadow) ownPage(addr uint64) *page {
 	shared := g.page(addr)
-	if shared != nil && shared != blankPage {
+	if shared != nil && shared.owner == g {
 		return shared
 	}
 	var p *page
@@ -131,6 +150,7 @@ func (g *globalShadow) ownPage(addr uint64) *page {
 	} else {
 		*p = *shared
 	}
+	p.owner = g
 	g.setPage(addr, p)
 	return p
 }
@@ -165,7 +185,7 @@ func (g *globalShadow) defineInPage(start, end uint64) {
 		return
 	}
 	if end-start < pageBytes {
-		if p == blankPage {
+		if p.owner != g {
 			p = g.ownPage(start)
 		}
 		for at := start; at < end; at = at&^63 + 64 {

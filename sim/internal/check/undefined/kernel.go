@@ -8,6 +8,7 @@ import (
 	"github.com/doorbell/doorbell/internal/flow"
 	"github.com/doorbell/doorbell/internal/hazard"
 	"github.com/doorbell/doorbell/sass"
+	"github.com/doorbell/doorbell/sim/internal/check/memo"
 	"github.com/doorbell/doorbell/sim/internal/vec"
 	"github.com/doorbell/doorbell/sim/internal/warp"
 )
@@ -29,8 +30,8 @@ type Kernel struct {
 	// suspectReads are the suspects that each instruction may read too soon.
 	suspectReads map[hw.VA][]*suspect
 	// detours holds what is known of the branches that undefined values have reached.
-	detours map[hw.VA]*detour
-	library map[hw.VA]bool // It remembers the answers of inLibrary.
+	detours memo.Map[hw.VA, *detour]
+	library memo.Map[hw.VA, bool] // It remembers the answers of inLibrary.
 }
 
 type suspect struct {
@@ -110,7 +111,6 @@ func (c *Checker) NewKernel(entry hw.VA, graph *flow.Graph, ops []hazard.Op, reg
 	k := &Kernel{
 		checker: c, entry: entry, graph: graph, ops: ops, base: vec.Slot(warp.FrameRows(registers) * vec.RowBytes),
 		suspects: map[vec.Slot]*suspect{}, suspectReads: map[hw.VA][]*suspect{},
-		detours: map[hw.VA]*detour{}, library: map[hw.VA]bool{},
 	}
 	for i, unwritten := range k.unwrittenAtBlocks() {
 		block := &graph.Blocks[i]
@@ -183,11 +183,8 @@ func (c *Checker) sourceLine(pc hw.VA) string {
 
 // inLibrary reports whether pc lies in a function of CUDA's own that a debug build calls. Those have no source lines.
 func (k *Kernel) inLibrary(pc hw.VA) bool {
-	is, known := k.library[pc]
-	if !known {
+	return k.library.Get(pc, func() bool {
 		function, ok := k.checker.space.Code(pc)
-		is = ok && function.Base != k.entry && k.checker.sourceLine(pc) == "" && k.checker.sourceLine(k.entry) != ""
-		k.library[pc] = is
-	}
-	return is
+		return ok && function.Base != k.entry && k.checker.sourceLine(pc) == "" && k.checker.sourceLine(k.entry) != ""
+	})
 }

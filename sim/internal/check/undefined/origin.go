@@ -56,6 +56,8 @@ type sourceKey struct {
 type sources struct {
 	list    []*source
 	numbers map[sourceKey]uint32
+	// inherited are the numbers that a fork has from its parent.
+	inherited map[sourceKey]uint32
 }
 
 // maxSources bounds the list. Later values are followed all the same, but their findings name no origin.
@@ -71,18 +73,25 @@ func newSources() sources {
 func (s *sources) sourceOf(o origin) *source { return s.list[o.source&^computed] }
 
 // number finds or adds a source. Only a new one calls describe.
-func (s *sources) number(key sourceKey, describe func(*source)) uint32 {
-	if n, known := s.numbers[key]; known {
+func (c *Checker) number(key sourceKey, describe func(*source)) uint32 {
+	if n, known := c.inherited[key]; known {
 		return n
 	}
-	if len(s.list) == maxSources {
+	if n, known := c.numbers[key]; known {
+		return n
+	}
+	if len(c.list) == maxSources {
+		c.spoils()
 		return unknownSource
 	}
 	added := &source{sourceKey: key}
 	describe(added)
-	s.numbers[key] = uint32(len(s.list))
-	s.list = append(s.list, added)
-	return s.numbers[key]
+	c.numbers[key] = uint32(len(c.list))
+	c.list = append(c.list, added)
+	if f := c.fork; f != nil {
+		f.added = append(f.added, addedSource{added, f.block})
+	}
+	return c.numbers[key]
 }
 
 // read gives the origin of a value that an instruction takes from some offset of a source.
@@ -99,7 +108,11 @@ func (c *Checker) read(kind sourceKind, name string, offset uint64, by report.Pa
 func (c *Checker) inBuffer(addr hw.VA, by report.Party) origin {
 	buffer, name, _ := c.space.Buffer(addr)
 	o := c.read(fromBuffer, name, uint64(addr-buffer.Base), by)
-	if s := c.sourceOf(o); s.kind == fromBuffer {
+	switch s := c.sourceOf(o); {
+	case s.kind != fromBuffer:
+	case c.fork != nil:
+		c.fork.lastReads[s.sourceKey] = lastRead{addr, c.fork.block}
+	default:
 		s.buffer = addr
 	}
 	return o

@@ -43,7 +43,7 @@ func (c *Checker) stored(store globalStore) origin {
 // reloaded says that a kernel has read an undefined value, which is therefore no final result.
 func (c *Checker) reloaded(from origin) {
 	s := c.sourceOf(from)
-	if s.waiting {
+	if s.waiting && !c.spoils() {
 		s.waiting = false
 		c.results = slices.DeleteFunc(c.results, func(other *source) bool { return other == s })
 	}

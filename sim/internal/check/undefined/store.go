@@ -24,6 +24,9 @@ type globalStore struct {
 
 // storeGlobal reports a store, or else has global memory remember it.
 func (b *Block) storeGlobal(s globalStore) {
+	if b.spoils() {
+		return
+	}
 	hosts := b.space.HostVisible(s.Base)
 	hostsResult := hosts && s.leads && b.sourceOf(s.from).kind != fromBuffer
 	if hostsResult || s.from.isComputed() && (hosts || !s.publishes) {

@@ -1,0 +1,141 @@
+package gpu
+
+import (
+	"fmt"
+	"hash/crc32"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sim/internal/exec"
+	"github.com/doorbell/doorbell/sim/internal/mem"
+)
+
+// Drafts keep out of the host's memory, so these runs have their buffers on the device.
+const (
+	deviceBase  hw.VA = 0x4_0000_0000
+	draftBlocks       = 16
+	// endFlag is the word of the flags that the last thread sets as it ends.
+	endFlag = flagBytes - 8
+)
+
+// These steps make blocks long enough for each to get a worker, say when the last has ended, and add floats.
+var (
+	dawdle = step{code: "MOV R6, 0x7d0\nloop#:\nIADD3 R6, R6, -0x1, RZ\nISETP.NE.AND P0, PT, R6, RZ, PT\n@P0 BRA loop#\n"}
+	ending = step{code: fmt.Sprintf("MOV R6, %d\nIMAD.WIDE R6, R6, R16, flags\n", endFlag) +
+		fmt.Sprintf("ISETP.EQ.AND P1, PT, R2, %d, PT\n@P1 STG.E [R6.64], R16\n", draftBlocks*programThreads-1)}
+	summing = step{code: fmt.Sprintf("MOV R6, %d\nIMAD.WIDE R6, R6, R16, flags\n", endFlag-4) +
+		"IMAD R8, R2, 0x12345, RZ\nI2F R8, R8\nRED.E.ADD.F32.FTZ.RN.STRONG.GPU [R6.64], R8\n"}
+)
+
+// An aftermath is all that a run leaves.
+type aftermath struct {
+	findings []*hw.Fault
+	memory   uint32
+	// drafted says that the last draft was kept, and had several workers.
+	drafted bool
+}
+
+// words gives the findings in full, and sites only their kinds and instructions.
+func (o aftermath) words() string { return fmt.Sprintf("memory %#x\n%v", o.memory, o.findings) }
+
+func (o aftermath) sites() string {
+	var sites []string
+	for _, f := range o.findings {
+		sites = append(sites, fmt.Sprint(f.Kind, min(f.Site.PC, f.Other.PC), max(f.Site.PC, f.Other.PC)))
+	}
+	slices.Sort(sites)
+	return fmt.Sprintf("memory %#x\n%s", o.memory, strings.Join(sites, "\n"))
+}
+
+// aftermath runs the program, and then if again is set runs it once more, with nothing to order the two.
+func (tr trial) aftermath(t *testing.T, config Config, again bool) (o aftermath) {
+	config.Mode, config.Seed = Checked, tr.seed
+	r := newRig(t, config)
+	memory := make([]byte, 4*globalRoom, 4*globalRoom+mem.Slack)
+	r.check(r.Map(hw.Range{Base: deviceBase, Size: uint64(len(memory))}, memory, false))
+	var pointers []hw.VA
+	for i := range hw.VA(4) {
+		buffer := hw.Range{Base: deviceBase + i*globalRoom, Size: globalRoom}
+		r.NameBuffer(buffer, fmt.Sprint(i))
+		r.HostWrote(buffer)
+		pointers = append(pointers, buffer.Base)
+	}
+	source := slices.Concat(program{dawdle}, tr.program, program{summing, ending}).source()
+	qmd := r.kernelOf(source, draftBlocks, programThreads, pointers...)
+	r.check(r.run(func(p *hw.Push) {
+		p.Launch(qmd)
+		if again {
+			p.Acquire(pointers[2]+endFlag, 1)
+			p.Launch(qmd)
+		}
+		p.WaitIdle()
+	}))
+	o.findings, o.memory = r.Report().Findings, crc32.ChecksumIEEE(memory)
+	o.drafted = r.drafter.workers > 1 && !r.drafter.Spoilt()
+	return o
+}
+
+// checkDrafts returns what the most workers have found.
+func (tr trial) checkDrafts(t *testing.T, again bool) (o aftermath) {
+	one := tr.aftermath(t, Config{Workers: 1}, again)
+	for _, workers := range []int{2, 16} {
+		o = tr.aftermath(t, Config{Workers: workers}, again)
+		if o.words() != one.words() {
+			const format = "seed %d: one worker gave %s\nand %d gave %s\n%s"
+			t.Fatalf(format, tr.seed, one.words(), workers, o.words(), tr.program.source())
+		}
+	}
+	if tr.seed != 0 {
+		return o
+	}
+	// Any further hook keeps a launch from having drafts.
+	inTurn := tr.aftermath(t, Config{Hooks: []Hook{follow{kernel: exec.NoHook{}}}}, again)
+	if inTurn.sites() != one.sites() {
+		t.Fatalf("drafts gave %s\nand blocks in turn %s\n%s", one.words(), inTurn.words(), tr.program.source())
+	}
+	return o
+}
+
+// TestDraftsChangeNothing holds findings and memory equal for any number of workers, and equal to a run with no drafts.
+// It grows its programs as TestCheckerEqualsReference does.
+func TestDraftsChangeNothing(t *testing.T) {
+	programs, changes := 4, 14
+	switch {
+	case os.Getenv("DOORBELL_LONG") == "1":
+		programs = 120
+	case testing.Short():
+		programs, changes = 3, 4
+	}
+	racy, drafted := 0, 0
+	for n := range uint64(programs) {
+		g := generator{Rand: rand.New(rand.NewPCG(n, 1)), blocks: draftBlocks, flags: n%3 == 2}
+		g.favourite = []string{"shared", "a"}[n%2]
+		var correct program
+		for range changes {
+			tr := trial{g.vary(correct), g.blocks, pick[uint64](g, 0, 0, 0, g.Uint64())}
+			again := g.IntN(4) == 0 && !tr.program.synchronises()
+			passed := t.Run(fmt.Sprint(n), func(t *testing.T) {
+				o := tr.checkDrafts(t, again)
+				if o.drafted {
+					drafted++
+				}
+				if len(o.findings) > 0 {
+					racy++
+				} else {
+					correct = tr.program
+				}
+			})
+			if !passed {
+				return
+			}
+		}
+	}
+	t.Logf("of %d programs, %d had a finding, and %d ran as a draft on several workers", programs*changes, racy, drafted)
+	if drafted < programs*changes/4 || racy < programs*changes/8 && !testing.Short() {
+		t.Error("too few programs were of one kind")
+	}
+}
