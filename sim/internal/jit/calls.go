@@ -124,15 +124,21 @@ func windowOf(a *vec.Access) operand {
 	return windowsField.plus(int(windowBytes) * int(a.Window.Index))
 }
 
+// giveUp notes that the machine cannot make a program. The value still needs a place, for the rest of the attempt.
+func (g *generator) giveUp(id vec.ID) {
+	g.lacking = true
+	g.result(id)
+}
+
 // computeInGo calls a primitive's portable definition, for a machine that has no code for it.
 func (g *generator) computeInGo(id vec.ID, op *vec.Op) {
 	primitive, imm := vec.Primitive(op.Kind), op.Imm
 	if primitive == nil {
-		g.lacking = true
-		g.result(id)
+		g.giveUp(id)
 		return
 	}
 	g.host.setRounding(fp.Nearest)
+	g.evictPointers()
 	out := g.result(id)
 	in := [...]operand{out, out, out} // A primitive ignores the arguments that it does not have.
 	var borrowed []operand

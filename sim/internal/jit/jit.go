@@ -73,8 +73,7 @@ func (c *Compiler) Compile(p *vec.Program, whole bool) vec.Code {
 
 // Tailors reports whether the compiler takes tailored programs.
 func (c *Compiler) Tailors() bool {
-	_, tailors := c.generator.host.(tailor)
-	return tailors && c.level != Portable
+	return c.generator.tailor != nil && c.level != Portable
 }
 
 // CompileTailored is Compile for a tailored program. It returns nil if the host cannot run it.

@@ -92,8 +92,12 @@ type familyLoader interface {
 // A tailor is a machine that has the primitives of tailored programs. Other hosts run only general ones.
 type tailor interface {
 	tailored(id vec.ID, op *vec.Op)
-	// evictPointers puts the pointers that only registers hold in memory.
-	evictPointers()
+	// pointerReg is one of the registers that keep pointers.
+	pointerReg(i int) reg
+	loadPointer(dst reg, home operand)
+	storePointer(home operand, src reg)
+	// leaveFor returns to Go for a call that does not come back.
+	leaveFor(index int)
 }
 
 // init gives the generator the machine for a level.
@@ -104,4 +108,5 @@ func (g *generator) init(level Level) {
 	} else {
 		g.host = newX86(g)
 	}
+	g.tailor, _ = g.host.(tailor)
 }

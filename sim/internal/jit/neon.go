@@ -34,23 +34,23 @@ var (
 func (n *neon) begin(p *vec.Program) *vec.Program {
 	p = n.fuser.fuse(p)
 	n.inRows = append(n.inRows[:0], make([]bool, len(p.Ops))...)
-	n.chooseAnchors(p)
+	n.chooseMarkers(p)
 	return p
 }
 
-// chooseAnchors gives the spare registers to the parts of the frame whose rows are used most.
-func (n *neon) chooseAnchors(p *vec.Program) {
+// chooseMarkers gives the spare registers to the parts of the frame whose rows are used most.
+func (n *neon) chooseMarkers(p *vec.Program) {
 	var uses [32]int
 	for i := range p.Ops {
 		op := &p.Ops[i]
-		part := (op.Imm + anchorSpan/2) / anchorSpan
+		part := (op.Imm + markerSpan/2) / markerSpan
 		if (op.Kind == vec.FrameRow || op.Kind == vec.SetRow) && int(part) < len(uses) {
 			uses[part]++
 		}
 	}
 	uses[0] = 0 // The frame's own register serves it.
-	n.anchors = append(n.anchors[:0], scratchAnchors[:]...)
-	for len(n.anchors) <= int(xLastAnchor-xFirstAnchor) {
+	n.markers = append(n.markers[:0], scratchMarkers[:]...)
+	for len(n.markers) <= int(xLastMarker-xFirstMarker) {
 		best := 0
 		for part := range uses {
 			if uses[part] > uses[best] {
@@ -61,7 +61,7 @@ func (n *neon) chooseAnchors(p *vec.Program) {
 			return
 		}
 		uses[best] = 0
-		n.anchors = append(n.anchors, anchor{frameReg, best * anchorSpan})
+		n.markers = append(n.markers, marker{frameReg, best * markerSpan})
 	}
 }
 
@@ -70,9 +70,9 @@ func (a *arm) takeState() {
 	a.memory(a64.LDRX, xConstants, constantsField)
 	a.memory(a64.LDRW, xPending, pendingField)
 	a.memory(a64.LDRX, xDecided, decidedField)
-	a.add(xFirstAnchor, xMachine, scratchAnchors[0].distance)
-	for r := xFirstAnchor + 1; r < xFirstAnchor+a64.Reg(len(scratchAnchors)); r++ {
-		a.add(r, r-1, anchorSpan)
+	a.add(xFirstMarker, xMachine, scratchMarkers[0].distance)
+	for r := xFirstMarker + 1; r < xFirstMarker+a64.Reg(len(scratchMarkers)); r++ {
+		a.add(r, r-1, markerSpan)
 	}
 	a.loadPiece(vLaneBits, vLaneBits+1, a.pattern(func(i int) uint32 { return 1 << i }))
 }
@@ -90,8 +90,8 @@ func (a *arm) findFrame() {
 	a.memory(a64.LDRX, xB, framesField)
 	a.scalar64(a64.MUL, xFrame, xFrame, xA)
 	a.scalar64(a64.ADD, xFrame, xFrame, xB)
-	for i := len(scratchAnchors); i < len(a.anchors); i++ {
-		a.add(xFirstAnchor+a64.Reg(i), xFrame, a.anchors[i].distance)
+	for i := len(scratchMarkers); i < len(a.markers); i++ {
+		a.add(xFirstMarker+a64.Reg(i), xFrame, a.markers[i].distance)
 	}
 }
 

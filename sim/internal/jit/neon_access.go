@@ -180,8 +180,8 @@ func (a armRoutine) scalarLoad() a64.Transfer {
 	return [...]a64.Transfer{1: a64.LDRB, 2: a64.LDRH, 4: a64.LDRW}[min(a.size, 4)]
 }
 
-func (a armRoutine) scalarStore() a64.Transfer {
-	return [...]a64.Transfer{1: a64.STRB, 2: a64.STRH, 4: a64.STRW}[min(a.size, 4)]
+func scalarStore(size int) a64.Transfer {
+	return [...]a64.Transfer{1: a64.STRB, 2: a64.STRH, 4: a64.STRW}[min(size, 4)]
 }
 
 // gather reads for every lane, since NEON has no such instruction and skipping the idle ones would cost more.
@@ -249,7 +249,7 @@ func (a armRoutine) scatterLowest() {
 	a.scalar64(a64.ADD, address, xHost, address)
 	for word := range a.words() {
 		a.put(a64.LDRW.Element(value, xFirstData+a64.Reg(word), lane))
-		a.put(a.scalarStore().At(value, address, 4*word))
+		a.put(scalarStore(a.size).At(value, address, 4*word))
 	}
 	a.clearLowest(xLanes)
 }
@@ -264,8 +264,8 @@ func (a armRoutine) scatterHalf(lane int) {
 	for pair := lane; pair < lane+halfLanes; pair += 2 {
 		a.put(a64.LDPW.At(xA, xB, xPlaces, 4*pair))
 		a.put(a64.LDPW.At(value, nextValue, xFirstData, 4*pair))
-		a.put(a.scalarStore().Plus(value, xHost, xA))
-		a.put(a.scalarStore().Plus(nextValue, xHost, xB))
+		a.put(scalarStore(a.size).Plus(value, xHost, xA))
+		a.put(scalarStore(a.size).Plus(nextValue, xHost, xB))
 	}
 }
 

@@ -28,7 +28,7 @@ const (
 	// xFar is the assembler's, for an address that an instruction cannot hold.
 	xFar a64.Reg = 16
 
-	xFirstAnchor, xLastAnchor a64.Reg = 19, 26
+	xFirstMarker, xLastMarker a64.Reg = 19, 26
 )
 
 // A piece has eight lanes, in two vector registers that one instruction loads or stores. The allocator's
@@ -46,27 +46,27 @@ const (
 
 func firstHalf(r reg) a64.Reg { return a64.Reg(2 * r) }
 
-// An anchor is a register that points so far past another. A pair of registers
+// A marker is a register that points so far past another. A pair of registers
 // is transferred only within a kilobyte of its base, and rows lie much further apart.
-type anchor struct {
+type marker struct {
 	base     reg
 	distance int
 }
 
-// anchorSpan is how many bytes one anchor serves.
-const anchorSpan = 2048
+// markerSpan is how many bytes one marker serves.
+const markerSpan = 2048
 
-var scratchAnchors = [...]anchor{
+var scratchMarkers = [...]marker{
 	{machineReg, int(vec.ScratchOffset)},
-	{machineReg, int(vec.ScratchOffset) + anchorSpan},
-	{machineReg, int(vec.ScratchOffset) + 2*anchorSpan},
+	{machineReg, int(vec.ScratchOffset) + markerSpan},
+	{machineReg, int(vec.ScratchOffset) + 2*markerSpan},
 }
 
 // An arm assembler emits arm64 instructions.
 type arm struct {
 	*buffer
-	// anchors are in the registers from xFirstAnchor on.
-	anchors []anchor
+	// markers are in the registers from xFirstMarker on.
+	markers []marker
 }
 
 func (a *arm) put(i a64.Inst) { a.code = binary.LittleEndian.AppendUint32(a.code, uint32(i)) }
@@ -97,9 +97,14 @@ func (a *arm) set(r a64.Reg, x int32) {
 	}
 }
 
-// add sets d to n plus a distance of less than 16 MiB.
+// add sets d to n plus a distance. If that is 16 MiB or more, it uses xFar.
 func (a *arm) add(d, n a64.Reg, distance int) {
 	op := a64.ADD.Wide()
+	if max(distance, -distance) >= 1<<24 {
+		a.set(xFar, int32(distance))
+		a.put(op.On(d, n, xFar))
+		return
+	}
 	if distance < 0 {
 		op, distance = a64.SUB.Wide(), -distance
 	}
@@ -132,10 +137,10 @@ func (a *arm) near(o operand, reaches func(offset int) bool) (base a64.Reg, offs
 	if reaches(int(o.disp)) {
 		return a64.Reg(o.reg), int(o.disp), true
 	}
-	for i, anchor := range a.anchors {
-		offset := int(o.disp) - anchor.distance
-		if anchor.base == o.reg && reaches(offset) {
-			return xFirstAnchor + a64.Reg(i), offset, true
+	for i, marker := range a.markers {
+		offset := int(o.disp) - marker.distance
+		if marker.base == o.reg && reaches(offset) {
+			return xFirstMarker + a64.Reg(i), offset, true
 		}
 	}
 	return a64.Reg(o.reg), int(o.disp), false

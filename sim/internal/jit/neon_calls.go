@@ -152,7 +152,7 @@ func (a *arm) extendHalf(x a64.Reg, distance, size int, signed bool) {
 }
 
 func (n *neon) assemble(r routine) *buffer {
-	a := armRoutine{&arm{buffer: &buffer{level: n.level}, anchors: scratchAnchors[:]}, r}
+	a := armRoutine{&arm{buffer: &buffer{level: n.level}, markers: scratchMarkers[:]}, r}
 	switch r.kind {
 	case leaveRoutine:
 		a.memory(a64.STRW, xLanes, lanesField)

@@ -29,7 +29,7 @@ func (n *neon) interpolate(s step) {
 	const (
 		whole, wholeSlope, smallSlope, bend = v0, v1, v2, v3
 		small, offset, offsetMask, bias     = v4, v5, v6, v7
-		pieces, squares                     = xLowRow, xHighRow
+		pieces, squares                     = xLanes, xOffset
 	)
 	f := fp.Curve(s.Imm).Facts()
 	unit := f.Unit()

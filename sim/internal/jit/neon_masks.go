@@ -1,6 +1,8 @@
 package jit
 
 import (
+	"slices"
+
 	"github.com/doorbell/doorbell/sim/internal/jit/a64"
 	"github.com/doorbell/doorbell/sim/internal/vec"
 )
@@ -65,6 +67,11 @@ func (a *arm) compare(op *vec.Op, d, x, y a64.Reg) {
 			a.splat(d, 0)
 		}
 	}
+}
+
+// staysInRows reports whether a mask only selects.
+func (n *neon) staysInRows(id vec.ID) bool {
+	return !slices.ContainsFunc(n.values[id].uses, func(use vec.ID) bool { return n.ops[use].Kind != vec.Select })
 }
 
 // truthRow leaves a mask opposed if its comparison is, since a selection need only swap its choices.

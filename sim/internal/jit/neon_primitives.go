@@ -60,7 +60,7 @@ func (n *neon) compute(id vec.ID, op *vec.Op) bool {
 		n.choose(id, op)
 	case neonMaskLogic[op.Kind] != 0:
 		n.combineMasks(id, op)
-	case (op.Kind == vec.Compare || op.Kind == vec.FCompare) && !n.onlySelects(id):
+	case (op.Kind == vec.Compare || op.Kind == vec.FCompare) && !n.staysInRows(id):
 		n.compareToMask(id, op)
 	case neonInstructions[op.Kind] != 0, neonChains[op.Kind] != nil, neonSteps[op.Kind] != nil:
 		n.inRows[id] = op.Kind.IsMask()
@@ -97,14 +97,6 @@ func (n *neon) load(id vec.ID, piece int) [2]a64.Reg {
 
 // spent reports whether an operation may overwrite a piece of one of its arguments.
 func (n *neon) spent(id, arg vec.ID) bool { return n.prog.LastUse[arg] == id && !n.ops[arg].Uniform }
-
-// inherit gives a piece the register of a spent argument, which saves a copy where an instruction reads its result.
-func (n *neon) inherit(id, arg vec.ID, piece int) reg {
-	r := n.register(arg, piece)
-	n.drop(arg, piece)
-	n.holders[r], n.values[id].regs[piece] = holder{id, piece}, r
-	return r
-}
 
 func (n *neon) computeRow(id vec.ID, op *vec.Op) {
 	n.roundFor(op)

@@ -44,11 +44,14 @@ func (a armRoutine) scoutLanes() {
 	leave(a64.ZR)
 }
 
+// usedBytes has the bits of a word that a value of some size fills.
+func usedBytes(size int) uint32 { return 1<<(8*min(size, 4)) - 1 }
+
 // scoutPieces returns from the routine if each piece reads close together.
 func (a armRoutine) scoutPieces(whole bool, apart *label) {
 	const place, truth, least, scale, bytes, lanes = v0, v2, v4, v5, v6, v7
 	// The bytes past a narrow value's are outside the table, which makes them zero.
-	used := uint32(1<<(8*min(a.size, 4)) - 1)
+	used := usedBytes(a.size)
 	a.splat(scale, eachByte&used)
 	a.splat(bytes, wordBytes|^used)
 	if !whole {

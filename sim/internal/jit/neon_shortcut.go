@@ -181,18 +181,23 @@ func (a armRoutine) storeContiguous() {
 	}
 	for piece := range a.pieces() {
 		a.loadPiece(v0, v1, a.piece(dataAt(0, 0), piece))
-		switch a.size {
-		case 1:
-			a.do(a64.UZP18H, v0, v0, v1)
-			a.unary(a64.XTN8B, v0, v0)
-			a.memory(a64.STRD, v0, a.bytesOf(piece))
-		case 2:
-			a.do(a64.UZP18H, v0, v0, v1)
-			a.memory(a64.STRQ, v0, a.bytesOf(piece))
-		default:
-			a.storePiece(v0, v1, a.bytesOf(piece))
-		}
+		a.storeNarrowed(a.bytesOf(piece), [2]a64.Reg{v0, v1}, a.size)
 	}
+}
+
+// storeNarrowed stores the low 1, 2 or 4 bytes of each lane of a piece, one after another. It uses v0.
+func (a *arm) storeNarrowed(to operand, halves [2]a64.Reg, size int) {
+	if size == 4 {
+		a.storePiece(halves[0], halves[1], to)
+		return
+	}
+	a.do(a64.UZP18H, v0, halves[0], halves[1])
+	if size == 2 {
+		a.memory(a64.STRQ, v0, to)
+		return
+	}
+	a.unary(a64.XTN8B, v0, v0)
+	a.memory(a64.STRD, v0, to)
 }
 
 // ifLarge emits a prefetch for global memory that the host's caches do not hold anyway. It uses xA.
@@ -209,10 +214,10 @@ func (a armRoutine) ifLarge(body func()) {
 }
 
 // leap gives in xOffset how far the low word of an address has moved since the warp was last here. It uses xA.
-func (a armRoutine) leap(address a64.Reg) {
-	last := inRow(xA, int(windowLast))
+func (a *arm) leap(address a64.Reg, window operand) {
+	last := inRow(xA, int(window.disp+windowLast))
 	a.lowestLane(xA, xPending)
-	a.put(a64.ADD.Wide().Shifted(xA, xWindow, xA, 2))
+	a.put(a64.ADD.Wide().Shifted(xA, a64.Reg(window.reg), xA, 2))
 	a.memory(a64.LDRW, xOffset, last)
 	a.memory(a64.STRW, address, last)
 	a.scalar32(a64.SUB, xOffset, address, xOffset)
@@ -221,7 +226,7 @@ func (a armRoutine) leap(address a64.Reg) {
 
 func (a armRoutine) prefetchSpan(span int) {
 	a.ifLarge(func() {
-		a.leap(xBytes)
+		a.leap(xBytes, windowField(0))
 		a.scalar64(a64.ADD, xA, xBytes, xOffset)
 		for line := 0; line < span; line += lineBytes {
 			a.put(a64.PRFM.At(0, xA, line))
@@ -233,7 +238,7 @@ func (a armRoutine) prefetchSpan(span int) {
 func (a armRoutine) prefetchRows() {
 	a.ifLarge(func() {
 		a.memory(a64.LDRW, xB, inRow(xLowRow, 0))
-		a.leap(xB)
+		a.leap(xB, windowField(0))
 		a.memory(a64.LDRX, xB, windowField(windowHost))
 		a.scalar64(a64.ADD, xB, xB, xOffset)
 		for lane := 0; lane < vec.Lanes; lane += vec.Lanes / 4 {

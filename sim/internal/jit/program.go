@@ -14,6 +14,9 @@ type generator struct {
 	whole    bool
 	calls    []vec.Bound
 	families []*member
+	// tailor is the machine, if it has the primitives of tailored programs.
+	tailor   tailor
+	pointers pointers
 	// start is where the code goes on once the registers hold the machine's state.
 	start int
 	// lacking says that the program needs something which the host's machine does not have.
@@ -24,7 +27,7 @@ type generator struct {
 func (g *generator) generate(p *vec.Program, whole bool) {
 	p = g.host.begin(p)
 	g.reset(p)
-	g.lacking = false
+	g.lacking, g.pointers = false, pointers{}
 	g.prog, g.whole = p, whole
 	g.calls = make([]vec.Bound, 0, len(p.Calls))
 	g.families = findFamilies(p, g.host.groups)
@@ -97,19 +100,13 @@ func (g *generator) operation(id vec.ID, op *vec.Op) {
 		g.invoke(op)
 	case vec.Expect, vec.Anchor, vec.Locate:
 		g.host.setRounding(fp.Nearest) // A miss returns to Go.
-		g.host.(tailor).tailored(id, op)
+		g.tailor.tailored(id, op)
 	case vec.Read, vec.Write:
-		g.host.(tailor).tailored(id, op)
+		g.tailor.tailored(id, op)
 	default:
 		if !g.host.compute(id, op) {
 			g.computeInGo(id, op)
 		}
-	}
-}
-
-func (g *generator) evictPointers() {
-	if t, tailors := g.host.(tailor); tailors {
-		t.evictPointers()
 	}
 }
 

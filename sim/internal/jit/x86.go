@@ -10,7 +10,6 @@ type x86 struct {
 	*generator
 	assembler
 	conditions
-	pointers pointers
 	// mode is the host's rounding at this point of the code.
 	mode fp.Round
 	// counted is the counter whose address the latest count has loaded.
@@ -20,7 +19,7 @@ type x86 struct {
 func newX86(g *generator) machine { return &x86{generator: g, assembler: assembler{&g.buffer}} }
 
 func (g *x86) begin(p *vec.Program) *vec.Program {
-	g.conditions, g.pointers = conditions{}, pointers{}
+	g.conditions = conditions{}
 	return p
 }
 

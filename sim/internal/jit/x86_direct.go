@@ -6,23 +6,6 @@ import (
 	"github.com/doorbell/doorbell/sim/internal/vec"
 )
 
-// A stretch is the lanes of one piece of a direct access. Where they lie is known, so the code needs no test.
-type stretch struct {
-	*vec.Spread
-	pointer    reg
-	first, end int
-}
-
-func (g *x86) stretchOf(s *vec.Spread, pointers [2]reg, piece int) stretch {
-	first := piece * g.pieceLanes()
-	return stretch{s, pointers[first/vec.HalfLanes], first, first + g.pieceLanes()}
-}
-
-func (s stretch) offsets() []int32 { return s.Offsets[s.first:s.end] }
-
-// element is the memory of one of the piece's lanes.
-func (s stretch) element(i int) operand { return at(s.pointer, s.offsets()[i]) }
-
 func (g *x86) read(id vec.ID, op *vec.Op) {
 	spread, pointers := &g.prog.Spreads[op.Imm], g.halfPointers(op)
 	for piece := range g.piecesOf(id) {

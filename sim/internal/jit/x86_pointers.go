@@ -8,19 +8,17 @@ import (
 )
 
 // pointerRegs are the general registers that keep pointers between calls.
-var pointerRegs = [...]reg{r8, r8 + 1, r8 + 2, r8 + 3, r14, rdi, rdx}
+var pointerRegs = [pointerCount]reg{r8, r8 + 1, r8 + 2, r8 + 3, r14, rdi, rdx}
 
-// pointers says which pointer each of those holds, or zero.
-type pointers [len(pointerRegs)]vec.ID
+func (*x86) pointerReg(i int) reg { return pointerRegs[i] }
 
-// An anchor's row has three 64-bit words.
-const (
-	// anchorOrigin is the place in the window at which the reach starts, for an index of zero.
-	anchorOrigin = 8 * iota
-	// anchorLast is the last place at which it may start, and anchorHost turns such a place into a pointer.
-	anchorLast
-	anchorHost
-)
+func (a *assembler) loadPointer(dst reg, home operand)  { a.scalar(load64, dst, home) }
+func (a *assembler) storePointer(home operand, src reg) { a.scalar(store64, src, home) }
+
+func (a *assembler) leaveFor(index int) {
+	a.set(rcx, int32(index))
+	a.jumpRoutine(routine{kind: leaveRoutine})
+}
 
 func (g *x86) tailored(id vec.ID, op *vec.Op) {
 	switch op.Kind {
@@ -35,18 +33,6 @@ func (g *x86) tailored(id vec.ID, op *vec.Op) {
 	default:
 		g.write(op)
 	}
-}
-
-// missAt returns the place to jump to if a guess is wrong.
-func (g *x86) missAt(guess uint32) *label {
-	miss, index := new(label), len(g.calls)
-	g.calls = append(g.calls, vec.Miss(guess))
-	g.cold = append(g.cold, func() {
-		g.bind(miss)
-		g.set(rcx, int32(index))
-		g.jumpRoutine(routine{kind: leaveRoutine})
-	})
-	return miss
 }
 
 func (g *x86) expect(op *vec.Op) {
@@ -174,53 +160,4 @@ func (g *x86) prefetchLines(pointer reg, r *vec.Reach, half int) {
 	for _, line := range r.Lines {
 		g.prefetch(atIndex(pointer, leap, 0, line))
 	}
-}
-
-// claimPointer gives a pointer a register, other than the one that holds keep. It takes the one that is needed last.
-func (g *x86) claimPointer(id, keep vec.ID) reg {
-	best, furthest := 0, vec.ID(-1)
-	for i, held := range g.pointers {
-		if held == 0 || len(g.values[held].uses) == 0 {
-			best = i
-			break
-		}
-		if next := g.values[held].uses[0]; held != keep && next > furthest {
-			best, furthest = i, next
-		}
-	}
-	g.evictPointer(best)
-	g.pointers[best] = id
-	return pointerRegs[best]
-}
-
-func (g *x86) evictPointer(i int) {
-	if id := g.pointers[i]; id != 0 && len(g.values[id].uses) > 0 && !g.values[id].owned {
-		g.scalar(store64, pointerRegs[i], g.result(id))
-	}
-	g.pointers[i] = 0
-}
-
-func (g *x86) evictPointers() {
-	for i := range g.pointers {
-		g.evictPointer(i)
-	}
-}
-
-// halfPointers brings the pointers of both halves into registers.
-func (g *x86) halfPointers(op *vec.Op) (regs [2]reg) {
-	for half := range regs {
-		regs[half] = g.pointer(op.Args[half], op.Args[1-half])
-	}
-	return regs
-}
-
-func (g *x86) pointer(id, keep vec.ID) reg {
-	for i, held := range g.pointers {
-		if held == id {
-			return pointerRegs[i]
-		}
-	}
-	r := g.claimPointer(id, keep)
-	g.scalar(load64, r, g.values[id].home)
-	return r
 }

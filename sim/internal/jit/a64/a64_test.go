@@ -30,7 +30,8 @@ var encodings = map[string]Inst{
 	"cbz x1, .+0xffffc": CBZ(1).Aimed(Reach - 4), "cbnz x1, .+0xfffffffffff00000": CBNZ(1).Aimed(-Reach),
 	"b.eq .+0x0": BranchIf(EQ), "b.ne .+0x8": BranchIf(NE).Aimed(8), "b.cs .+0x0": BranchIf(HS),
 	"b.cc .+0x0": BranchIf(LO), "b.vs .+0x0": BranchIf(VS), "b.hi .+0x0": BranchIf(HI),
-	"adr x1, .+0x10": ADR(1).Aimed(16), "isb": ISB, "dmb ishld": AfterLoads, "dmb ish": AfterAccesses,
+	"tbz w1, #7, .+0xc": SkipUnlessBit(1, 7, 2),
+	"adr x1, .+0x10":    ADR(1).Aimed(16), "isb": ISB, "dmb ishld": AfterLoads, "dmb ish": AfterAccesses,
 
 	"ldrb w1, [x2,#4095]": LDRB.At(1, 2, 4095), "ldrh w1, [x2,x3]": LDRH.Plus(1, 2, 3),
 	"ldrsb w1, [x2]": LDRSB.At(1, 2, 0), "ldrsh w1, [x2,#2]": LDRSH.At(1, 2, 2), "ldur x1, [x2,#4]": LDRX.At(1, 2, 4),
@@ -82,6 +83,7 @@ var unaries = map[string]Vector{
 	"fcvtzs v1.2d, v2.2d": FCVTZS.Double(), "fcvtl v1.4s, v2.4h": FCVTL, "fcvtn v1.2s, v2.2d": FCVTN.Double(),
 	"frintn v1.4s, v2.4s": FRINTN, "frintm v1.4s, v2.4s": FRINTM, "frintp v1.4s, v2.4s": FRINTP,
 	"frintz v1.4s, v2.4s": FRINTZ, "tbl v1.16b, {v2.16b}, v0.16b": TBL,
+	"tbl v1.16b, {v2.16b-v5.16b}, v0.16b":  TBL4,
 	"tbl v1.16b, {v2.16b, v3.16b}, v0.16b": TBL2, "tbx v1.16b, {v2.16b, v3.16b}, v0.16b": TBX2,
 }
 

@@ -124,6 +124,11 @@ func CBZ(r Reg) Inst { return 0xb4000000 | Inst(r) }
 // CBNZ branches unless they are.
 func CBNZ(r Reg) Inst { return 0xb5000000 | Inst(r) }
 
+// SkipUnlessBit is a TBZ over some instructions, on one of the low 32 bits of r.
+func SkipUnlessBit(r Reg, bit, instructions int) Inst {
+	return 0x36000000 | Inst(bit)<<19 | Inst(instructions+1)<<5 | Inst(r)
+}
+
 // ADR gives the address that it is aimed at.
 func ADR(d Reg) Inst { return 0x10000000 | Inst(d) }
 

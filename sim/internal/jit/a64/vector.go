@@ -51,9 +51,10 @@ const (
 	UZP1   Vector = 0x4e801800
 	UZP2   Vector = 0x4e805800
 	UZP18H Vector = 0x4e401800
-	// TBL looks the bytes of m up in n. TBL2 and TBX2 also look in the register after n.
+	// TBL looks the bytes of m up in n. The others look in so many registers from n on.
 	TBL  Vector = 0x4e000000
 	TBL2 Vector = 0x4e002000
+	TBL4 Vector = 0x4e006000
 	TBX2 Vector = 0x4e003000
 )
 
