@@ -72,7 +72,12 @@ func readsClock(in *sass.Inst) bool {
 
 // countsThreads reports whether in is a barrier that some of the block's warps can complete without the others.
 func countsThreads(in *sass.Inst) bool {
-	return in.Op == sass.BAR && (in.Has(mod.ARV) || in.Src()[1].Kind != sass.None)
+	if in.Op != sass.BAR {
+		return false
+	}
+	count := in.Src()[1]
+	wholeBlock := count.Kind == sass.None || count.Kind == sass.Imm && count.Imm == 0
+	return in.Has(mod.ARV) || !wholeBlock
 }
 
 // RunsAhead reports whether the grid's blocks are run by [Block.Advance], and not by [Block.Step].

@@ -210,16 +210,19 @@ func coalesce(trace []record, a *exec.Access) []record {
 // tagPasses counts the cycles that L1 needs to look up some lines. Its tags are in four banks, and a line's bank is
 // the xor of each two bits of its number. That gives the counts of gpu-benches' gpu-strides within 2% on average.
 func tagPasses(spans []record) uint64 {
-	const evenBits = 0x5555555555555555
 	if len(spans) == 1 {
 		return 1
 	}
-	var depth [4]uint64
+	var depths uint32 // This has a byte for each bank.
 	for _, span := range spans {
 		n := span.line()
-		depth[bits.OnesCount64(n&evenBits)&1|bits.OnesCount64(n&^evenBits)&1<<1]++
+		n ^= n >> 32
+		n ^= n >> 16
+		n ^= n >> 8
+		n ^= n >> 4
+		depths += 1 << ((n ^ n>>2) % 4 * 8)
 	}
-	return max(depth[0], depth[1], depth[2], depth[3])
+	return uint64(max(uint8(depths), uint8(depths>>8), uint8(depths>>16), uint8(depths>>24)))
 }
 
 func sectorOf(addr uint64) uint64 { return addr * sectorsPerLine / lineBytes % sectorsPerLine }

@@ -43,7 +43,7 @@ func (x *transaction) bulk(space warp.Space, addr uint64, size uint32, use vec.U
 		x.request = request{reads: use == vec.Reading, writes: use != vec.Reading}
 		x.spans = appendSpans(x.spans[:0], addr, uint64(size))
 		x.requests += uint64(len(x.spans))
-		x.transfer(x.spans, false)
+		x.transfer(x.spans, countSectors(x.spans), false)
 	}
 }
 

@@ -3,6 +3,8 @@ package timing
 import (
 	"math"
 	"math/bits"
+
+	"github.com/doorbell/doorbell/sim/internal/prefetch"
 )
 
 const ways = 8
@@ -12,7 +14,10 @@ type sectorSet uint8
 
 const allSectors sectorSet = 1<<sectorsPerLine - 1
 
-func (s sectorSet) count() uint64 { return uint64(bits.OnesCount8(uint8(s))) }
+func (s sectorSet) count() uint64 {
+	const counts = 0x4332322132212110 // This has four bits for each set.
+	return uint64(counts) >> (4 * s & 63) & 7
+}
 
 // A line is the tags of 128 bytes. The data itself is the executor's.
 type line struct {
@@ -41,14 +46,12 @@ func (l *line) at(t Cycle) Cycle {
 
 // A cache is set-associative, and replaces the least recently used line.
 type cache struct {
-	sets  []set
-	lines [][ways]line
-	count uint64
-	used  bool
-	// writesBack says that lines can be dirty.
-	writesBack bool
-	// warmth keeps the compiler from dropping the reads of [cache.warm].
-	warmth uint64
+	sets []set
+	// lines has the ways of each set in turn.
+	lines []line
+	// count is that of the sets, and inverse is 2^63 divided by it, rounded up.
+	count, inverse uint64
+	used           bool
 }
 
 // A set has a byte for each way in each word, from the most recently used up.
@@ -81,6 +84,7 @@ func promote(word uint64, at int, b uint8) uint64 {
 func (c *cache) resize(bytes uint64) {
 	c.invalidate()
 	c.count = nearestPrime(max(bytes/(lineBytes*ways), 1))
+	c.inverse = 1<<63/c.count + 1
 }
 
 func (c *cache) invalidate() {
@@ -110,41 +114,65 @@ func nearestPrime(n uint64) uint64 {
 	}
 }
 
+// locate returns the set of a line, and its tag.
+func (c *cache) locate(number uint64) (index uint64, tag uint32) {
+	number %= 1 << lineNumberBits
+	turn, _ := bits.Mul64(2*number, c.inverse)
+	return number - turn*c.count, uint32(turn^turn>>31)<<1 | 1
+}
+
+// lineNumberBits are enough for any address, and few enough for a division by multiplication to be exact.
+const lineNumberBits = 42
+
 // warm draws the sets of some errands into the host's cache, so that the misses overlap.
 func (c *cache) warm(errands []errand) {
-	if uint64(len(c.sets)) < c.count {
+	if !c.used {
 		return
 	}
-	var sum uint64
 	for i := range errands {
-		index := errands[i].span.line() % c.count
-		sum += c.sets[index].marks + c.lines[index][0].ready + c.lines[index][ways/2].ready
+		index, _ := c.locate(errands[i].span.line())
+		prefetch.Value(&c.sets[index])
+		prefetch.Slice(c.lines[index*ways:][:ways])
 	}
-	c.warmth = sum
 }
 
 // touch finds a line or makes room for it, and returns the dirty sectors that this pushes out.
 func (c *cache) touch(number uint64) (l *line, evicted sectorSet) {
-	if uint64(len(c.sets)) < c.count {
-		c.sets, c.lines = make([]set, c.count), make([][ways]line, c.count)
+	place, evicted := c.find(number)
+	return &c.lines[place], evicted
+}
+
+// find is touch, but gives the line's place. Whether it hits is too random to branch on.
+func (c *cache) find(number uint64) (place uint64, evicted sectorSet) {
+	if !c.used {
+		c.use()
 	}
-	turn := number / c.count
-	index, tag := number-turn*c.count, uint32(turn^turn>>31)<<1|1
-	s, lines := &c.sets[index], &c.lines[index]
+	index, tag := c.locate(number)
+	s := &c.sets[index]
 	marks, order := s.marks, s.order^inOrder
-	for alike := zeroBytes(marks ^ uint64(uint8(tag))*eachByte); alike != 0; alike &= alike - 1 {
-		at := bits.TrailingZeros64(alike) & 56
-		if way := uint8(order >> at); lines[way%ways].tag == tag {
-			s.marks, s.order = promote(marks, at, uint8(tag)), promote(order, at, way)^inOrder
-			return &lines[way%ways], 0
+	// A miss takes the last way, which is the least recently used.
+	for alike := zeroBytes(marks ^ uint64(uint8(tag))*eachByte); ; alike &= alike - 1 {
+		at := bits.TrailingZeros64(alike|1<<63) & 56
+		way := uint8(order >> at)
+		place = index*ways + uint64(way%ways)
+		l, hit := &c.lines[place], -uint64(b2i(alike != 0))
+		if (l.tag^tag)&uint32(hit) != 0 {
+			continue // Only its mark is the same.
 		}
+		s.marks, s.order = promote(marks, at, uint8(tag)), promote(order, at, way)^inOrder
+		evicted = l.dirty & -sectorSet(marks>>56&1) &^ sectorSet(hit)
+		l.ready &= hit
+		l.tag = tag
+		l.valid &= sectorSet(hit)
+		l.dirty &= sectorSet(hit)
+		l.flight &= uint16(hit)
+		return place, evicted
 	}
+}
+
+func (c *cache) use() {
 	c.used = true
-	s.marks, s.order = marks<<8|uint64(uint8(tag)), bits.RotateLeft64(order, 8)^inOrder
-	l = &lines[order>>56%ways]
-	if c.writesBack && marks>>56 != 0 {
-		evicted = l.dirty
+	if uint64(len(c.sets)) < c.count {
+		c.sets, c.lines = make([]set, c.count), make([]line, c.count*ways)
 	}
-	*l = line{tag: tag}
-	return l, evicted
 }

@@ -21,6 +21,20 @@ const (
 
 // book finds time for some work from t on, and returns when it starts. Nothing is asked for before horizon again.
 func (c *calendar) book(horizon, t Cycle, work tick) Cycle {
+	i := int((t - c.base) / periodCycles)
+	if c.solid <= i && i < c.open {
+		i = c.open
+	}
+	if i >= len(c.used) || tick(c.used[i])+work >= periodTicks {
+		return c.spread(horizon, t, work)
+	}
+	start := c.base + Cycle(i)*periodCycles + tick(c.used[i])/ticksPerCycle
+	c.used[i] += uint32(work)
+	return max(start, t)
+}
+
+// spread is book for work that may not fit in one period.
+func (c *calendar) spread(horizon, t Cycle, work tick) Cycle {
 	if past := int((horizon - c.base) / periodCycles); past >= len(c.used) {
 		// Starting afresh also makes a launch's cycles independent of when it starts.
 		*c = calendar{sector: c.sector, base: horizon, used: c.used[:0]}

@@ -6,39 +6,44 @@ import (
 	"time"
 )
 
-// A claim says who has an SM. It is all that the workers share, and each SM has its own.
-type claim struct {
+// A place holds one of the SMs that are abreast. Its state is all that the workers share.
+type place struct {
 	state atomic.Uint32
+	sm    *sm
 	_     [hostLineBytes]byte
 }
 
 const (
-	// An SM is idle between turns, when the goroutine that drives the machine has it.
+	// A place is idle between turns, when the goroutine that drives the machine has its SM.
 	idle = iota
-	// A posted SM is ready for its turn, and a taken one is having it.
+	// A posted one is ready for a turn, and a taken one is having it.
 	posted
 	taken
 )
 
-// take runs an SM's turn if that is posted, and reports whether it was.
-func (s *sm) take(worker int) bool {
-	state := &s.claim.state
-	if state.Load() != posted || !state.CompareAndSwap(posted, taken) {
+// take runs a place's turn if that is posted, and reports whether it was.
+func (p *place) take(worker int) bool {
+	if p.state.Load() != posted || !p.state.CompareAndSwap(posted, taken) {
 		return false
 	}
-	_ = s.takeTurn(worker) // Turns are posted only for blocks that run ahead, which cannot fail.
-	state.Store(idle)
+	_ = p.sm.takeTurn(worker) // Turns are posted only for blocks that run ahead, which cannot fail.
+	p.state.Store(idle)
 	return true
 }
 
-// A crew is the helpers that take turns off the goroutine that drives the machine, which is worker 0.
-// Each helper looks after its own SMs. Nobody waits for a turn that no helper has begun.
+// A crew is the helpers that take turns off the driver, which is the goroutine that drives the machine, and worker 0.
+// Each helper looks after its own places. Nobody waits for a turn that no helper has begun.
 type crew struct {
+	places  [abreast]place
 	helpers []helper
-	sms     []sm
-	// engaged says that this quantum's turns are posted, and recent lists those, latest last.
+	// engaged says that the helpers have a part in this quantum.
 	engaged bool
-	recent  []*sm
+	// kept marks the places whose turns the driver runs. Moving an SM to another core's cache costs as much as a turn.
+	kept [abreast]bool
+	// recent lists the places that have been posted in this quantum, latest last.
+	recent []uint8
+	// The helpers rest until then, because the host has been too busy to give them cores.
+	resting time.Time
 }
 
 type helper struct {
@@ -53,55 +58,75 @@ const (
 	manyInstructions = 1 << 14
 	// A helper that has found nothing to do for this long ends.
 	helperPatience = 300 * time.Microsecond
+	// A turn that takes longer than this has lost its core.
+	longestTurn = time.Millisecond
+	// backlog is how many turns should be waiting for each helper, so that it stays busy while the driver runs one.
+	backlog = 3
 )
 
 // muster decides whether the next quantum is worth sharing.
 func (c *crew) muster(m *Machine) {
 	if c.helpers == nil {
-		c.helpers, c.sms = make([]helper, min(m.Workers-1, len(m.sms))), m.sms
+		c.helpers = make([]helper, min(m.Workers-1, abreast))
 	}
 	c.engaged = len(c.helpers) > 0 && (m.warps >= manyWarps || m.issued() >= manyInstructions)
+	c.engaged = c.engaged && time.Now().After(c.resting)
 	c.recent = c.recent[:0]
 }
 
-// post has an SM's next turn run, now or later.
-func (c *crew) post(s *sm) {
-	if !c.engaged {
-		_ = s.takeTurn(0) // As in take, it cannot fail.
+// seat gives a place to an SM. The driver keeps it if the helpers have enough to do.
+func (c *crew) seat(i int, s *sm) {
+	c.places[i].sm = s
+	early := len(c.recent) - backlog*len(c.helpers)
+	c.kept[i] = !c.engaged || early >= 0 && c.places[c.recent[early]].state.Load() == posted
+}
+
+// post has a place's next turn run, now or later.
+func (c *crew) post(i int) {
+	p := &c.places[i]
+	if c.kept[i] {
+		_ = p.sm.takeTurn(0) // As in take, it cannot fail.
 		return
 	}
-	s.claim.state.Store(posted)
-	c.recent = append(c.recent, s)
-	number := s.id % len(c.helpers)
+	p.state.Store(posted)
+	c.recent = append(c.recent, uint8(i))
+	number := i % len(c.helpers)
 	if h := &c.helpers[number]; !h.working.Load() {
 		h.working.Store(true)
-		go h.work(c.sms, number, len(c.helpers))
+		go h.work(c.places[:], number, len(c.helpers))
 	}
 }
 
-// await returns once an SM's turn is over. Meanwhile it takes the latest turns, whose state the host's cache holds.
-func (c *crew) await(s *sm) {
-	const spins, nap = 1000, 20 * time.Microsecond
-	for waited := 0; c.engaged && s.claim.state.Load() != idle; {
-		switch last := len(c.recent) - 1; {
-		case last >= 0:
-			c.recent[last].take(0)
-			c.recent = c.recent[:last]
-		case waited < spins:
-			waited++
+// await returns once a place's turn is over. Meanwhile the driver takes over the places that were posted last.
+func (c *crew) await(i int) {
+	state := &c.places[i].state
+	for state.Load() != idle && len(c.recent) > 0 {
+		latest := c.recent[len(c.recent)-1]
+		c.recent = c.recent[:len(c.recent)-1]
+		if c.places[latest].take(0) {
+			c.kept[latest] = true
+		}
+	}
+	if state.Load() == idle {
+		return
+	}
+	const nap, restPerWait = 20 * time.Microsecond, 8
+	for start := time.Now(); state.Load() != idle; {
+		if waited := time.Since(start); waited > longestTurn {
+			time.Sleep(nap)
+			c.resting = time.Now().Add(restPerWait * min(waited, 10*longestTurn))
+		} else {
 			runtime.Gosched()
-		default:
-			time.Sleep(nap) // The host has taken the helper's core away.
 		}
 	}
 }
 
-// work takes the turns of every SM whose place is number more than a multiple of helpers.
-func (h *helper) work(sms []sm, number, helpers int) {
+// work takes the turns of every place whose index is number more than a multiple of helpers.
+func (h *helper) work(places []place, number, helpers int) {
 	for busy := time.Now(); time.Since(busy) < helperPatience; {
 		found := false
-		for i := number; i < len(sms); i += helpers {
-			found = sms[i].take(number+1) || found
+		for i := number; i < len(places); i += helpers {
+			found = places[i].take(number+1) || found
 		}
 		if found {
 			busy = time.Now()

@@ -15,7 +15,7 @@ type debts struct {
 	errands      []errand
 	// sent counts the errands that are requests. The first of them has the place firstMiss among the misses in flight.
 	sent, firstMiss int
-	// soonest is the earliest at which any of the reads among them could be answered.
+	// soonest is the earliest at which any of them could be answered.
 	soonest Cycle
 }
 
@@ -39,26 +39,20 @@ type errand struct {
 	span record
 	// at is when it is sent, and once it has been served, when it is answered.
 	at Cycle
-	// kept is its line of L1, if it is a load that has one.
-	kept *line
+	// kept is the place of its line in L1. Until it is answered, the line's flight is not zero.
+	kept uint32
 }
 
-// awaited marks, as its flight, a line of L1 that an errand fetches.
-const awaited = 1
+const notKept = ^uint32(0)
 
-// send notes a request that leaves at t, and returns the soonest that it could be answered.
-func (s *sm) send(span record, t Cycle, kept *line) Cycle {
-	d := &s.debts
-	if d.sent == 0 {
-		d.firstMiss = s.misses.next
+// fill notes that an errand's sectors arrive at t, and returns when the whole of its line has.
+func (s *sm) fill(kept uint32, t Cycle) Cycle {
+	if kept == notKept {
+		return t
 	}
-	d.sent++
-	d.errands = append(d.errands, errand{span, t, kept})
-	if kept != nil {
-		kept.flight = awaited
-		d.soonest = min(d.soonest, t+s.l2)
-	}
-	return t + s.l2
+	l := &s.l1.lines[kept]
+	l.ready, l.flight = max(l.ready, t), 0
+	return l.ready
 }
 
 // owe notes the transaction as a debt, if it has errands or may depend on those of others. It reports whether it did.
@@ -161,27 +155,24 @@ func (s *sm) settleErrands(errands []errand) (answered Cycle) {
 		if e.span.sectors() != 0 {
 			s.misses.push(e.at)
 		}
-		answered = max(answered, e.at)
-		if l := e.kept; l != nil {
-			l.ready, l.flight = max(l.ready, e.at), 0
-			answered = max(answered, l.ready)
-		}
+		answered = max(answered, s.fill(e.kept, e.at))
 	}
 	return answered
 }
 
 // reconsider delays a warp whose scoreboard now falls later.
 func (s *sm) reconsider(w *warpState) {
-	if w.block.steppable>>w.index&1 != 0 {
+	if w.block.steppable>>w.index&1 != 0 && w.next.waits {
 		e := &s.cores[w.core%subCores].entries[w.slot%warpsPerCore]
-		e.ready = w.ready(e.ready)
+		w.stalls()[w.reason] -= e.ready - w.fixed // The whole wait is charged again.
+		e.ready = w.await(e.ready)
 	}
 }
 
 // repick has each sub-core choose again whose choice has been delayed.
 func (s *sm) repick() {
 	for i := range s.cores {
-		if c := &s.cores[i]; c.chosen != nil && c.entries[c.chosen.slot%warpsPerCore].ready > c.at {
+		if c := &s.cores[i]; c.count > 0 && c.entries[c.chosen%warpsPerCore].ready > c.at {
 			c.pick()
 		}
 	}

@@ -228,7 +228,6 @@ func (s *sm) prepare(g *Grid) {
 		}
 	}
 	if len(s.blocks) == 0 {
-		s.settle()
 		s.l1.resize(g.l1Bytes)
 	}
 	s.l1.invalidate()

@@ -168,7 +168,6 @@ func (g *Grid) conclude(from *Grid, scale, cycles float64) {
 // evict takes a grid off the SMs, to end at a given time.
 func (m *Machine) evict(g *Grid, end Cycle) {
 	for _, s := range m.active {
-		s.settle()
 		for i := range s.cores {
 			c := &s.cores[i]
 			for _, w := range slices.Backward(c.warps[:c.count]) {

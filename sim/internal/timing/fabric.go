@@ -37,7 +37,6 @@ func (f *fabric) init(m *model.Model, c *costs, share float64) {
 	f.costs = c
 	capacity := uint64(t.L2KiB.Value * 1024 * share)
 	f.whole.resize(capacity)
-	f.whole.writesBack = true
 	for i := range f.halves {
 		f.halves[i].resize(capacity / 2)
 	}

@@ -21,8 +21,12 @@ const hostLineBytes = 128
 
 // A site has the counts of one instruction.
 type site struct {
-	stalls             hw.Stalls
-	sectors, conflicts uint64
+	// hurried counts the issues that [sm.hurry] has made. They and the stall counts after them are not in stalls.
+	hurried uint64
+	// Nor are the cycles for which a warp was ready to issue it. lost are those of register conflicts.
+	unitBusy, notSelected, lost Cycle
+	stalls                      hw.Stalls
+	sectors, conflicts          uint64
 }
 
 // ledgerFor returns a worker's ledger of a grid, with room for so many instructions.
@@ -32,14 +36,10 @@ func (g *Grid) ledgerFor(worker, instructions int) *ledger {
 		l = new(ledger)
 		g.ledgers[worker] = l
 	}
-	l.fit(instructions)
-	return l
-}
-
-func (l *ledger) fit(instructions int) {
 	if lack := instructions - len(l.sites); lack > 0 {
 		l.sites = append(l.sites, make([]site, lack)...)
 	}
+	return l
 }
 
 // issued counts the grid's warp instructions so far. No worker may be running its blocks.
@@ -56,11 +56,11 @@ func (g *Grid) issued() uint64 {
 // gather moves the workers' counts to the grid and to its kernel. No worker may be running its blocks.
 func (g *Grid) gather() {
 	for _, l := range g.ledgers {
-		if l == nil || l.issued == 0 {
+		if l == nil {
 			continue
 		}
 		for number := range l.sites {
-			if s := &l.sites[number]; s.stalls[hw.StallIssue] > 0 {
+			if s := &l.sites[number]; *s != (site{}) {
 				g.gatherSite(g.kernel.ops[number], s)
 				*s = site{}
 			}
@@ -78,11 +78,21 @@ func (g *Grid) gather() {
 }
 
 func (g *Grid) gatherSite(o *op, s *site) {
-	total := &g.kernel.sites[o.number]
-	for reason, cycles := range s.stalls {
-		total.Stalls[reason] += cycles
+	charge := func(o *op, reason hw.Stall, cycles Cycle) {
+		g.kernel.sites[o.number].Stalls[reason] += cycles
 		g.stalls[reason] += cycles
 	}
+	s.stalls[hw.StallIssue] += s.hurried
+	s.stalls[hw.StallNotSelected] += s.notSelected
+	s.stalls[hw.StallPipe+hw.Stall(b2i(o.unit == memoryUnit))] += s.unitBusy
+	for reason, cycles := range s.stalls {
+		charge(o, hw.Stall(reason), cycles)
+	}
+	if s.hurried > 0 {
+		charge(o.next, hw.StallFixed, s.hurried*(o.gap-1))
+	}
+	g.counters.RegisterConflicts += s.lost
+	total := &g.kernel.sites[o.number]
 	total.Sectors += s.sectors
 	total.BankConflicts += s.conflicts
 	g.counters.Sectors += s.sectors

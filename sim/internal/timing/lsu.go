@@ -1,6 +1,8 @@
 package timing
 
 import (
+	"slices"
+
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/sass"
 	"github.com/doorbell/doorbell/sim/internal/warp"
@@ -129,6 +131,7 @@ func (x *transaction) replay(trace []record) []record {
 	switch access.kind() {
 	case globalRecord:
 		spans := access.get(spansField)
+		x.warp.warmTrace(2*int(spans) + 2*recordsPerHostLine)
 		x.global(access, rest[:spans])
 		return rest[spans:]
 	case invalidateRecord:
@@ -160,90 +163,110 @@ func (x *transaction) global(access record, spans []record) {
 	}
 	x.l1 += max(access.get(passesField), ceilDiv(access.bytes(), x.sm.l1Bytes), tagPasses(spans))
 	kind, far := access.access(), access&farFlag != 0
-	var sectors uint64
-	for _, span := range spans {
-		sectors += span.sectors().count()
-	}
+	sectors := countSectors(spans)
 	r.reads, r.writes = kind != warp.Store, kind != warp.Load
 	r.polls = kind == warp.Atomic || kind == warp.Load && far
 	r.partial = kind == warp.Store && 2*access.bytes() <= sectors*hw.SectorBytes
 	r.turns, r.spills = access.get(turnsField)*o.turn, false
 	x.address = hw.VA(spans[0].address())
-	x.transfer(spans, kind == warp.Load && !far && !o.bypass)
+	x.transfer(spans, sectors, kind == warp.Load && !far && !o.bypass)
 	x.blameGlobal(access, sectors)
 }
 
 // transfer sends what L1 lacks on to L2. L1 writes through, and keeps what is stored.
-func (x *transaction) transfer(spans []record, cached bool) {
+func (x *transaction) transfer(spans []record, sectors uint64, cached bool) {
 	s, b := x.sm, x.warp.block
 	x.request.block = uint32(b.index)
 	if s.direct {
 		s.route(b.grid, x.op, &x.request, spans[0])
 	}
-	var sectors, missed uint64
+	l, d := b.ledger, &s.debts
+	l.counters.GlobalRequests++
+	s.lookUps += uint64(len(spans))
+	l.sites[x.op.number].sectors += sectors
+	first := len(d.errands)
+	if cached {
+		l.counters.L1Sectors += sectors
+		l.counters.L1Hits += sectors - x.lookUp(spans)
+		x.send(first)
+		return
+	}
 	for _, span := range spans {
-		sectors += span.sectors().count()
-		var kept *line
-		if cached {
-			kept, _ = s.l1.touch(span.line())
-			missing := span.sectors() &^ kept.valid
-			kept.valid |= missing
-			missed += missing.count()
-			x.answered = max(x.answered, kept.ready)
-			if missing == 0 {
-				x.awaitFill(span, kept)
-				continue
-			}
-			span = spanOf(span.line(), missing)
-		} else if !x.request.reads {
+		d.errands = append(d.errands, errand{span: span, kept: notKept})
+		if !x.request.reads {
 			stored, _ := s.l1.touch(span.line())
 			stored.valid |= span.sectors()
 		}
-		x.answered = max(x.answered, x.send(span, kept))
 	}
-	l := b.ledger
-	l.counters.GlobalRequests++
-	l.sites[x.op.number].sectors += sectors
-	if cached {
-		l.counters.L1Sectors += sectors
-		l.counters.L1Hits += sectors - missed
-	}
+	x.send(first)
 }
 
-// awaitFill makes a load that hits wait for its line, if the fabric has yet to say when that arrives.
-func (x *transaction) awaitFill(span record, kept *line) {
-	if d := &x.sm.debts; kept.flight == awaited {
-		d.errands = append(d.errands, errand{span: span &^ record(allSectors), kept: kept})
-		x.answered = max(x.answered, d.soonest)
+// lookUp makes an errand of each span that L1 lacks or awaits, and counts the sectors that it lacks.
+func (x *transaction) lookUp(spans []record) (missed uint64) {
+	l1, d := &x.sm.l1, &x.sm.debts
+	n := len(d.errands)
+	errands := slices.Grow(d.errands, len(spans))[:n+len(spans)]
+	for _, span := range spans {
+		place, _ := l1.find(span.line())
+		kept := &l1.lines[place]
+		missing := span.sectors() &^ kept.valid
+		kept.valid |= missing
+		kept.flight |= uint16(missing)
+		missed += missing.count()
+		x.answered = max(x.answered, kept.ready)
+		// It is written in any case, and kept only if it is needed.
+		errands[n].span, errands[n].kept = spanOf(span.line(), missing), uint32(place)
+		n += b2i(kept.flight != 0)
 	}
+	d.errands = errands[:n]
+	return missed
 }
 
-// send makes a request, and returns when it is answered. With too many misses in flight the whole pipe waits.
-func (x *transaction) send(span record, kept *line) (answered Cycle) {
+// send makes the requests of the errands from first on. With too many misses in flight the whole pipe waits.
+func (x *transaction) send(first int) {
 	s, r := x.sm, &x.request
-	x.start = max(x.start, s.misses.free())
-	link := &s.links[b2i(r.reads)]
-	sent := max(x.start*ticksPerCycle, *link)
-	*link = sent + span.sectors().count()*s.link
-	if s.direct {
-		r.number, r.sectors = span.line(), span.sectors()
-		answered = x.serve(r, sent/ticksPerCycle)
-		if kept != nil {
-			kept.ready = max(kept.ready, answered)
-		}
-	} else {
-		answered = s.send(span, sent/ticksPerCycle, kept)
+	d, link := &s.debts, &s.links[b2i(r.reads)]
+	if d.sent == 0 {
+		d.firstMiss = s.misses.next
 	}
-	s.misses.push(answered)
-	return answered
+	errands := d.errands[first:]
+	for i := range errands {
+		e := &errands[i]
+		if e.span.sectors() == 0 {
+			e.at = 0
+			x.answered = max(x.answered, d.soonest)
+			continue
+		}
+		x.start = max(x.start, s.misses.free())
+		sent := max(x.start*ticksPerCycle, *link)
+		*link = sent + e.span.sectors().count()*s.link
+		e.at = sent / ticksPerCycle
+		answered := e.at + s.l2
+		if s.direct {
+			r.number, r.sectors = e.span.line(), e.span.sectors()
+			answered = x.serve(r, e.at)
+			s.fill(e.kept, answered)
+		} else {
+			d.sent++
+			d.soonest = min(d.soonest, answered)
+		}
+		s.misses.push(answered)
+		x.answered = max(x.answered, answered)
+	}
+	if s.direct {
+		d.errands = d.errands[:first]
+	}
 }
 
-// spill writes a store to local memory through to L2.
+// spill writes a store to local memory through to L2. Nothing waits for that.
 func (x *transaction) spill() {
+	d := &x.sm.debts
 	x.request = request{writes: true, spills: true}
 	for range x.op.spillLines {
-		x.send(spanOf(0, allSectors), nil)
+		d.errands = append(d.errands, errand{span: spanOf(0, allSectors), kept: notKept})
 	}
+	x.send(x.firstErrand)
+	x.answered = 0
 }
 
 // route fills in what an instruction's requests need to know of the machine, given the first of their spans.

@@ -69,8 +69,10 @@ type Machine struct {
 	sms    []sm
 	active []*sm
 	// due are those of the active SMs that have work in this quantum.
-	due   []*sm
-	grids []*Grid
+	due []*sm
+	// spareDebts have the memory of each place's debts while no SM does, so that the host's cache keeps it.
+	spareDebts [abreast]debts
+	grids      []*Grid
 	// unstarted are those of the grids that may have blocks left to start, in the order of their start times.
 	unstarted []*Grid
 	// vacancy says that some SM may have room for a waiting block.

@@ -56,8 +56,6 @@ type op struct {
 	next   *op
 	number uint32
 	unit   unit
-	// whenBusy is what to call a wait for its unit.
-	whenBusy hw.Stall
 	// plain says that it only holds its unit, and waits that it waits for some scoreboard.
 	plain, waits bool
 	// gap is the least time to the warp's next issue, and interval to the unit's.
@@ -123,7 +121,7 @@ type operands struct {
 func newOp(m *model.Model, in *exec.Instruction) *op {
 	c := in.Control
 	o := &op{in: in, addr: in.Addr, wait: c.Wait, write: c.Write, read: c.Read, countBoard: sass.NoScoreboard,
-		reason: hw.StallUnit, gap: gapOf(c), latency: 1, readLatency: 1, number: uint32(in.Number), whenBusy: hw.StallPipe}
+		reason: hw.StallUnit, gap: gapOf(c), latency: 1, readLatency: 1, number: uint32(in.Number)}
 	t := &m.Timing
 	pipe := func(u unit, r hw.Resource, work int, rate model.Parameter) {
 		o.unit = u
@@ -245,7 +243,7 @@ func (o *op) describeAccess(t *model.Timing) {
 	in := o.in
 	words := Cycle(max(in.AccessSize()/4, 1))
 	o.memo = &memo{videoPage: Never}
-	o.unit, o.whenBusy = memoryUnit, hw.StallMemoryQueue
+	o.unit = memoryUnit
 	o.hold = cycles(t.LSUCycles)
 	o.interval = max(cycles(t.AddressCycles), words*wordCycles)
 	if in.Hazard.Unit == trait.SharedUnit {

@@ -3,12 +3,12 @@ package timing
 import (
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/sass"
+	"github.com/doorbell/doorbell/sim/internal/prefetch"
 	"github.com/doorbell/doorbell/sim/internal/vec"
 )
 
 // An sm is a streaming multiprocessor: four sub-cores, and the memory pipe and L1 that they share.
 type sm struct {
-	claim claim
 	*costs
 	machine *Machine
 	id      int
@@ -18,6 +18,11 @@ type sm struct {
 	direct bool
 	// hungry says that some block has to be fed.
 	hungry bool
+	// followed says that an estimate follows each instruction of one of its blocks.
+	followed bool
+	// cold says that the SM has not had a turn in this quantum, and lookUps counts its uses of L1 since it last was.
+	cold    bool
+	lookUps uint64
 
 	blocks []*block
 	// unwoken are the blocks that have been fed for the first time, and ended those that have ended in this turn.
@@ -45,8 +50,7 @@ type sm struct {
 	spareBlocks []*block
 	// toppedUp is the last quantum in which it took a block of a last wave.
 	toppedUp uint64
-	// warmth keeps the compiler from dropping the reads of [sm.warm].
-	warmth uint64
+	_        [hostLineBytes]byte
 }
 
 // pathQuantum is how many instructions one path of a diverged warp may loop for while others wait.
@@ -56,36 +60,76 @@ const pathQuantum = 1 << 11
 func (s *sm) run() error {
 	for {
 		c := &s.cores[s.soonest()%subCores]
-		w, t := c.chosen, c.at
+		t := c.at
 		if t >= s.limit {
 			s.at = t
 			return nil
 		}
+		w, _ := c.next()
 		if w.left == 0 && len(w.trace) == 0 && !w.block.stepped {
 			w.block.hunger, s.hungry = starved, true
 			s.at = t
 			return nil
 		}
-		c.account(w, t)
-		lost := c.readOperands(w, t, s.registerReads)
-		c.free = t + 1 + lost
-		b, o := w.block, w.next
-		b.ledger.counters.RegisterConflicts += lost
-		w.fixed, w.reason = t+o.gap, hw.StallFixed
-		if !o.plain || w.left == 0 || b.influence != nil {
-			if err := s.issue(c, w, t); err != nil {
-				return err
-			}
-			continue
+		if err := s.issue(c, w, t); err != nil {
+			return err
 		}
-		c.unitFree[o.unit%unitRoom] = t + o.interval
-		w.next = o.next
-		w.left--
-		s.requeue(c, w, t, w.fixed)
+		// Another sub-core can give this one a warp only by way of a barrier or of a new block.
+		notice := s.blockGap
+		if c.count < c.reserved {
+			notice = min(notice, s.barrier)
+		}
+		if !s.followed {
+			s.hurry(c, min(s.limit, t+notice))
+		}
 	}
 }
 
-// soonest has the sub-core that issues next in its low bits. Like [subCore.soonest], it must not be inlined.
+// hurry issues the plain instructions within steps, which concern no other sub-core, up to a time.
+func (s *sm) hurry(c *subCore, until Cycle) {
+	for t := c.at; t < until; t = c.at {
+		w, e := c.next()
+		o, l := w.next, w.block.ledger
+		if !o.plain || w.left == 0 {
+			return
+		}
+		counts := &l.sites[o.number]
+		counts.hurried++
+		l.issued++
+		c.account(counts, e, t)
+		var lost Cycle
+		if c.reuse|o.operands.kept == 0 {
+			lost = c.readOperands(&o.operands, t, s.registerReads)
+		} else {
+			lost = c.reuseOperands(&o.operands, t, s.registerReads)
+		}
+		counts.lost += lost
+		c.free = t + 1 + lost
+		c.unitFree[o.unit%unitRoom] = t + o.interval
+		w.next = o.next
+		w.left--
+		e.ready, e.unit = t+o.gap, o.next.unit
+		if o.next.waits {
+			w.fixed, w.reason = e.ready, hw.StallFixed
+			e.ready = w.await(e.ready)
+		}
+		s.rotate(w, e, t)
+		if c.stays(e) {
+			c.at = c.free
+		} else {
+			c.pick()
+		}
+	}
+}
+
+// rotate sends a warp that has issued at t to the back, unless the youngest goes first.
+func (s *sm) rotate(w *warpState, e *entry, t Cycle) {
+	if !s.youngestFirst {
+		e.order = orderOf(uint32(t-w.block.origin), w.slot)
+	}
+}
+
+// soonest has the sub-core that issues next in its low bits. Like [subCore.pick], it must not be inlined.
 //
 //go:noinline
 func (s *sm) soonest() uint64 {
@@ -93,27 +137,38 @@ func (s *sm) soonest() uint64 {
 	return min(c[0].at<<2, c[1].at<<2|1, c[2].at<<2|2, c[3].at<<2|3)
 }
 
-// warm reads the state of the warps that will issue before the limit, which the other SMs
-// have pushed out of the host's cache. Here the misses overlap; in run each would wait for the last.
+// warm prefetches the SM's state, which the other SMs have pushed out of the host's cache.
 func (s *sm) warm() {
-	var sum uint64
-	for i := range s.cores {
-		c := &s.cores[i]
-		for j, w := range c.warps[:c.count] {
-			if c.entries[j].ready < s.limit {
-				sum += w.since + uint64(w.boards[0]) + w.stored
-				if len(w.trace) > 0 {
-					sum += uint64(w.trace[0])
-				}
-			}
+	s.cold = false
+	prefetch.Value(s)
+	for _, b := range s.blocks {
+		prefetch.Slice(b.warps)
+	}
+	if s.l1.used && s.lookUps > s.l1.count/2 {
+		prefetch.Slice(s.l1.sets[:s.l1.count])
+		prefetch.Slice(s.l1.lines[:s.l1.count*ways])
+	}
+	s.lookUps = 0
+	for _, b := range s.blocks {
+		for i := range b.warps {
+			b.warps[i].warmTrace(2 * recordsPerHostLine)
 		}
 	}
-	s.warmth = sum
 }
 
-// issue does all that an instruction does to time, besides what [sm.run] does for every one.
+// issue does all that any instruction does to time.
 func (s *sm) issue(c *subCore, w *warpState, t Cycle) error {
 	o, b := w.next, w.block
+	_, e := c.next()
+	counts := &b.ledger.sites[o.number]
+	counts.stalls[hw.StallIssue]++
+	b.ledger.issued++
+	c.account(counts, e, t)
+	lost := c.reuseOperands(&o.operands, t, s.registerReads)
+	counts.lost += lost
+	c.free = t + 1 + lost
+	w.since, w.fixed = t+1, t+o.gap
+	w.reason = hw.StallFixed
 	if o.unit == memoryUnit {
 		s.beginAccess(w, o, t)
 	}
@@ -240,12 +295,9 @@ func (s *sm) advance(c *subCore, w *warpState, t, resume Cycle) error {
 // requeue has a warp that has issued at t wait for its next instruction, and chooses what the sub-core issues next.
 func (s *sm) requeue(c *subCore, w *warpState, t, resume Cycle) {
 	e := &c.entries[w.slot%warpsPerCore]
-	e.ready, e.unit = w.ready(resume), w.next.unit
-	if !s.youngestFirst {
-		e.order = orderOf(uint32(t-w.block.origin), w.slot)
-	}
-	// The scheduler stays with a warp for as long as it can issue.
-	if max(e.ready, c.unitFree[e.unit%unitRoom]) <= c.free {
+	e.ready, e.unit = w.wait(resume), w.next.unit
+	s.rotate(w, e, t)
+	if c.stays(e) {
 		c.at = c.free
 	} else {
 		c.pick()
@@ -265,7 +317,7 @@ func (s *sm) wake(b *block, warps uint32, t Cycle, reason hw.Stall) error {
 			rank = uint32(w.since - b.origin)
 		}
 		w.reason = reason
-		c.add(w, w.ready(max(t, w.fixed)), rank)
+		c.add(w, w.wait(max(t, w.fixed)), rank)
 		stirred |= uint32(b2i(t <= c.at)) << w.core
 	}
 	for i := range vec.EachLane(stirred) {

@@ -1,25 +1,18 @@
 package timing
 
-import (
-	"math/bits"
-
-	"github.com/doorbell/doorbell/hw"
-)
-
 // A subCore issues at most one instruction a cycle. Every result's time is
 // known when its instruction issues, so each warp knows when it will be ready,
 // and no cycle is visited in which nothing issues.
 type subCore struct {
-	// chosen is the next warp to issue, and at is when it does.
+	// chosen is the slot of the next warp to issue, and at is when it does.
 	at     Cycle
-	chosen *warpState
+	chosen uint64
 	// free is the earliest that it can issue.
 	free Cycle
 
 	bankFree [2]Cycle
-	// reuse holds operands of the warp that issued last.
+	// reuse holds operands of the warp that issued last, for as long as that stays chosen.
 	reuse uint64
-	last  *warpState
 
 	// The first count entries are those of the warps that are not at a barrier.
 	count    int
@@ -57,58 +50,58 @@ func (c *subCore) remove(w *warpState) {
 	e.order = orderOf(e.order>>slotBits, w.slot)
 	c.entries[w.slot], c.warps[w.slot] = e, moved
 	moved.slot = w.slot
+	c.reuse = 0
 }
 
-// account charges the cycles that w has waited to the instruction that it issues at t.
-func (c *subCore) account(w *warpState, t Cycle) {
-	o, l := w.next, w.block.ledger
-	l.issued++
-	l.counters.ThreadInstructions += uint64(w.lanes)
-	ready := c.entries[w.slot%warpsPerCore].ready
-	free := max(ready, c.unitFree[o.unit%unitRoom])
-	stalls := &l.sites[o.number].stalls
-	stalls[hw.StallIssue]++
-	stalls[hw.StallFixed] += w.fixed - w.since
-	stalls[hw.StallNotSelected] += t - free
-	stalls[o.whenBusy] += free - ready
-	stalls[w.reason] += ready - w.fixed
-	w.since = t + 1
+// next returns the warp that is chosen, and its entry.
+func (c *subCore) next() (*warpState, *entry) {
+	return c.warps[c.chosen%warpsPerCore], &c.entries[c.chosen%warpsPerCore]
 }
 
-// readOperands books the register banks, and returns the cycles by which that holds up the next issue.
-func (c *subCore) readOperands(w *warpState, t, slack Cycle) Cycle {
-	const evenTops = 0x0080008000800080
-	o := &w.next.operands
-	reuse := c.reuse & -uint64(b2i(c.last == w))
-	// This has the top bit of each byte in which the cache holds what is wanted.
-	hits := zeroBytes(reuse^o.wanted) & o.touched
-	even := max(c.bankFree[0], t) + Cycle(o.reads[0]) - Cycle(bits.OnesCount64(hits&evenTops))
-	odd := max(c.bankFree[1], t) + Cycle(o.reads[1]) - Cycle(bits.OnesCount64(hits&^evenTops))
-	c.last, c.reuse = w, reuse&^o.touched|o.kept
-	c.bankFree = [2]Cycle{even, odd}
+// account charges an instruction that issues at t for the cycles since its warp was ready.
+func (c *subCore) account(counts *site, e *entry, t Cycle) {
+	free := max(e.ready, c.unitFree[e.unit%unitRoom])
+	counts.unitBusy += free - e.ready
+	counts.notSelected += t - free
+}
+
+// readOperands books the register banks for the chosen warp, and returns by how much that delays the next issue.
+func (c *subCore) readOperands(o *operands, t, slack Cycle) Cycle {
+	even := max(c.bankFree[0], t) + Cycle(o.reads[0])
+	odd := max(c.bankFree[1], t) + Cycle(o.reads[1])
+	c.bankFree[0], c.bankFree[1] = even, odd
 	return max(even, odd, t+slack) - (t + slack)
 }
 
-// pick chooses the warp that can issue soonest.
-func (c *subCore) pick() {
-	if c.count == 0 {
-		c.at, c.chosen = Never, nil
-		return
-	}
-	best := c.soonest()
-	c.at, c.chosen = c.free+best>>orderBits, c.warps[best%warpsPerCore]
+// reuseOperands is readOperands where the reuse cache is in use.
+func (c *subCore) reuseOperands(o *operands, t, slack Cycle) Cycle {
+	// Each byte of hits is 1 where the cache holds what is wanted. The product adds up every other one.
+	const everyOther = 0x0001000100010001
+	hits := (zeroBytes(c.reuse^o.wanted) & o.touched >> 7) * everyOther >> 48
+	c.reuse = c.reuse&^o.touched | o.kept
+	rest := operands{reads: [2]uint8{o.reads[0] - uint8(hits), o.reads[1] - uint8(hits>>8)}}
+	return c.readOperands(&rest, t, slack)
 }
 
-// soonest returns the least of the warps' waits, above that warp's order.
+// stays reports whether the chosen warp can issue as soon as the sub-core can. The scheduler then stays with it.
+func (c *subCore) stays(e *entry) bool { return max(e.ready, c.unitFree[e.unit%unitRoom]) <= c.free }
+
+// pick chooses the warp that can issue soonest.
 // Inlined, its result would feed an address, and the compiler would then use branches, which no host predicts.
 //
 //go:noinline
-func (c *subCore) soonest() uint64 {
+func (c *subCore) pick() {
+	if c.count == 0 {
+		c.at = Never
+		return
+	}
 	best, free := Never, c.free
 	for i := range c.entries[:c.count] {
 		e := &c.entries[i]
 		wait := max(e.ready, c.unitFree[e.unit%unitRoom], free) - free
 		best = min(best, wait<<orderBits|uint64(e.order))
 	}
-	return best
+	chosen := best % warpsPerCore
+	c.reuse &= -uint64(b2i(chosen == c.chosen))
+	c.at, c.chosen = free+best>>orderBits, chosen
 }

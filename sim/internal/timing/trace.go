@@ -85,3 +85,10 @@ func (r record) sectors() sectorSet { return sectorSet(r) & allSectors }
 func (r record) address() uint64 {
 	return r.line()*lineBytes + uint64(bits.TrailingZeros8(uint8(r.sectors()))%sectorsPerLine)*hw.SectorBytes
 }
+
+func countSectors(spans []record) (sectors uint64) {
+	for _, span := range spans {
+		sectors += span.sectors().count()
+	}
+	return sectors
+}

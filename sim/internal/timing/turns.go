@@ -1,6 +1,7 @@
 package timing
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/doorbell/doorbell/hw"
@@ -30,7 +31,7 @@ func (m *Machine) runQuantum(until Cycle) error {
 
 // runAlone brings an SM up to a time while no other runs.
 func (s *sm) runAlone(until Cycle) error {
-	s.direct = true
+	s.direct, s.cold = true, true
 	for s.at < until {
 		if err := s.feed(); err != nil {
 			return err
@@ -46,40 +47,54 @@ func (s *sm) runAlone(until Cycle) error {
 	return nil
 }
 
-// takeTurns goes round the SMs that are due, until all have reached a time.
+// abreast is how many SMs are in the middle of a quantum at once. So many fit in the host's cache.
+// It decides the order in which the fabric is reached, and so must not depend on the number of workers.
+const abreast = 16
+
+// takeTurns brings the SMs that are due up to a time. Those that are abreast take turns,
+// and each that gets there gives its place to the next.
 func (m *Machine) takeTurns(until Cycle) (err error) {
 	m.crew.muster(m)
-	// begin readies an SM for its next turn, and reports whether it has one.
-	begin := func(s *sm) bool {
-		if err == nil && s.at < until {
-			err = s.feed()
-		}
-		if err != nil || s.at >= until {
-			return false
-		}
-		s.direct, s.limit = false, until
-		m.crew.post(s)
-		return true
-	}
-	running := slices.DeleteFunc(m.due, func(s *sm) bool { return !begin(s) })
-	for len(running) > 0 {
-		running = slices.DeleteFunc(running, func(s *sm) bool {
-			m.crew.await(s)
-			s.serve()
-			if err == nil {
-				err = s.retireEnded()
+	var seated [abreast]*sm
+	waiting := m.due
+	for busy := true; busy; {
+		busy = false
+		for i, s := range &seated {
+			if s != nil {
+				m.crew.await(i)
+				s.serve()
+				err = cmp.Or(err, s.retireEnded())
 			}
-			return !begin(s)
-		})
+			// An SM that has debts needs one more turn, to settle them.
+			if s != nil && s.at >= until && len(s.debts.instructions) == 0 {
+				s.debts, m.spareDebts[i] = debts{}, s.debts
+				s = nil
+			}
+			if s == nil && len(waiting) > 0 {
+				s, waiting = waiting[0], waiting[1:]
+				s.debts, s.cold = m.spareDebts[i], true
+				m.crew.seat(i, s)
+			}
+			seated[i] = nil
+			if s != nil && err == nil {
+				err = s.feed()
+			}
+			if s != nil && err == nil {
+				s.direct, s.limit = false, until
+				seated[i], busy = s, true
+				m.crew.post(i)
+			}
+		}
 	}
 	return err
 }
 
 // takeTurn runs the SM up to its limit, which it may bring forward.
 func (s *sm) takeTurn(worker int) error {
-	for _, b := range s.blocks {
-		b.ledger = b.grid.ledgerFor(worker, len(b.ops))
+	if s.cold {
+		s.warm()
 	}
+	s.openLedgers(worker)
 	s.settle()
 	for _, b := range s.unwoken {
 		if err := s.wake(b, b.steppable, b.warps[0].since, hw.StallFixed); err != nil {
@@ -87,8 +102,16 @@ func (s *sm) takeTurn(worker int) error {
 		}
 	}
 	s.unwoken = s.unwoken[:0]
-	s.warm()
 	return s.run()
+}
+
+// openLedgers has the SM's blocks count in a worker's ledgers.
+func (s *sm) openLedgers(worker int) {
+	s.followed = false
+	for _, b := range s.blocks {
+		b.ledger = b.grid.ledgerFor(worker, len(b.ops))
+		s.followed = s.followed || b.influence != nil
+	}
 }
 
 // end notes that a block has ended at t. The turn must end before the next block can start.

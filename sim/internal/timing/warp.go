@@ -5,16 +5,16 @@ import (
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/sass"
+	"github.com/doorbell/doorbell/sim/internal/prefetch"
 )
 
 // A warpState is a warp's place in time. What every issue reads comes first.
 type warpState struct {
 	block *block
 	next  *op
-	// The warp's cycles before since are accounted for. It sits out a stall count until fixed, and then waits for reason.
+	// From since it sits out a stall count until fixed, and then waits for reason. [sm.hurry] sets those only for await.
 	since, fixed Cycle
 	reason       hw.Stall
-	lanes        uint8
 	// left counts the instructions of its step that come after next.
 	left uint16
 	// These are its places in its block, among the sub-cores, and among the entries of its own.
@@ -81,15 +81,21 @@ func (w *warpState) prolong(board sass.Scoreboard, others uint8, until Cycle, re
 	}
 }
 
-// ready is when the scoreboards let the next instruction issue, from t on.
-func (w *warpState) ready(t Cycle) Cycle {
-	if !w.next.waits {
-		return t
+// wait returns when the next instruction can issue, from t on, and charges it with the cycles until then.
+func (w *warpState) wait(t Cycle) Cycle {
+	stalls := w.stalls()
+	stalls[hw.StallFixed] += w.fixed - w.since
+	if w.next.waits {
+		return w.await(t)
 	}
-	return w.awaitBoards(t)
+	stalls[w.reason] += t - w.fixed
+	return t
 }
 
-func (w *warpState) awaitBoards(t Cycle) Cycle {
+func (w *warpState) stalls() *hw.Stalls { return &w.block.ledger.sites[w.next.number].stalls }
+
+// await is wait for an instruction that names scoreboards, once the stall count before it has been charged.
+func (w *warpState) await(t Cycle) Cycle {
 	o := w.next
 	var last fall
 	for wait := o.wait; wait != 0; wait &= wait - 1 {
@@ -101,9 +107,10 @@ func (w *warpState) awaitBoards(t Cycle) Cycle {
 		last = max(last, fallAt(fallen, w.boards[board].reason()))
 	}
 	if last.at() > t {
-		w.reason = last.reason()
+		t, w.reason = last.at(), last.reason()
 	}
-	return max(t, last.at())
+	w.stalls()[w.reason] += t - w.fixed
+	return t
 }
 
 // complete returns when a memory instruction is done whose own access is done at a time.
@@ -140,12 +147,21 @@ func (w *warpState) sleep(t, cycles Cycle) (resume Cycle) {
 	return t + cycles
 }
 
+const recordsPerHostLine = 8
+
+// warmTrace prefetches the next records of a warp's trace.
+func (w *warpState) warmTrace(records int) {
+	if len(w.trace) > 0 {
+		prefetch.Slice(w.trace[:min(records, len(w.trace))])
+	}
+}
+
 // startStep moves a warp to the step that its trace starts with.
 func (w *warpState) startStep() {
 	step := w.trace[0]
 	w.trace = w.trace[1:]
 	w.next, w.left = w.block.ops[step.op()], step.left()
-	w.lanes = uint8(step.get(lanesField))
+	w.block.ledger.counters.ThreadInstructions += step.get(lanesField) * (uint64(w.left) + 1)
 }
 
 // fetch moves a warp to its next step.
@@ -161,10 +177,9 @@ func (w *warpState) fetch() error {
 	}
 	w.next, w.length = b.grid.chain(instructions), uint16(len(instructions))
 	w.left = w.length - 1
-	w.lanes = uint8(bits.OnesCount32(b.Lanes(int(w.index))))
 	b.ops = b.grid.kernel.ops
-	if b.ledger != nil {
-		b.ledger.fit(len(b.ops))
-	}
+	b.ledger = b.grid.ledgerFor(0, len(b.ops))
+	lanes := bits.OnesCount32(b.Lanes(int(w.index)))
+	b.ledger.counters.ThreadInstructions += uint64(lanes * len(instructions))
 	return nil
 }

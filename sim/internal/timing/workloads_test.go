@@ -101,6 +101,9 @@ func BenchmarkTimed(b *testing.B) {
 				for _, launch := range result.Launches {
 					instructions += launch.WarpInstructions
 					cycles += launch.Cycles
+					if os.Getenv("V") != "" {
+						b.Logf("%d %+v", launch.WarpInstructions, launch.Profile.Counters)
+					}
 				}
 			}
 			b.ReportMetric(float64(instructions)/b.Elapsed().Seconds()/1e6, "Minstr/s")

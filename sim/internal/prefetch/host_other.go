@@ -1,0 +1,7 @@
+//go:build purego || !(amd64 || arm64)
+
+package prefetch
+
+import "unsafe"
+
+func bytes(unsafe.Pointer, uintptr) {}
