@@ -1,9 +1,8 @@
 package plan_test
 
 import (
-	"fmt"
+	"errors"
 	"testing"
-	"time"
 
 	"github.com/doorbell/doorbell"
 	"github.com/doorbell/doorbell/internal/plantest"
@@ -78,32 +77,19 @@ var programs = []struct {
 	}},
 }
 
-// BenchmarkCompileAndRun shows that the cost of a step does not grow with the plan.
+// BenchmarkCompileAndRun shows that the cost of a step does not grow with the plan, up to a million steps.
 func BenchmarkCompileAndRun(b *testing.B) {
-	for _, program := range programs {
-		for _, steps := range []int{100_000, 1_000_000} {
-			b.Run(fmt.Sprint(program.name, "/", steps), func(b *testing.B) {
-				device := open(b, "rtx3090", doorbell.Fast)
-				var compiling, running time.Duration
-				var mapped uint64
-				b.ReportAllocs()
-				for b.Loop() {
-					start := time.Now()
+	for _, mode := range []doorbell.Mode{doorbell.Fast, doorbell.Checked} {
+		for _, program := range programs {
+			b.Run(string(mode)+"/"+program.name, func(b *testing.B) {
+				plantest.Tenfold(b, 1_000_000, func(steps int) {
+					device := open(b, "rtx3090", mode)
 					builder := plan.New(kernels)
 					program.build(builder, steps)
 					p := plantest.Must(builder.Compile(b.Context(), device, program.options))
-					compiled := time.Now()
 					run(b, p)
-					compiling, running = compiling+compiled.Sub(start), running+time.Since(compiled)
-					for _, r := range p.Regions() {
-						mapped += r.Size
-					}
-					plantest.Check(b, p.Close())
-				}
-				each := float64(b.N * steps)
-				b.ReportMetric(float64(compiling)/each, "compile-ns/step")
-				b.ReportMetric(float64(running)/each, "run-ns/step")
-				b.ReportMetric(float64(mapped)/each, "GPU-B/step")
+					plantest.Check(b, errors.Join(p.Close(), device.Close()))
+				})
 			})
 		}
 	}

@@ -45,21 +45,22 @@ func BenchmarkReadAndCompile(b *testing.B) {
 		}},
 		{"kernels", 10_000, func(n int) string {
 			source := ".target sm_86\n" + numbered(n, ".kernel _Z1kILi#EEvv\nEXIT;\n", "")
-			plantest.Check(b, os.WriteFile(filepath.Join(filepath.Dir(path), "many.sass"), []byte(source), 0o600))
-			return file("many.sass", "", numbered(n, `{"launch": "k<#>", "grid": 1, "block": 1}`, ",\n"))
+			name := fmt.Sprint(n, ".sass")
+			plantest.Check(b, os.WriteFile(filepath.Join(filepath.Dir(path), name), []byte(source), 0o600))
+			return file(name, "", numbered(n, `{"launch": "k<#>", "grid": 1, "block": 1}`, ",\n"))
 		}},
 	} {
-		for _, n := range []int{shape.large / 10, shape.large} {
-			b.Run(fmt.Sprint(shape.name, "/", n), func(b *testing.B) {
-				text, device := []byte(shape.text(n)), plantest.Must(sim.Open(sim.Options{Mode: sim.Fast}))
+		b.Run(shape.name, func(b *testing.B) {
+			texts := map[int][]byte{}
+			for _, n := range []int{shape.large / 10, shape.large} {
+				texts[n] = []byte(shape.text(n))
+			}
+			plantest.Tenfold(b, shape.large, func(n int) {
+				device := plantest.Must(sim.Open(sim.Options{Mode: sim.Fast}))
 				defer device.Close()
-				b.ReportAllocs()
-				for b.Loop() {
-					p := plantest.Must(plantest.Must(planfile.Parse(path, text)).Compile(b.Context(), device, plan.Options{}))
-					plantest.Check(b, p.Close())
-				}
-				b.ReportMetric(float64(b.Elapsed())/float64(b.N*n), "ns/item")
+				p := plantest.Must(plantest.Must(planfile.Parse(path, texts[n])).Compile(b.Context(), device, plan.Options{}))
+				plantest.Check(b, p.Close())
 			})
-		}
+		})
 	}
 }

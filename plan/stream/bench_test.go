@@ -208,3 +208,28 @@ func liveBuffers(b *testing.B, dev *doorbell.Device, n int) {
 		}
 	}
 }
+
+// BenchmarkManyBuffers shows that the cost of a buffer does not grow with how many there are.
+// Each is uploaded, given to a kernel, read and freed.
+func BenchmarkManyBuffers(b *testing.B) {
+	for _, mode := range []doorbell.Mode{doorbell.Fast, doorbell.Checked} {
+		b.Run(string(mode), func(b *testing.B) {
+			plantest.Tenfold(b, 100_000, func(count int) {
+				ctx, dev := b.Context(), plantest.Must(doorbell.Config{Mode: mode}.Open("sim"))
+				defer dev.Close()
+				affine := plantest.Must(kernels.Kernel(ctx, dev, "affine"))
+				data, one := make([]int32, 32), plan.Value[int32](1)
+				buffers := make([]stream.Buffer[int32], count)
+				for i := range buffers {
+					buffers[i] = plantest.Must(stream.Upload(ctx, dev, data))
+				}
+				for _, v := range buffers {
+					plantest.Check(b, dev.Launch(ctx, affine, plan.Cover(32, 32), v.Arg(), plan.Value[int32](32), one, one))
+				}
+				for _, v := range buffers {
+					plantest.Check(b, errors.Join(v.Read(ctx, dev, data), v.Free()))
+				}
+			})
+		})
+	}
+}
