@@ -119,9 +119,9 @@ func (q *Queue) Launch(kernel string, shape Shape, args ...Arg) *Launch {
 	b := q.builder
 	l := &Launch{queue: q, index: len(b.launches), name: kernel, shape: shape}
 	if b.err == nil {
-		b.launches = append(b.launches, l)
+		b.launches = cmdlist.Append(b.launches, l)
 		step := cmdlist.Launch{Queue: q.index, Args: slices.Clone(args), Origin: b.stepOrigin()}
-		b.program.Launches = append(b.program.Launches, step)
+		b.program.Launches = cmdlist.Append(b.program.Launches, step)
 		q.Relaunch(l)
 	}
 	return l

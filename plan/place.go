@@ -24,7 +24,7 @@ const (
 
 func (p *Plan) addRegion(role certify.Role, name string, w mapping.Window) {
 	if w.Size > 0 {
-		p.regions = append(p.regions, cmdlist.Region(role, name, w))
+		p.regions = cmdlist.Append(p.regions, cmdlist.Region(role, name, w))
 	}
 }
 
@@ -41,7 +41,7 @@ func (c *compiler) placeData() error {
 	c.buffers = make([]mapping.Window, len(c.builder.storage))
 	for i, s := range c.builder.storage {
 		placed := func(w mapping.Window) { c.buffers[i] = w }
-		items[s.kind] = append(items[s.kind], dataItem{s.name, s.size, s.align, placed})
+		items[s.kind] = cmdlist.Append(items[s.kind], dataItem{s.name, s.size, s.align, placed})
 	}
 	if err := c.placeItems(append(items[onDevice], c.workspaces()...), hw.DeviceMemory, c.reserve); err != nil {
 		return err

@@ -6,19 +6,32 @@ import (
 	"time"
 )
 
-// Tenfold reports how many times as long a job takes at the large size as at a tenth of it.
-// Each turn runs both, and the best time of each counts. Every run starts with no spare memory, as a process does.
+// A cost is the time of a job on the wall, and the CPU's time outside the kernel.
+type cost struct{ wall, user time.Duration }
+
+// Tenfold reports how many times as long a job takes at the large size as at a tenth of it. The small one runs
+// before and after, and their mean counts. Every run starts with no spare memory, as a process does.
+//
+// The ratio of user times leaves out the first touch of each page. A virtual machine's host may take idle pages
+// back, and a job that needs more than have just been freed then pays many times as much for each.
 func Tenfold(b *testing.B, large int, job func(size int)) {
-	best := map[int]time.Duration{large / 10: time.Hour, large: time.Hour}
+	var small, full cost
+	run := func(sum *cost, size int) {
+		debug.FreeOSMemory()
+		start, before := time.Now(), userTime()
+		job(size)
+		sum.wall += time.Since(start)
+		sum.user += userTime() - before
+	}
 	for b.Loop() {
-		for _, size := range []int{large / 10, large} {
-			debug.FreeOSMemory()
-			start := time.Now()
-			job(size)
-			best[size] = min(best[size], time.Since(start))
-		}
+		run(&small, large/10)
+		run(&full, large)
+		run(&small, large/10)
 	}
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(float64(best[large])/float64(large), "ns/item")
-	b.ReportMetric(float64(best[large])/float64(best[large/10]), "x-for-10x")
+	b.ReportMetric(float64(full.wall)/float64(b.N*large), "ns/item")
+	b.ReportMetric(2*float64(full.wall)/float64(small.wall), "x-wall")
+	if small.user > 0 {
+		b.ReportMetric(2*float64(full.user)/float64(small.user), "x-user")
+	}
 }

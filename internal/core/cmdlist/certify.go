@@ -20,7 +20,7 @@ func Region(role certify.Role, name string, w mapping.Window) certify.Region {
 // Certify hands an encoded list to the independent checker, with the regions that it lies in.
 // Memory that the program names, and that was placed before it, counts as borrowed.
 func (l *List) Certify(placed []certify.Region) (certify.Counts, error) {
-	var regions []certify.Region
+	regions := make([]certify.Region, 0, len(placed))
 	for _, r := range placed {
 		regions = append(regions, l.withContent(r))
 	}

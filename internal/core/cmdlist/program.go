@@ -92,6 +92,15 @@ func (o Origin) Locate(err error) error {
 	return fmt.Errorf("%s: line %d: %w", o.File, o.Line, err)
 }
 
+// Append adds to a list that has an item for each step or buffer, and doubles it when it is full. The built-in
+// grows a long list by a quarter, so that its old copies take four times the memory of the list itself.
+func Append[T any](list []T, item T) []T {
+	if len(list) == cap(list) {
+		list = slices.Grow(list, len(list)+1)
+	}
+	return append(list, item)
+}
+
 // Snapshot returns the program as it is now, which later additions do not change.
 func (p *Program) Snapshot() *Program {
 	snapshot := *p
@@ -111,7 +120,7 @@ func (p *Program) AddQueue(name string) (int, error) {
 
 // AddMark returns the index of a new mark.
 func (p *Program) AddMark(name string) int {
-	p.Marks = append(p.Marks, name)
+	p.Marks = Append(p.Marks, name)
 	return len(p.Marks) - 1
 }
 
@@ -122,7 +131,7 @@ func (p *Program) AddStep(queue int, kind StepKind, index int) error {
 	}
 	p.steps++
 	q := &p.Queues[queue]
-	q.Steps = append(q.Steps, Step{kind, uint32(index)})
+	q.Steps = Append(q.Steps, Step{kind, uint32(index)})
 	return nil
 }
 
@@ -130,7 +139,7 @@ func (p *Program) AddStep(queue int, kind StepKind, index int) error {
 func (p *Program) Issue(launch int) error {
 	err := p.AddStep(p.Launches[launch].Queue, LaunchStep, len(p.Issued))
 	if err == nil {
-		p.Issued = append(p.Issued, uint32(launch))
+		p.Issued = Append(p.Issued, uint32(launch))
 	}
 	return err
 }
@@ -144,7 +153,7 @@ func (p *Program) AddTransfer(queue int, t Transfer) error {
 			return p.AddStep(queue, TransferStep, i)
 		}
 	}
-	p.Transfers = append(p.Transfers, t)
+	p.Transfers = Append(p.Transfers, t)
 	return p.AddStep(queue, TransferStep, len(p.Transfers)-1)
 }
 

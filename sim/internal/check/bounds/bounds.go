@@ -5,7 +5,6 @@
 package bounds
 
 import (
-	"maps"
 	"slices"
 	"sync"
 
@@ -26,7 +25,7 @@ type Checker struct {
 
 	// mu guards what the host tells, which it may do while kernels run.
 	mu       sync.Mutex
-	launches map[hw.VA]description // by the address of bank 0
+	launches descriptions
 	// pools has the size of each divided buffer's blocks. It is only ever replaced, so limiters can share it.
 	pools map[hw.VA]uint64
 }
@@ -39,24 +38,24 @@ type description struct {
 
 // New returns a checker that adds to a log.
 func New(arch hw.Arch, space *mem.Space, findings *report.Log, heap *blocks.Checker) *Checker {
-	return &Checker{arch: arch, space: space, findings: findings, Blocks: heap, launches: map[hw.VA]description{}}
+	return &Checker{arch: arch, space: space, findings: findings, Blocks: heap, launches: descriptions{}}
 }
 
 // Launch implements [layout.Listener].
 func (c *Checker) Launch(bank hw.VA, dynamicShared uint32, pointers []layout.Pointer) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.launches[bank] = description{dynamicShared, append(c.launches[bank].pointers[:0], pointers...)}
+	d := c.launches.entry(bank)
+	*d = description{dynamicShared, append(d.pointers[:0], pointers...)}
 }
 
 // Argument implements [layout.Listener].
 func (c *Checker) Argument(bank hw.VA, offset, size uint32, pointers []layout.Pointer) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	d := c.launches[bank]
+	d := c.launches.entry(bank)
 	d.pointers = slices.DeleteFunc(d.pointers, func(p layout.Pointer) bool { return p.Offset-offset < size })
 	d.pointers = append(d.pointers, pointers...)
-	c.launches[bank] = d
 }
 
 // Pool implements [layout.Listener].
@@ -79,5 +78,5 @@ func (c *Checker) Unmapped(r hw.Range) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	maps.DeleteFunc(c.launches, func(bank hw.VA, _ description) bool { return r.Contains(bank, 1) })
+	c.launches.forget(r)
 }

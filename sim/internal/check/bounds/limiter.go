@@ -26,7 +26,7 @@ type Limiter struct {
 func (c *Checker) Begin(g *Limiter, qmd *hw.QMD, kernel *hw.Code, frees FreeWatcher) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	d, described := c.launches[qmd.Banks[0].Base]
+	d, described := c.launches.find(qmd.Banks[0].Base)
 	d.pointers = append(g.pointers[:0], d.pointers...)
 	*g = Limiter{c, qmd, kernel, d, described, c.pools, frees}
 }
