@@ -45,6 +45,7 @@ type kernel struct {
 // A function is a kernel that one context has loaded.
 type function struct {
 	*core.Kernel
+	hasManaged bool // It is that of its module.
 	// chosen has the attributes that the program may set.
 	chosen map[functionAttribute]int32
 	// parameters is where the stub finds their layout, once a launch has been remembered.
@@ -95,7 +96,7 @@ func (c gpuCall) functionOf(k *kernel) (*function, error) {
 		return nil, explained{errInvalidFunction, err}
 	}
 	loaded.AsksToCooperate = true
-	f := &function{Kernel: loaded}
+	f := &function{Kernel: loaded, hasManaged: m.hasManaged}
 	f.chosen = map[functionAttribute]int32{
 		attributeMostDynamicShared: max(defaultSharedBytes-f.staticShared(&c.runtime.GPU), 0),
 		attributeCarveOut:          -1,

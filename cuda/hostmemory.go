@@ -53,7 +53,6 @@ func (c gpuCall) startPinning() *hostmem.Memory {
 		c.pinned = hostmem.New(c.link, c.runtime)
 	}
 	if c.watchesHost() && c.watcher == nil {
-		c.link.ForgetLaunches()
 		c.link.WantLastCall()
 		c.watchHost()
 	}
@@ -80,13 +79,19 @@ func (c *call) lastLook() error {
 	return nil
 }
 
-// mustSeeLaunches reports whether a launch needs something done to the program's memory before the program goes on.
-func (g *gpuContext) mustSeeLaunches() bool { return g.watchesHost() || len(g.pageable) > 0 }
+// seeLaunchesOn keeps the program from posting a launch that is given some of its own memory. That may have to be
+// pinned or watched before the program goes on.
+func (c gpuCall) seeLaunchesOn(r hw.Range) {
+	c.link.Watch(link.Span{At: link.Address(r.Base), Size: r.Size})
+}
 
 func (c gpuCall) newPinned(kind bufferKind, size uint64, name string) (*buffer, error) {
 	host, err := c.startPinning().Allocate(c.Thread, size, name)
 	if err != nil {
 		return nil, asOutOfMemory(err)
+	}
+	if c.watchesHost() {
+		c.seeLaunchesOn(host.Range)
 	}
 	return &buffer{Range: host.Range, kind: kind, host: host}, nil
 }
@@ -128,11 +133,13 @@ func (c gpuCall) registerHost(at hw.VA, size uint64, flags uint32) error {
 		return err
 	}
 	b := c.addBuffer(&buffer{Range: r, kind: registeredBuffer, host: host, flags: flags})
+	if c.watchesHost() || host.Allocation() == nil {
+		c.seeLaunchesOn(r)
+	}
 	if host.Allocation() != nil {
 		return nil
 	}
 	c.pageable = append(c.pageable, b)
-	c.link.ForgetLaunches()
 	if flags&hostMapped == 0 {
 		return nil
 	}

@@ -191,7 +191,8 @@ func (c gpuCall) launch(r launchRequest, on handle[stream]) error {
 		return c.finishLaunch(on)
 	}
 	anyGridSuits := l.shape.Cluster == hw.Dim3{}
-	if c.symbol.kind != link.Ask && !c.Posted && r.extra == 0 && anyGridSuits && !c.mustSeeLaunches() {
+	alwaysWatched := l.function.hasManaged && c.watchesHost()
+	if c.symbol.kind != link.Ask && !c.Posted && r.extra == 0 && anyGridSuits && !alwaysWatched {
 		return c.rememberLaunch(l.function)
 	}
 	return nil

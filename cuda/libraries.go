@@ -25,7 +25,8 @@ type libraries struct {
 	folder                string
 	auditor, stub, driver string
 	// symbols only grows, and is read without the lock.
-	symbols atomic.Pointer[[]*symbol]
+	symbols       atomic.Pointer[[]*symbol]
+	latestImports atomic.Pointer[imports]
 
 	mu      sync.Mutex
 	numbers map[symbolKey]uint32
@@ -117,7 +118,7 @@ func (l *libraries) redirect(search link.Search) (link.Redirection, error) {
 	if !implemented && !installed && !search.LastResort {
 		return link.Redirection{}, nil
 	}
-	wanted.addImports(inProcess(search.Process, search.Importer), name, f)
+	wanted.addImports(l.importsOf(inProcess(search.Process, search.Importer)), name, f)
 	if !implemented && !installed && len(wanted.functions) == 0 {
 		return link.Redirection{}, nil // It is dlopen's probe for a library that this machine lacks.
 	}
@@ -157,18 +158,44 @@ func (n *need) addExports(path string, name *string, f *family) bool {
 	return true
 }
 
-func (n *need) addImports(path, library string, f *family) {
+// imports are what a file needs of others.
+type imports struct {
+	file      os.FileInfo
+	libraries []string
+	symbols   []elf.Symbol
+}
+
+// importsOf returns nil for a file that cannot be read. It keeps the latest, because the loader looks for
+// one file's libraries in turn, and a framework's has some hundred thousand symbols.
+func (l *libraries) importsOf(path string) *imports {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil
+	}
+	if i := l.latestImports.Load(); i != nil && os.SameFile(i.file, info) && i.file.ModTime().Equal(info.ModTime()) {
+		return i
+	}
 	file, err := elf.Open(path)
 	if err != nil {
-		return
+		return nil
 	}
 	defer file.Close()
-	if needed, _ := file.ImportedLibraries(); !slices.Contains(needed, library) {
+	i := &imports{file: info}
+	i.libraries, _ = file.ImportedLibraries()
+	if slices.ContainsFunc(i.libraries, func(name string) bool { return familyOf(name) != nil }) {
+		all, _ := file.DynamicSymbols()
+		i.symbols = slices.Clone(slices.DeleteFunc(all, func(s elf.Symbol) bool { return s.Section != elf.SHN_UNDEF }))
+	}
+	l.latestImports.Store(i)
+	return i
+}
+
+func (n *need) addImports(importer *imports, library string, f *family) {
+	if importer == nil || !slices.Contains(importer.libraries, library) {
 		return
 	}
-	symbols, _ := file.DynamicSymbols()
-	for _, s := range symbols {
-		if s.Section == elf.SHN_UNDEF && (s.Library == library || s.Library == "" && f.owns(s.Name)) {
+	for _, s := range importer.symbols {
+		if s.Library == library || s.Library == "" && f.owns(s.Name) {
 			n.add(s)
 		}
 	}

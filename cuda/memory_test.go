@@ -28,10 +28,16 @@ func TestOracleMemoryInFlight(t *testing.T) {
 		"waits_for_the_wrong_stream":   byCopy,
 		"reads_managed":                byKernel,
 		"reads_a_variable":             byKernel,
+		"reads_a_variable_again":       byKernel,
 		"reads_small_managed":          byKernel,
 		"frees_too_early":              {reports: `^(race|use-after-free): .*free` + queued + `cudaFreeAsync`},
 		"uses_before_allocation":       {reports: `^race: .*allocation` + queued + `cudaMallocAsync`},
 		"uses_after_free":              {reports: `^use-after-free: .*its free` + queued + `cudaFreeAsync.*` + kernel},
 		"copies_onto_itself":           {reports: `^race: the source and the destination of a copy overlap`},
 	})
+}
+
+func TestOraclePostedLaunches(t *testing.T) {
+	touched := outcome{reports: `^race: the host touched pinned memory .* without waiting for the write`}
+	runCases(t, build(t, 13, "posted.cu"), map[string]outcome{"reads_pinned": touched}, "sim")
 }

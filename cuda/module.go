@@ -28,6 +28,8 @@ type code struct {
 type module struct {
 	*core.Module
 	functions map[*kernel]*function
+	// hasManaged says that its kernels can reach the program's memory by name, with no argument that leads there.
+	hasManaged bool
 }
 
 // compile turns an image into code for the device.
@@ -71,18 +73,21 @@ func (c gpuCall) load(k *code) (*module, error) {
 	if err != nil {
 		return nil, err
 	}
-	var loaded *core.Module
-	ctx := core.WithManaged(c.ctx, c.placeManaged)
+	m := &module{functions: map[*kernel]*function{}}
+	ctx := core.WithManaged(c.ctx, func(size uint64, name string) (*core.Allocation, error) {
+		m.hasManaged = true
+		return c.placeManaged(size, name)
+	})
 	if k.split != nil {
-		loaded, err = c.runtime.LoadSplit(ctx, k.split)
+		m.Module, err = c.runtime.LoadSplit(ctx, k.split)
 	} else {
-		loaded, err = c.runtime.LoadModule(ctx, cubins)
+		m.Module, err = c.runtime.LoadModule(ctx, cubins)
 	}
 	if err != nil {
 		return nil, err
 	}
-	c.modules[k] = &module{Module: loaded, functions: map[*kernel]*function{}}
-	return c.modules[k], nil
+	c.modules[k] = m
+	return m, nil
 }
 
 // unload takes a code from every context, once the work in flight is done.

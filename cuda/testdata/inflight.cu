@@ -68,6 +68,16 @@ struct Scene {
   ~Scene() { cudaDeviceSynchronize(); }
 };
 
+// The first launch must not let the program post the second.
+CASE(reads_a_variable_again) {
+  Scene scene;
+  for (int i = 0; i < 2; i++) {
+    OK(cudaDeviceSynchronize());
+    number_variable<<<N / 256, 256, 0, first>>>();
+  }
+  look_at(variable + N / 2);
+}
+
 CASE(overwrites_source) {
   Scene scene;
   upload();

@@ -85,7 +85,9 @@ type area struct {
 	_       [60]byte
 
 	serverSleeps, wantsRoom, epoch, initialised, stickyError, spins, exiting, wantsLastCall atomic.Uint32
-	_                                                                                       [32]byte
+
+	watchedStart, watchedEnd atomic.Uint64
+	_                        [16]byte
 
 	// The stub sets these before its first call.
 	self, registrations                             Address

@@ -159,6 +159,17 @@ func (p *Process) awaitCall() bool {
 // ForgetLaunches makes the stub ask again about each launch that it has been told to remember.
 func (p *Process) ForgetLaunches() { p.area.epoch.Add(1) }
 
+// Watch makes the stub ask about each launch with an argument that may point into some memory, from now on.
+// The stub has room for one span, so it also asks about whatever lies between two such calls' memory.
+// Only one goroutine may be in it.
+func (p *Process) Watch(s Span) {
+	a := p.area
+	if a.watchedEnd.Load() == 0 || uint64(s.At) < a.watchedStart.Load() {
+		a.watchedStart.Store(uint64(s.At))
+	}
+	a.watchedEnd.Store(max(a.watchedEnd.Load(), uint64(s.At)+s.Size))
+}
+
 // MarkInitialised lets a child that the process forks know that it cannot use CUDA.
 func (p *Process) MarkInitialised() { p.area.initialised.Store(1) }
 

@@ -66,6 +66,7 @@ struct area {
   _Alignas(64) _Atomic uint32_t read;
   _Alignas(64) _Atomic uint32_t server_sleeps;
   _Atomic uint32_t wants_room, epoch, initialised, sticky_error, spins, exiting, wants_last_call;
+  _Atomic uint64_t watched_start, watched_end;
   _Alignas(64) struct area *self;
   struct registration *registrations;
   void *system_call, *print, *resolve, *start_thread, *getenv;

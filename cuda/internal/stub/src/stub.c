@@ -286,6 +286,19 @@ static int is_valid_grid(struct dim3 grid) {
   return grid.x - 1 < INT32_MAX && grid.y - 1 < UINT16_MAX && grid.z - 1 < UINT16_MAX;
 }
 
+// The server must act before the program goes on, if an argument may point into memory that it watches.
+static int is_watched(const struct parameters *parameters, void **arguments) {
+  uint64_t start = area->watched_start, end = area->watched_end;
+  for (uint32_t i = 0; end != 0 && i < parameters->count; i++) {
+    for (uint32_t at = 0; at + sizeof(uint64_t) <= parameters->each[i].size; at += sizeof(uint32_t)) {
+      uint64_t word;
+      memcpy(&word, (const char *)arguments[i] + at, sizeof word);
+      if (word >= start && word < end) return 1;
+    }
+  }
+  return 0;
+}
+
 // It posts a launch that is known to succeed, and asks about any other.
 static uint64_t launch(struct call *call, struct launch_key key, struct dim3 grid, void **arguments) {
   if (!take_slot()) return ERROR_INITIALIZATION;
@@ -297,7 +310,7 @@ static uint64_t launch(struct call *call, struct launch_key key, struct dim3 gri
 
   pthread_mutex_lock(&lock);
   int known = !memcmp(&place->key, &key, sizeof key) && is_valid_grid(grid) && (arguments || !place->parameters->count);
-  int posted = known && send_call(call, place->parameters, arguments);
+  int posted = known && !is_watched(place->parameters, arguments) && send_call(call, place->parameters, arguments);
   pthread_mutex_unlock(&lock);
   if (posted) return 0;
 
