@@ -160,7 +160,7 @@ func (g *gpu) copyEngines() ([]rm.Engine, error) {
 		}
 		// A graphics copy engine shares the graphics runlist, and UVM refuses its channel.
 		ownRunlist := caps.CapsTbl[0]&rm.CopyCapsGraphics == 0
-		reachesHost := caps.CapsTbl[0]&(rm.CopyCapsSysmemRead|rm.CopyCapsSysmemWrite) != 0
+		reachesHost := caps.CapsTbl[0]&rm.CopyCapsSysmem != 0
 		if ownRunlist && reachesHost {
 			engines = append(engines, engine)
 		}

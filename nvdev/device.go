@@ -26,15 +26,16 @@ type Device struct {
 	fault    atomic.Pointer[hw.Fault]
 
 	// mu is held for writing around calls to the driver, and for reading while mapped memory is touched.
-	mu        sync.RWMutex
-	closed    bool
-	undo      undo
-	uvmFD     rm.FD
-	vaspace   rm.Handle
-	addresses backend.Addresses[*mapping]
-	groups    []*group
-	spare     []*ring // compute rings not yet handed out
-	engines   []rm.Engine
+	mu         sync.RWMutex
+	closed     bool
+	undo       undo
+	uvmFD      rm.FD
+	vaspace    rm.Handle
+	addresses  backend.Addresses[*mapping]
+	groups     []*group
+	spare      *ring // Open makes a compute channel, which waits here until it is handed out.
+	ringPlaces []ringPlace
+	engines    []rm.Engine
 
 	doorbell, timeLow, timeHigh *uint32
 	// barWord, if set, is read to push earlier writes through BAR1.
@@ -84,7 +85,8 @@ func (d *Device) start(opts Options) error {
 		}
 		d.barWord = rm.Word(m.view, 0)
 	}
-	if err := d.addComputeGroup(); err != nil {
+	d.spare, err = d.addChannel(rm.EngineGraphics)
+	if err != nil {
 		return err
 	}
 	d.waker.start(d)

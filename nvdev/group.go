@@ -8,7 +8,6 @@ import (
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/internal/backend"
 	"github.com/doorbell/doorbell/internal/rm"
-	"github.com/doorbell/doorbell/internal/wire"
 )
 
 const (
@@ -18,7 +17,6 @@ const (
 
 // A group is channels that the GPU schedules as one, on one engine.
 type group struct {
-	number   int // Its place among the device's groups.
 	engine   rm.Engine
 	handle   rm.Handle
 	share    rm.Handle
@@ -29,41 +27,27 @@ type group struct {
 
 // newRing hands out a channel that has never been used.
 func (d *Device) newRing(kind hw.ChannelKind) (r backend.Ring, err error) {
-	err = d.exclusive(func() error {
+	err = d.exclusive(func() (err error) {
 		if kind == hw.CopyChannel && !d.switches.NoCopyEngine {
 			// Where this fails, a compute channel copies just as correctly.
-			if g, err := d.addCopyGroup(); err == nil {
-				r = g.rings[0]
-				return nil
-			} else if errors.Is(err, rm.ErrGPUIsLost) {
+			r, err = d.addCopyChannel()
+			if err == nil || errors.Is(err, rm.ErrGPUIsLost) {
 				return err
 			}
 		}
-		if len(d.spare) == 0 {
-			if err := d.addComputeGroup(); err != nil {
-				return err
-			}
+		if d.spare != nil {
+			r = d.spare
+			d.spare = nil
+			return nil
 		}
-		r, d.spare = d.spare[0], d.spare[1:]
-		return nil
+		r, err = d.addChannel(rm.EngineGraphics)
+		return err
 	})
 	return r, err
 }
 
-func (d *Device) addComputeGroup() error {
-	channels := backend.LaterGroupChannels
-	if len(d.groups) == 0 {
-		channels = backend.FirstGroupChannels
-	}
-	g, err := d.addGroup(rm.EngineGraphics, channels)
-	if err == nil {
-		d.spare = slices.Clone(g.rings)
-	}
-	return err
-}
-
-// addCopyGroup gives each copy engine one channel, until none is left.
-func (d *Device) addCopyGroup() (g *group, err error) {
+// addCopyChannel deals channels to the copy engines in turn, and gives up an engine that refuses one.
+func (d *Device) addCopyChannel() (r *ring, err error) {
 	if d.engines == nil {
 		d.engines, err = d.copyEngines()
 		if err != nil {
@@ -72,99 +56,71 @@ func (d *Device) addCopyGroup() (g *group, err error) {
 		}
 	}
 	if len(d.engines) == 0 {
-		return nil, errors.New("every copy engine has a channel")
+		return nil, errors.New("no copy engine takes a channel")
 	}
 	engine := d.engines[0]
 	d.engines = d.engines[1:]
-	return d.addGroup(engine, 1)
+	r, err = d.addChannel(engine)
+	if err == nil {
+		d.engines = append(d.engines, engine)
+	}
+	return r, err
 }
 
-func (d *Device) addGroup(engine rm.Engine, channels int) (*group, error) {
-	g := &group{number: len(d.groups), engine: engine}
-	if err := d.buildGroup(g, channels); err != nil {
+// addChannel fills one group before it makes another, since kernels in different groups never run at once.
+func (d *Device) addChannel(engine rm.Engine) (*ring, error) {
+	hasRoom := func(g *group) bool { return g.engine == engine && len(g.rings) < backend.GroupChannels }
+	if i := slices.IndexFunc(d.groups, hasRoom); i >= 0 {
+		return d.join(d.groups[i])
+	}
+	g := &group{engine: engine}
+	if err := d.allocGroup(g); err != nil {
+		return nil, errors.Join(err, g.undo.all())
+	}
+	r, err := d.join(g)
+	if err != nil {
 		return nil, errors.Join(err, g.undo.all())
 	}
 	d.groups = append(d.groups, g)
-	return g, nil
+	return r, nil
 }
 
-// placeFor is place for memory that goes with a group.
-func (d *Device) placeFor(g *group, size uint64, kind hw.MemoryKind, build builder) (hw.Range, *mapping, error) {
-	r, m, err := d.place(size, kind, build)
-	if err == nil {
-		g.undo.push(func() error { return d.discard(r) })
+// join adds a channel to a group, which may be running. A failure leaves the group as it was.
+func (d *Device) join(g *group) (*ring, error) {
+	r := &ring{dev: d, group: g, turn: backend.NewLock()}
+	var steps undo
+	if err := d.buildChannel(r, &steps); err != nil {
+		return nil, errors.Join(err, steps.all())
 	}
-	return r, m, err
+	g.rings = append(g.rings, r)
+	g.undo = append(g.undo, steps...)
+	return r, nil
 }
 
-// buildGroup makes a group's memory and objects, and then has the GPU schedule it.
-func (d *Device) buildGroup(g *group, channels int) error {
-	params, err := d.makeRings(g, channels)
+// buildChannel makes a channel's memory and objects, and then has the GPU schedule it.
+func (d *Device) buildChannel(r *ring, steps *undo) error {
+	g := r.group
+	params, err := d.furnish(r, steps)
 	if err != nil {
 		return err
 	}
-	var contexts hw.Range
+	var lent hw.Range
 	if g.engine == rm.EngineGraphics {
-		contexts, err = d.addresses.Reserve(uint64(channels)*contextBytes, hw.CommandZone)
+		lent, err = d.addresses.Reserve(contextBytes, hw.CommandZone)
 		if err != nil {
 			return err
 		}
-		g.undo.push(func() error { return d.release(contexts) })
+		steps.push(func() error { return d.release(lent) })
 	}
-	if err := d.allocGroup(g); err != nil {
+	if err := d.allocChannel(r, &params, lent, steps); err != nil {
 		return err
 	}
-	for i, r := range g.rings {
-		lent := hw.Range{Base: contexts.Base + hw.VA(i*contextBytes), Size: min(contextBytes, contexts.Size)}
-		if err := d.allocChannel(g, r, &params[i], lent); err != nil {
-			return err
-		}
-	}
-	if g.engine == rm.EngineGraphics && !d.switches.NoPreemption {
+	if g.engine == rm.EngineGraphics && len(g.rings) == 0 && !d.switches.NoPreemption {
 		if err := d.allowPreemption(g); err != nil {
 			return err
 		}
 	}
 	return d.control(g.handle, rm.CtrlScheduleGroup, &rm.ScheduleParams{BEnable: 1})
-}
-
-// makeRings gives a group its rings, and returns the parameters that tell the driver where each one lies.
-func (d *Device) makeRings(g *group, channels int) ([]rm.ChannelParams, error) {
-	// A GA100's runlist holds only 40 bits of USERD's address, so that stays in video memory.
-	kind := hw.BARMemory
-	if d.switches.HostRing {
-		kind = hw.HostMemory
-	}
-	block, blockMap, err := d.placeFor(g, uint64(channels)*ringStride, kind, d.memory(kind))
-	if err != nil {
-		return nil, err
-	}
-	markers, markerMap, err := d.placeFor(g, uint64(channels)*markerStride, hw.HostMemory, d.memory(hw.HostMemory))
-	if err != nil {
-		return nil, err
-	}
-	params := make([]rm.ChannelParams, channels)
-	for i := range params {
-		_, notifier, err := d.placeFor(g, 1, hw.HostMemory, d.notifier)
-		if err != nil {
-			return nil, err
-		}
-		at := i * ringStride
-		markerAt := i * markerStride
-		r := makeRing(d, g, blockMap.view[at:], markers.Base+hw.VA(markerAt), markerMap.view[markerAt:], notifier.view)
-		g.rings = append(g.rings, r)
-		// Video memory does not start zeroed.
-		for offset := 0; offset < wire.USERDBytes; offset += 4 {
-			d.sys.Store(rm.Word(blockMap.view, at+userdOffset+offset), 0)
-		}
-		params[i] = rm.ChannelParams{
-			HObjectError: notifier.handle, HObjectBuffer: blockMap.handle,
-			GPFifoOffset: block.Base + hw.VA(at), GPFifoEntries: ringEntries,
-		}
-		params[i].HUserdMemory[0] = blockMap.handle
-		params[i].UserdOffset[0] = uint64(at + userdOffset)
-	}
-	return params, nil
 }
 
 func (d *Device) allocGroup(g *group) (err error) {
@@ -185,11 +141,12 @@ func (d *Device) allocGroup(g *group) (err error) {
 	return err
 }
 
-// allowPreemption lets the GPU stop the group's kernels at any instruction, as libcuda does. Otherwise a long
-// kernel holds the GPU past its time slice, and the driver kills it with Xid 109 when another group is waiting.
+// allowPreemption lets the GPU end the group's turn between blocks, and not only between kernels.
+// libcuda asks for turns that end at any instruction. With that mode and none of libcuda's device code,
+// an H100 did not stop a kernel, and the driver killed the group with Xid 109.
 func (d *Device) allowPreemption(g *group) error {
 	mode := rm.PreemptionParams{
-		Flags: rm.PreemptionSetCompute, HChannel: g.handle, CILPPreemptMode: rm.PreemptInstructions,
+		Flags: rm.PreemptionSetCompute, HChannel: g.handle, CILPPreemptMode: rm.PreemptBlocks,
 	}
 	err := d.control(d.subdevice, rm.CtrlPreemption, &mode)
 	// A card on which the mode cannot be changed says so (ctrl2080gr.h), and still runs kernels.
@@ -200,7 +157,8 @@ func (d *Device) allowPreemption(g *group) error {
 }
 
 // allocChannel makes r's channel and its objects. UVM may put the group's context buffers at lent.
-func (d *Device) allocChannel(g *group, r *ring, params *rm.ChannelParams, lent hw.Range) (err error) {
+func (d *Device) allocChannel(r *ring, params *rm.ChannelParams, lent hw.Range, steps *undo) (err error) {
+	g := r.group
 	// GB20x has a second class of its own, but the first is the one known to run there.
 	class := d.chip.Channels[0]
 	if class == rm.ClassBlackwellChannelB {
@@ -211,7 +169,8 @@ func (d *Device) allocChannel(g *group, r *ring, params *rm.ChannelParams, lent 
 	if err != nil {
 		return err
 	}
-	if err := d.allocEngineObjects(g, r); err != nil {
+	steps.push(func() error { return d.free(g.handle, r.handle) })
+	if err := d.allocEngineObjects(r, steps); err != nil {
 		return err
 	}
 	var token rm.SubmitTokenParams
@@ -226,12 +185,13 @@ func (d *Device) allocChannel(g *group, r *ring, params *rm.ChannelParams, lent 
 		return err
 	}
 	unregister := rm.UVMUnregisterChannelParams{GPUUUID: d.uuid, HClient: d.root, HChannel: r.handle}
-	g.undo.push(func() error { return d.uvm(d.uvmFD, rm.UVMUnregisterChannel, &unregister) })
+	steps.push(func() error { return d.uvm(d.uvmFD, rm.UVMUnregisterChannel, &unregister) })
 	return nil
 }
 
 // allocEngineObjects gives a channel a copy object, and a compute object too if it is on the graphics engine.
-func (d *Device) allocEngineObjects(g *group, r *ring) error {
+func (d *Device) allocEngineObjects(r *ring, steps *undo) error {
+	g := r.group
 	if g.engine != rm.EngineGraphics {
 		engine := rm.CopyEngineParams{Version: rm.CopyParamsByEngine, EngineType: g.engine}
 		_, err := d.alloc(r.handle, d.info.CopyClass, &engine)
@@ -241,8 +201,8 @@ func (d *Device) allocEngineObjects(g *group, r *ring) error {
 	if err != nil {
 		return err
 	}
-	if r == g.rings[0] && !d.switches.NoDebugger {
-		if err := d.attachDebugger(g, compute); err != nil {
+	if len(g.rings) == 0 && !d.switches.NoDebugger {
+		if err := d.attachDebugger(g, compute, steps); err != nil {
 			return err
 		}
 	}
@@ -257,7 +217,7 @@ func (d *Device) allocEngineObjects(g *group, r *ring) error {
 }
 
 // attachDebugger gets, if it can, the object that holds the details of a fault.
-func (d *Device) attachDebugger(g *group, compute rm.Handle) error {
+func (d *Device) attachDebugger(g *group, compute rm.Handle, steps *undo) error {
 	debugger, err := d.alloc(d.device, rm.ClassDebugger, &rm.DebuggerParams{HAppClient: d.root, HClass3dObject: compute})
 	if err != nil {
 		return nil
@@ -268,6 +228,6 @@ func (d *Device) attachDebugger(g *group, compute rm.Handle) error {
 		return d.free(d.device, debugger)
 	}
 	g.debugger = debugger
-	g.undo.push(func() error { return d.free(d.device, debugger) })
+	steps.push(func() error { return d.free(d.device, debugger) })
 	return nil
 }

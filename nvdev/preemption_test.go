@@ -9,13 +9,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/doorbell/doorbell"
 	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/internal/backend"
 	"github.com/doorbell/doorbell/internal/plantest"
 	"github.com/doorbell/doorbell/internal/rm"
 	"github.com/doorbell/doorbell/nvdev"
 	"github.com/doorbell/doorbell/plan"
 	"github.com/doorbell/doorbell/plan/stream"
-	"github.com/doorbell/doorbell/sim"
 	"github.com/doorbell/doorbell/sim/driver"
 )
 
@@ -29,15 +30,15 @@ func TestEveryComputeGroupCanBePreempted(t *testing.T) {
 		var log bytes.Buffer
 		d := must(nvdev.Open(nvdev.Options{System: system, Log: &log, Switches: must(nvdev.ParseSwitches(c.switches))}))
 		must(d.OpenChannel(hw.CopyChannel))
-		for range 9 {
+		for range backend.GroupChannels + 1 {
 			must(d.OpenChannel(hw.ComputeChannel))
 		}
-		// These are libcuda's 32 bytes: the flags 1, a handle, no graphics mode, and the compute mode 2.
+		// These are the flags 1, a handle, no graphics mode, and the compute mode 1. Mode 2 gave Xid 109 on an H100.
 		calls := 0
 		for line := range strings.Lines(log.String()) {
 			if strings.Contains(line, rm.CtrlPreemption.String()+`","fd"`) {
 				calls++
-				if !strings.Contains(line, `"32:01000000`) || !strings.Contains(line, `5c0000000002"]`) {
+				if !strings.Contains(line, `"32:01000000`) || !strings.Contains(line, `5c0000000001"]`) {
 					t.Errorf("sent %s", line)
 				}
 			}
@@ -62,7 +63,7 @@ ISETP.EQ.AND P0, PT, R0, RZ, PT
 EXIT
 `
 
-func TestGroupsKeepTheirStacksApart(t *testing.T) {
+func TestResidentKernelsRunSideBySide(t *testing.T) {
 	kernel, system := machine(t, driver.Config{})
 	ctx := t.Context()
 	device := must(stream.New(kernel.Inspect(must(nvdev.Open(nvdev.Options{System: system}))), stream.Options{}))
@@ -70,10 +71,10 @@ func TestGroupsKeepTheirStacksApart(t *testing.T) {
 	module := must(device.LoadModule(ctx, must(plan.ParseModule("await.sass", []byte(await)))))
 	flag := must(stream.AllocHost[int32](ctx, device, 1))
 	var streams []*stream.Stream
-	for range 50 { // These lie in three groups.
+	for range 50 {
 		streams = append(streams, must(device.NewStream()))
 	}
-	for _, stack := range []uint32{64, 8 << 10} { // The second size replaces every group's memory.
+	for _, stack := range []uint32{64, 8 << 10} { // The second size replaces the local memory.
 		shape := plan.Cover(1, 1)
 		shape.Stack = stack
 		atomic.StoreInt32(&flag.Host()[0], 0)
@@ -100,40 +101,52 @@ func awaitLaunches(t *testing.T, inspector hw.Inspector, n int) {
 	}
 }
 
-// The simulated driver finds the mistake that the test above shows the backend not to make.
-func TestSharedStacksAreFound(t *testing.T) {
-	for switches, want := range map[string]error{"": hw.ErrBadCommand, "no-preemption": hw.ErrDeadlock} {
-		kernel := must(driver.New(driver.Config{Sim: sim.Options{Mode: sim.Fast}}))
-		s := must(start(nvdev.Options{System: kernel.System(), Switches: must(nvdev.ParseSwitches(switches))}))
-		device := kernel.Inspect(s.Device)
-		gpu := device.GPU()
-		perTPC, total := gpu.LocalMemoryBytes(1024)
-		local := must(s.Reserve(hw.RoundUp(total, 2<<20), hw.DataZone))
-		must(s.Map(local, hw.DeviceMemory))
-
-		// The code is a branch to itself, and the QMD follows it.
-		at := must(s.Reserve(8<<10, hw.CommandZone))
-		view := must(s.Map(at, hw.HostMemory))
-		spin := must(plan.ParseModule("spin.sass", []byte(".target sm_86\n.kernel spin\nagain: BRA again")))
-		copy(view, must(spin.For(gpu.Arch))[0].Kernels()[0].Code())
-		one := hw.Dim3{X: 1, Y: 1, Z: 1}
-		qmd := hw.QMD{Program: at.Base, Shape: hw.Shape{Grid: one, Block: one, Registers: 8, LocalBytes: 1024}}
-		plantest.Check(t, qmd.Encode(view[4096:], &gpu))
-		launch := s.entry(func(p *hw.Push) {
-			p.LocalMemory(local.Base, perTPC)
-			p.Launch(at.Base + 4096)
-		})
-
-		var channels []hw.Channel
-		for range 9 { // The last is in a second group.
-			channels = append(channels, must(device.OpenChannel(hw.ComputeChannel)))
+// A card ends a group's turn only between blocks, so both simulated backends must find such a wait to be endless.
+func TestAKernelCannotWaitForAnotherGroup(t *testing.T) {
+	const lastInGroup = backend.GroupChannels - 2 // The plan itself has the first channel.
+	for _, name := range []string{"sim", "nvsim"} {
+		if err := setFlagFrom(t, name, lastInGroup); err != nil {
+			t.Errorf("%s, within a group: %v", name, err)
 		}
-		plantest.Check(t, errors.Join(channels[0].Submit(t.Context(), launch), channels[8].Submit(t.Context(), launch)))
-		device.(hw.Inspector).HostFinished(true)
-		err := device.Wait(t.Context(), s.at.Base, 1)
-		if !errors.Is(err, want) || strings.Contains(fmt.Sprint(err), "holds the stacks") != (switches == "") {
-			t.Errorf("with %q: got %v, want %v", switches, err, want)
+		err := setFlagFrom(t, name, lastInGroup+1)
+		if !errors.Is(err, hw.ErrDeadlock) || !strings.Contains(fmt.Sprint(err), "its group's turn") {
+			t.Errorf("%s, between groups: %v", name, err)
 		}
-		plantest.Check(t, s.Close())
 	}
+}
+
+const set = `.kernel set
+.param flag, 8
+ULDC.64 UR4, c[0x0][0x118]
+MOV R2, c[0x0][0x160]
+MOV R3, c[0x0][0x164]
+MOV R0, 0x1
+STG.E.STRONG.SYS [R2.64], R0
+EXIT
+.kernel idle
+EXIT
+`
+
+// setFlagFrom runs a plan whose first queue waits in a kernel for a kernel of the queue with that number.
+func setFlagFrom(t *testing.T, name string, number int) error {
+	device := must(doorbell.OpenBackend(name, doorbell.Config{Mode: doorbell.Fast})).Device
+	defer device.Close()
+	b := plan.New(must(plan.ParseModule("flag.sass", []byte(await+set))))
+	flag := b.Buffer("flag", 4)
+	first := b.NewQueue("first")
+	first.Fill(flag, plan.Value(uint32(0)))
+	cleared := b.NewMark("cleared")
+	first.Signal(cleared)
+	first.Launch("await", plan.Cover(1, 1), flag.Arg())
+	last := first
+	for i := range number {
+		last = b.NewQueue(fmt.Sprint("queue", i))
+		last.Wait(cleared)
+		last.Launch("idle", plan.Cover(1, 1))
+	}
+	last.Launch("set", plan.Cover(1, 1), flag.Arg())
+	p := must(b.Compile(t.Context(), device, plan.Options{Exclusive: true}))
+	defer p.Close()
+	_, err := p.Run(t.Context())
+	return err
 }

@@ -9,10 +9,9 @@ import (
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/internal/backend"
 	"github.com/doorbell/doorbell/internal/rm"
-	"github.com/doorbell/doorbell/internal/wire"
 )
 
-// A channel's share of its group's block is the ring, then USERD.
+// A channel's share of a block of rings is the ring, then USERD.
 const (
 	ringEntries = backend.RingEntries
 	userdOffset = ringEntries * hw.RingEntryBytes
@@ -50,17 +49,6 @@ type ring struct {
 	fetched uint64 // entries known to have been read
 	markers int
 }
-
-func makeRing(d *Device, g *group, block []byte, markerAddr hw.VA, markerMem, notifier []byte) *ring {
-	return &ring{
-		dev: d, group: g, slots: block[:userdOffset],
-		gpPut: rm.Word(block, userdOffset+wire.USERDPut), gpGet: rm.Word(block, userdOffset+wire.USERDGet),
-		markerAddr: markerAddr, markerMem: markerMem, notifier: notifier, turn: backend.NewLock(),
-	}
-}
-
-// Group implements [backend.Grouped].
-func (r *ring) Group() int { return r.group.number }
 
 func (r *ring) Submit(ctx context.Context, entries []hw.RingEntry) error {
 	if err := r.turn.Lock(ctx); err != nil {

@@ -10,15 +10,12 @@ import (
 	"github.com/doorbell/doorbell/sim/internal/gpu"
 )
 
-// ownCopyEngines is how many copy channels get an engine of their own, as on the simulated driver's cards.
-const ownCopyEngines = 3
-
 // rings puts channels in the same groups as the driver backend does, so that the same
-// ones share a wait for idle, and a program needs as much local memory on both.
+// ones share a wait for idle, and the same ones take turns.
 type rings struct {
-	made, copyEngines int
-	group, room       int // The latest group has this number, and room for so many more.
-	subcontext        *gpu.Subcontext
+	made       int
+	room       int // The latest group has room for so many more.
+	subcontext *gpu.Subcontext
 	// A replay opens channels in its own order, so it has one group.
 	replaying, separate bool
 }
@@ -32,35 +29,22 @@ func (r *rings) add(g *gpu.GPU, kind hw.ChannelKind) backend.Ring {
 		}
 		return endlessRing{g.NewChannel(name, kind, r.subcontext)}
 	}
-	if kind == hw.CopyChannel && r.copyEngines < ownCopyEngines {
-		r.copyEngines++
+	if kind == hw.CopyChannel {
 		return &boundedRing{channel: g.NewChannel(name, kind, new(gpu.Subcontext)), turn: backend.NewLock()}
 	}
 	if r.room == 0 {
-		r.addGroup()
+		r.room = backend.GroupChannels
+		r.subcontext = &gpu.Subcontext{Group: new(gpu.Group)}
 	}
 	r.room--
-	return &boundedRing{channel: g.NewChannel(name, kind, r.subcontext), group: r.group, turn: backend.NewLock()}
-}
-
-func (r *rings) addGroup() {
-	r.room = backend.FirstGroupChannels
-	if r.subcontext != nil {
-		r.group++
-		r.room = backend.LaterGroupChannels
-	}
-	r.subcontext = new(gpu.Subcontext)
+	return &boundedRing{channel: g.NewChannel(name, kind, r.subcontext), turn: backend.NewLock()}
 }
 
 // A boundedRing blocks when it is full, as a card's does.
 type boundedRing struct {
 	channel *gpu.Channel
-	group   int
 	turn    backend.Lock
 }
-
-// Group implements [backend.Grouped].
-func (r *boundedRing) Group() int { return r.group }
 
 func (r *boundedRing) Submit(ctx context.Context, entries []hw.RingEntry) error {
 	if len(entries) == 0 {

@@ -15,6 +15,7 @@ import (
 type checkupFlags struct {
 	device  string
 	limit   time.Duration
+	only    []string
 	archive output
 }
 
@@ -37,6 +38,7 @@ setting, and every kernel ends by itself.`,
 	}
 	cmd.Flags().StringVar(&f.device, "device", "nv", "the device to test: nv, nv:N, nvsim:MODEL or sim:MODEL")
 	cmd.Flags().DurationVar(&f.limit, "for", 8*time.Minute, "longest that the whole command may take")
+	cmd.Flags().StringSliceVar(&f.only, "only", nil, "take only these `steps`, such as probe,laws")
 	f.archive.addMain(cmd, "write the archive to this zip `file`")
 	completeDevices(cmd, "device")
 	return cmd
@@ -70,6 +72,7 @@ func (f *checkupFlags) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
+	options.Only = f.only
 	report, err := checkup.Run(cmd.Context(), options, f.limit, f.archive.path)
 	if err != nil && cmd.Context().Err() == nil || report == nil {
 		return err

@@ -29,14 +29,16 @@ const (
 // host times taken through it mean little.
 func Record(d hw.Device, w io.Writer, origin Origin) hw.Device {
 	origin.Hardware = false
-	if card, ok := d.(interface {
+	card, onDriver := d.(interface {
 		Hardware() bool
 		DriverVersion() string
-	}); ok {
+	})
+	if onDriver {
 		origin.Hardware = card.Hardware()
 		origin.Driver = card.DriverVersion()
 	}
 	r := &recorder{Device: d, w: NewWriter(w, origin, d.GPU()), wake: make(chan struct{}, 1), done: make(chan struct{})}
+	r.onDriver = onDriver
 	if simulator := intent.Of(d); simulator != nil {
 		simulator.KeepUnwritten()
 	}
@@ -50,6 +52,7 @@ func Record(d hw.Device, w io.Writer, origin Origin) hw.Device {
 type recorder struct {
 	hw.Device
 	wake, done chan struct{}
+	onDriver   bool
 
 	mu       sync.Mutex
 	w        *Writer
@@ -129,7 +132,7 @@ func (r *recorder) Map(at hw.Range, kind hw.MemoryKind) (view []byte, err error)
 				return err
 			}
 		}
-		real, err := r.Device.Map(at, kind)
+		real, err := r.Device.Map(at, r.backing(kind))
 		if err != nil {
 			return err
 		}
@@ -141,6 +144,14 @@ func (r *recorder) Map(at hw.Range, kind hw.MemoryKind) (view []byte, err error)
 		return nil
 	})
 	return view, err
+}
+
+// backing keeps a card's BAR1 out of a recording. It is read at each wait, which is far too slow there.
+func (r *recorder) backing(kind hw.MemoryKind) hw.MemoryKind {
+	if kind == hw.BARMemory && r.onDriver {
+		return hw.HostMemory
+	}
+	return kind
 }
 
 func (r *recorder) Unmap(at hw.Range) error { return r.endMapping(at, r.Device.Unmap) }

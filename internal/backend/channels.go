@@ -18,10 +18,8 @@ const (
 	MaxChannels = 1024
 	// RingEntries is the size of a channel's ring.
 	RingEntries = 4096
-	// No client is known to add a channel to a running group, so more channels mean another group.
-	// The first is as small as libcuda's usual one, which keeps Open quick. Each group takes a turn
-	// on the GPU and needs its own local memory, so the later ones are as large as libcuda's largest.
-	FirstGroupChannels, LaterGroupChannels = 8, 32
+	// GroupChannels is the most that a channel group holds (NV_RAMRL_ENTRY_TSG_LENGTH_MAX).
+	GroupChannels = 128
 )
 
 // spareRings is how many closed channels gather before the oldest is used again.
@@ -40,13 +38,6 @@ type Memory interface {
 // A Ring is a hardware channel, which lasts as long as its device.
 type Ring interface {
 	Submit(ctx context.Context, entries []hw.RingEntry) error
-}
-
-// Grouped is a [Ring] that takes turns on the GPU with the rings of other groups. A turn may end in the
-// middle of a block, whose stacks must then survive the other turns, so each group has its own local memory.
-type Grouped interface {
-	// Group numbers the ring's group from 0. Any other Ring is in group 0.
-	Group() int
 }
 
 // Channels implements a Device's OpenChannel and EnsureLocalMemory over its
@@ -109,9 +100,6 @@ func (c *Channels) addRing(kind hw.ChannelKind) (*ring, error) {
 		return nil, err
 	}
 	r := &ring{Ring: hardware, kind: kind, index: len(c.rings), turn: NewLock()}
-	if grouped, ok := hardware.(Grouped); ok {
-		r.group = grouped.Group()
-	}
 	c.rings = append(c.rings, r)
 	// The ring is empty, so this cannot block.
 	return r, r.Submit(context.Background(), []hw.RingEntry{c.setUp[kind]})
@@ -172,7 +160,6 @@ type ring struct {
 	Ring
 	kind  hw.ChannelKind
 	index int
-	group int
 
 	turn Lock // It keeps localUse in step with what is submitted.
 	localUse

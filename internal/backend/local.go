@@ -56,14 +56,8 @@ func PromiseOf(ctx context.Context) *Promise {
 type localMemory struct {
 	bytesPerThread uint32
 	commands       hw.Range
-	view           []byte // It holds each ring's marker, and then the commands that install each group's share.
-
-	mu     sync.Mutex
-	shares map[int]localShare // by group
-}
-
-// A localShare is the local memory of one group of rings.
-type localShare struct {
+	view           []byte // It holds each ring's marker, and then the commands that install the data.
+	// Every group uses the same data, since a group's turn on the GPU never ends in the middle of a block.
 	data    hw.Range
 	install hw.RingEntry
 }
@@ -110,11 +104,7 @@ func (c *Channels) submitWithLocal(ctx context.Context, r *ring, entries []hw.Ri
 	}
 	defer r.turn.Unlock()
 	if m := c.local.Load(); r.installed != m {
-		share, err := c.shareOf(m, r.group)
-		if err != nil {
-			return fmt.Errorf("local memory for another group of channels: %w", err)
-		}
-		entries = append([]hw.RingEntry{share.install}, entries...)
+		entries = append([]hw.RingEntry{m.install}, entries...)
 	}
 	err := r.Submit(ctx, entries)
 	if err == nil {
@@ -192,51 +182,31 @@ func (c *Channels) grow(ctx context.Context, bytesPerThread uint32) error {
 	return nil
 }
 
-// allocateLocal gives the first group its share at once. Most programs never use another.
 func (c *Channels) allocateLocal(bytesPerThread uint32) (*localMemory, error) {
-	commands, view, err := c.allocate(2*MaxChannels*markerBytes, hw.CommandZone, hw.HostMemory)
+	const installAt = MaxChannels * markerBytes
+	commands, view, err := c.allocate(installAt+markerBytes, hw.CommandZone, hw.HostMemory)
 	if err != nil {
 		return nil, err
 	}
-	m := &localMemory{bytesPerThread: bytesPerThread, commands: commands, view: view, shares: map[int]localShare{}}
-	if _, err := c.shareOf(m, 0); err != nil {
+	gpu := c.dev.GPU()
+	perTPC, total := gpu.LocalMemoryBytes(bytesPerThread)
+	data, _, err := c.allocate(total, hw.DataZone, hw.DeviceMemory)
+	if err != nil {
+		return nil, errors.Join(err, c.free(commands))
+	}
+	m := &localMemory{bytesPerThread: bytesPerThread, commands: commands, view: view, data: data}
+	m.install, err = writeSegment(commands.Base+installAt, view[installAt:], func(p *hw.Push) {
+		p.LocalMemory(data.Base, perTPC)
+	})
+	if err != nil {
 		return nil, errors.Join(err, c.freeLocal(m))
 	}
 	return m, nil
 }
 
-// shareOf returns a group's share of m, which it allocates at the first call.
-func (c *Channels) shareOf(m *localMemory, group int) (localShare, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if share, ok := m.shares[group]; ok {
-		return share, nil
-	}
-	gpu := c.dev.GPU()
-	perTPC, total := gpu.LocalMemoryBytes(m.bytesPerThread)
-	data, _, err := c.allocate(total, hw.DataZone, hw.DeviceMemory)
-	if err != nil {
-		return localShare{}, err
-	}
-	// No device has more groups than channels.
-	at := (MaxChannels + len(m.shares)) * markerBytes
-	install, err := writeSegment(m.commands.Base+hw.VA(at), m.view[at:], func(p *hw.Push) {
-		p.LocalMemory(data.Base, perTPC)
-	})
-	if err != nil {
-		return localShare{}, errors.Join(err, c.free(data))
-	}
-	m.shares[group] = localShare{data, install}
-	return m.shares[group], nil
-}
-
 // freeLocal frees memory that no submission can reach any more.
 func (c *Channels) freeLocal(m *localMemory) error {
-	errs := []error{c.free(m.commands)}
-	for _, share := range m.shares {
-		errs = append(errs, c.free(share.data))
-	}
-	return errors.Join(errs...)
+	return errors.Join(c.free(m.commands), c.free(m.data))
 }
 
 // replace makes m the local memory once no work uses the present one. Work that

@@ -13,6 +13,7 @@ import (
 	"os"
 	"regexp"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -33,6 +34,8 @@ type Options struct {
 	Version string
 	// TrialLimit is how long one trial of the probe may take.
 	TrialLimit time.Duration
+	// Only names the steps that [Run] takes after the survey. If it is empty, all are taken.
+	Only []string
 	// Progress takes a few lines for each rung and step, as it ends.
 	Progress io.Writer
 }
@@ -70,10 +73,16 @@ func newVisit(opts Options) (*visit, error) {
 	if _, err := nvdev.ParseSwitches(switches); err != nil {
 		return nil, fmt.Errorf("$%s: %w", nvdev.SwitchesEnv, err)
 	}
+	for _, name := range opts.Only {
+		if !slices.Contains(StepNames(), name) {
+			return nil, fmt.Errorf("no step is called %q; there are %s", name, strings.Join(StepNames(), ", "))
+		}
+	}
 	v := &visit{Options: opts, started: time.Now(), grace: longestGrace, silenceLimit: usualSilenceLimit}
 	v.report = &Report{
 		Doorbell: opts.Version, Platform: runtime.GOOS + "/" + runtime.GOARCH, Device: opts.Device,
-		Started: v.started.UTC().Truncate(time.Second), Switches: switches, Rungs: []probe.Result{}, Steps: []StepResult{},
+		Started: v.started.UTC().Truncate(time.Second), Only: opts.Only,
+		Switches: switches, Rungs: []probe.Result{}, Steps: []StepResult{},
 	}
 	if match := cardName.FindStringSubmatch(strings.ToLower(opts.Device)); match != nil {
 		index, _ := strconv.Atoi(match[1]) // A plain "nv" is the first.

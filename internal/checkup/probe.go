@@ -42,7 +42,7 @@ func (v *visit) probeInTime(ctx context.Context) {
 	if v.report.LibCUDA != nil {
 		kept = left / 3
 	}
-	v.climb(ctx, &probe.Ladder{Until: time.Now().Add(left / 2)}, kept)
+	v.climb(ctx, &probe.Ladder{Until: time.Now().Add(left / 2), BasicOnly: !v.wants(probeName)}, kept)
 }
 
 // climb runs the ladder, and leaves the time that is kept for later steps.

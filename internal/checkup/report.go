@@ -19,6 +19,8 @@ type Report struct {
 	Doorbell string `json:"doorbell"`
 	Platform string `json:"platform"`
 	Device   string `json:"device"`
+	// Only names the steps that were asked for, unless all were.
+	Only []string `json:"only,omitempty"`
 	// Hardware is true only for a real card.
 	Hardware bool      `json:"hardware"`
 	Started  time.Time `json:"started"`

@@ -62,6 +62,20 @@ const (
 	longestStep  = 2 * time.Minute
 )
 
+// probeName stands for the rungs that later steps do not depend on. The others are always climbed.
+const probeName = "probe"
+
+// StepNames lists what [Options.Only] may name.
+func StepNames() []string {
+	names := []string{probeName}
+	for _, s := range steps {
+		names = append(names, s.name)
+	}
+	return names
+}
+
+func (v *visit) wants(name string) bool { return len(v.Only) == 0 || slices.Contains(v.Only, name) }
+
 // lacks says what keeps a step from running, or returns "".
 func (r *Report) lacks(n need) string {
 	switch {
@@ -92,6 +106,7 @@ func allowance(left time.Duration, waiting []step) time.Duration {
 
 func (v *visit) takeSteps(ctx context.Context) {
 	lacking := func(s step) bool { return v.report.lacks(s.needs) != "" }
+	steps := slices.DeleteFunc(slices.Clone(steps), func(s step) bool { return !v.wants(s.name) })
 	for i, s := range steps {
 		if lacking(s) {
 			skipped := StepResult{Name: s.name, Outcome: probe.Skipped, Output: v.report.lacks(s.needs)}

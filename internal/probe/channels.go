@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/internal/backend"
 	"github.com/doorbell/doorbell/internal/rig"
 	"github.com/doorbell/doorbell/internal/wire"
 )
@@ -122,7 +123,7 @@ func wakeUp(e *experiment) {
 
 // secondGroup passes a count along more channels than one group holds, and back to the first.
 func secondGroup(e *experiment) {
-	const channels = 9
+	const channels = backend.GroupChannels + 1
 	count := e.Alloc(4, hw.DeviceMemory)
 	out := e.Host(4)
 	k := e.Load("add_one")
@@ -172,6 +173,36 @@ func besideResident(e *experiment) {
 	} else {
 		e.note("a release after idle waits for another channel's kernel, and a QMD's release does not")
 	}
+}
+
+// joinResident opens channels while a kernel runs. The driver must not wait for that kernel, or for its turn to end.
+func joinResident(e *experiment) {
+	const residentMilliseconds = 500
+	flag, seen, out := e.Semaphore(), e.Host(4), e.Host(4)
+	resident := e.Prepare(e.Load("await_flag"), oneThread, flag.Arg(), seen.Arg(), residentMilliseconds)
+	store := e.Prepare(e.Load("store"), oneThread, out.Arg(), 1)
+	ended, stored, launched := e.releaseAfter(resident), e.releaseAfter(store), e.Semaphore()
+	e.Submit(e.Channel(), func(p *hw.Push) {
+		resident.Push(p)
+		p.Semaphore(hw.Semaphore{Op: hw.Release, Addr: launched.Base, Value: 1})
+	})
+	e.Wait(launched, 1)
+
+	e.stage = "opening channels beside a resident kernel"
+	start := time.Now()
+	copier := e.Open(hw.CopyChannel)
+	copierTook := time.Since(start)
+	launcher := e.Open(hw.ComputeChannel)
+	e.note("a copy channel opened after %v, and a compute channel after %v", copierTook, time.Since(start))
+	e.stage = "using them"
+	e.Submit(launcher, store.Push)
+	e.Submit(copier, func(p *hw.Push) {
+		p.Acquire(stored.Base, 1)
+		p.Copy(flag.Base, out.Base, 4)
+	})
+	e.Wait(ended, 1)
+	e.Wait(e.Start(copier, func(*hw.Push) {}), 1)
+	e.Expect(seen.U32(0) == 1, "the new channels did nothing until the kernel had given up")
 }
 
 // reachesResident launches a kernel that waits a while for flag, and then has another channel run

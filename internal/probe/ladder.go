@@ -61,6 +61,8 @@ type Ladder struct {
 	LogPrefix, RecordingPrefix string
 	// Fault adds the rung that faults on purpose. Set it only for a card that nobody else uses.
 	Fault bool
+	// BasicOnly leaves out the rungs that nothing else depends on.
+	BasicOnly bool
 	// RungTime, unless 0, is how long a rung may go on starting alternatives.
 	RungTime time.Duration
 	// Until, unless zero, is when to stop or leave out the rungs that nothing else depends on.
@@ -78,7 +80,7 @@ type Ladder struct {
 func (l *Ladder) Climb(ctx context.Context) (usable bool) {
 	usable = true
 	for _, r := range rungs {
-		if r.faults && !l.Fault {
+		if r.faults && !l.Fault || l.BasicOnly && !r.basic {
 			continue
 		}
 		l.Results = append(l.Results, Result{Rung: r.number, Name: r.name, Outcome: Skipped, Attempts: []Attempt{}})

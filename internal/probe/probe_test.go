@@ -106,7 +106,7 @@ func TestFallbacks(t *testing.T) {
 		return t.Rung >= 2 && !strings.Contains(t.Switches, "host-ring") || t.Rung == 4 && t.Variant == "" || t.Rung == 9
 	}))
 	want := "1:passed*1 2:fallback*3 3:passed*2 4:fallback*3 5:passed*2 6:passed*2 7:passed*1 8:passed*1 9:failed*3 " +
-		"10:passed*2 12:passed*2 13:passed*2 14:passed*1"
+		"10:passed*2 12:passed*2 13:passed*2 14:passed*1 15:passed*1"
 	if diff := cmp.Diff(want, got); diff != "" || !usable || ladder.Switches != "hmm,host-ring" {
 		t.Error(diff, usable, ladder.Switches)
 	}

@@ -70,6 +70,8 @@ var rungs = []rung{{
 	number: 14, name: "work beside a resident kernel", climb: besideResident,
 	switches: []string{"no-preemption"},
 }, {
+	number: 15, name: "new channels beside a resident kernel", climb: joinResident,
+}, {
 	number: FaultRung, name: "a fault, and opening again", climb: fault, faults: true,
 	switches: []string{"no-debugger"},
 }}

@@ -170,6 +170,7 @@ const (
 
 	PreemptionSetCompute  = 1 // PreemptionParams.Flags
 	PreemptionSetGraphics = 2
+	PreemptBlocks         = 1 // PreemptionParams.CILPPreemptMode
 	PreemptInstructions   = 2 // the finest PreemptionParams.CILPPreemptMode
 	PreemptGraphicsPool   = 2 // the last PreemptionParams.GFXPPreemptMode
 
@@ -196,9 +197,8 @@ const (
 
 	CopyParamsByEngine = 1 // CopyEngineParams.Version
 
-	CopyCapsGraphics    = 0x01 // CopyEngineCapsParams.CapsTbl[0]
-	CopyCapsSysmemRead  = 0x04
-	CopyCapsSysmemWrite = 0x08
+	CopyCapsGraphics = 0x01 // CopyEngineCapsParams.CapsTbl[0]
+	CopyCapsSysmem   = 0x20
 
 	NotifierFIFOEvent = 35 // EventParams.NotifyIndex
 	EventNonStall     = 0x08000000

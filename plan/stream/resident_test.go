@@ -13,6 +13,7 @@ import (
 	"github.com/doorbell/doorbell"
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/hw/recording"
+	"github.com/doorbell/doorbell/internal/backend"
 	"github.com/doorbell/doorbell/internal/plantest"
 	"github.com/doorbell/doorbell/plan"
 	"github.com/doorbell/doorbell/plan/stream"
@@ -226,24 +227,15 @@ func TestOnACardAFaultNamesTheNearestBuffer(t *testing.T) {
 	}
 }
 
-// Each group of channels needs its own local memory, which here takes about a third of the card's.
-func TestBothBackendsRunOutOfLocalMemoryTogether(t *testing.T) {
+// The local memory takes about a third of the card's, so one for each of the three groups would not fit.
+func TestGroupsShareTheirLocalMemory(t *testing.T) {
 	eachBackend(t, func(t *testing.T, dev *stream.Device) {
-		compile := func(queues int) *plan.Plan {
-			b := plan.New(plantest.Must(kernels.Parsed()))
-			for range queues {
-				b.NewQueue("q").Launch("nothing", withStack(70<<10))
-			}
-			return plantest.Must(b.Compile(t.Context(), dev.Raw(), plan.Options{}))
+		b := plan.New(plantest.Must(kernels.Parsed()))
+		for range 2*backend.GroupChannels + 1 {
+			b.NewQueue("q").Launch("nothing", withStack(70<<10))
 		}
-		twoGroups, threeGroups := compile(30), compile(30)
-		plantest.Must(twoGroups.Run(t.Context()))
-		for range 2 {
-			if _, err := threeGroups.Run(t.Context()); !strings.Contains(fmt.Sprint(err), "out of GPU memory") {
-				t.Errorf("got %v", err)
-			}
-		}
-		plantest.Check(t, threeGroups.Close())
-		plantest.Must(twoGroups.Run(t.Context()))
+		p := plantest.Must(b.Compile(t.Context(), dev.Raw(), plan.Options{}))
+		defer p.Close()
+		plantest.Must(p.Run(t.Context()))
 	})
 }

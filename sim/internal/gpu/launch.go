@@ -57,7 +57,7 @@ type Grid struct {
 
 // launch starts the QMD that the channel last named, without waiting for earlier ones.
 func (c *Channel) launch() (bool, error) {
-	if len(c.gpu.grids) >= residentGrids || c.heldByPrimary(c.state.QMD()) {
+	if len(c.gpu.grids) >= residentGrids || c.turnHolder() != nil || c.heldByPrimary(c.state.QMD()) {
 		return false, nil
 	}
 	return true, c.start(c.state.QMD(), c.position(), nil)
@@ -94,7 +94,7 @@ func (c *Channel) start(addr hw.VA, from position, previous *Work) error {
 	}
 	c.tieToPrimary(grid)
 	c.grids++
-	c.subcontext.grids++
+	c.subcontext.gridStarted()
 	g.grids = append(g.grids, grid)
 	g.blocksLaunched.Add(grid.QMD.Grid.Count())
 	return nil
@@ -180,9 +180,6 @@ func (c *Channel) checkLocalMemory(perThread uint32) error {
 	}
 	r := hw.Range{Base: base, Size: total}
 	if err := checkLines("local memory", wire.Lines{Base: r.Base, Length: r.Size, Count: 1}); err != nil {
-		return err
-	}
-	if err := c.checkStacksApart(r); err != nil {
 		return err
 	}
 	return c.gpu.mapped("local memory", r)

@@ -248,7 +248,12 @@ func (g *GPU) stuck() *hw.Fault {
 		if blocker := c.idleBlocker(); blocker != nil {
 			waits = append(waits, fmt.Sprintf("%s waits for idle, which it shares with %s", c.position().in(c), blocker.name))
 		}
-		if s, ok := c.acquiring(); ok && !c.awaitsOwnGrid(s) {
+		s, acquiring := c.acquiring()
+		if holder := c.turnHolder(); holder != nil && c.held && !acquiring {
+			const format = "%s waits for its group's turn, which a kernel on %s keeps; a group has %d channels"
+			waits = append(waits, fmt.Sprintf(format, c.position().in(c), holder.name, backend.GroupChannels))
+		}
+		if acquiring && !c.awaitsOwnGrid(s) {
 			seen, _ := g.readSemaphore(s)
 			waits = append(waits, fmt.Sprintf("%s waits to %v, which holds %d", c.position().in(c), s, seen))
 			if fault.Addr == 0 {

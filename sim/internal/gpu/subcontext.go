@@ -3,7 +3,6 @@ package gpu
 import (
 	"fmt"
 	"slices"
-	"sync/atomic"
 
 	"github.com/doorbell/doorbell/hw"
 )
@@ -21,10 +20,10 @@ type Subcontext struct {
 	local     map[hw.Method]uint32
 }
 
-// A Group is channels that take their turn on the GPU together.
+// A Group is channels that take their turn on the GPU together. A turn never ends in the middle
+// of a block, so a block that waits for another group's kernel waits for ever.
 type Group struct {
-	// Preemptible says that its turn may end in the middle of a block.
-	Preemptible atomic.Bool
+	grids int // It has this many grids running. The machine's lock guards it.
 }
 
 // An engineKind is an engine that a channel can send methods to.
@@ -43,7 +42,17 @@ func engineOf(call hw.Call) engineKind {
 	return computeEngine
 }
 
+func (s *Subcontext) gridStarted() {
+	s.grids++
+	if s.Group != nil {
+		s.Group.grids++
+	}
+}
+
 func (s *Subcontext) gridEnded() {
+	if s.Group != nil {
+		s.Group.grids--
+	}
 	s.grids--
 	if s.grids == 0 {
 		s.idleTimes++
@@ -88,23 +97,13 @@ func (c *Channel) awaitsOwnGrid(s hw.Semaphore) bool {
 	})
 }
 
-// checkStacksApart refuses local memory that another group's kernel is using. A thread's stack has its
-// place by SM and warp, so on a card one group's turn would overwrite the stacks that the other's left.
-func (c *Channel) checkStacksApart(local hw.Range) error {
-	ours := c.subcontext.Group
-	for _, grid := range c.gpu.grids {
-		theirs := grid.channel.subcontext.Group
-		if theirs == ours || grid.QMD.LocalBytes == 0 || !ours.Preemptible.Load() && !theirs.Preemptible.Load() {
-			continue
-		}
-		base, _ := grid.channel.state.LocalMemory()
-		_, size := c.gpu.desc.LocalMemoryBytes(grid.QMD.LocalBytes)
-		if local.Overlaps(hw.Range{Base: base, Size: size}) {
-			const format = "local memory at %v holds the stacks of a kernel on %s, which is in another group"
-			return fmt.Errorf(format, base, grid.channel.name)
-		}
+// turnHolder returns a channel of another group whose grid keeps c from launching, or nil.
+func (c *Channel) turnHolder() *Channel {
+	group := c.subcontext.Group
+	if group == nil || group.grids > 0 || len(c.gpu.grids) == 0 {
+		return nil
 	}
-	return nil
+	return c.gpu.grids[0].channel
 }
 
 // setLocalMemory obeys one of the methods that place local memory. A card would

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/internal/backend"
 	"github.com/doorbell/doorbell/internal/feature"
 	"github.com/doorbell/doorbell/internal/rm"
 	"github.com/doorbell/doorbell/internal/wire"
@@ -109,6 +110,8 @@ func newChannel(a *allocation, p *rm.ChannelParams) error {
 		return refuse(rm.ErrInvalidState, "no channel can be made in this mode")
 	case len(c.channels) == maxChannels:
 		return refuse(rm.ErrInsufficientResources, "all %d channels are in use", maxChannels)
+	case len(g.channels) == backend.GroupChannels:
+		return refuse(rm.ErrInsufficientResources, "a group holds at most %d channels", backend.GroupChannels)
 	case p.EngineType != 0 && p.EngineType != g.engine:
 		return refuse(rm.ErrInvalidArgument, "engineType %#x is not the group's, %#x", p.EngineType, g.engine)
 	case p.GPFifoEntries < 2 || p.GPFifoEntries&(p.GPFifoEntries-1) != 0:
@@ -272,8 +275,6 @@ func setPreemption(t *target, p *rm.PreemptionParams) error {
 		return refuse(rm.ErrInvalidArgument, "there is no compute preemption mode %d", p.CILPPreemptMode)
 	case graphics && p.GFXPPreemptMode > rm.PreemptGraphicsPool:
 		return refuse(rm.ErrInvalidArgument, "there is no graphics preemption mode %d", p.GFXPPreemptMode)
-	case compute:
-		g.turns.Preemptible.Store(p.CILPPreemptMode == rm.PreemptInstructions)
 	}
 	return nil
 }

@@ -176,7 +176,7 @@ func copyEngineCaps(_ *target, p *rm.CopyEngineCapsParams) error {
 	if !p.CEEngineType.IsCopy() || !hasEngine(p.CEEngineType) {
 		return refuse(rm.ErrNotSupported, "%#x is not a copy engine of this GPU", p.CEEngineType)
 	}
-	p.CapsTbl = [2]uint8{rm.CopyCapsSysmemRead | rm.CopyCapsSysmemWrite}
+	p.CapsTbl = [2]uint8{0xe0, 0x03} // An H100 gave these.
 	if isGraphicsCopyEngine(p.CEEngineType) {
 		p.CapsTbl[0] |= rm.CopyCapsGraphics
 	}
