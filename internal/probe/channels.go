@@ -77,10 +77,13 @@ func semaphores(e *experiment) {
 
 func copies(e *experiment) {
 	const size = 64 << 20
-	host, device := e.Alloc(size, hw.HostMemory), e.Alloc(size, hw.DeviceMemory)
-	for kind, name := range []string{hw.ComputeChannel: "compute", hw.CopyChannel: "copy"} {
+	host := e.Alloc(size, hw.HostMemory)
+	device, second := e.Alloc(size, hw.DeviceMemory), e.Alloc(size, hw.DeviceMemory)
+	// The copy channels are dealt to the card's engines, whose speeds may differ.
+	for _, kind := range []hw.ChannelKind{hw.ComputeChannel, hw.CopyChannel, hw.CopyChannel, hw.CopyChannel} {
+		name := []string{hw.ComputeChannel: "compute", hw.CopyChannel: "copy"}[kind]
 		e.stage = "copying on a " + name + " channel"
-		c, stamps := e.Open(hw.ChannelKind(kind)), e.Host(3*hw.SemaphoreBytes)
+		c, stamps := e.Open(kind), e.Host(4*hw.SemaphoreBytes)
 		e.OddCopies(c, rand.New(rand.NewPCG(8, 0)))
 		e.Wait(e.Start(c, func(p *hw.Push) {
 			p.ReleaseTimed(stamps.Base, 1)
@@ -88,9 +91,12 @@ func copies(e *experiment) {
 			p.ReleaseTimed(stamps.Base+hw.SemaphoreBytes, 1)
 			p.Copy(host.Base, device.Base, size)
 			p.ReleaseTimed(stamps.Base+2*hw.SemaphoreBytes, 1)
+			p.Copy(second.Base, device.Base, size)
+			p.ReleaseTimed(stamps.Base+3*hw.SemaphoreBytes, 1)
 		}), 1)
-		e.note("%s channel, by the GPU's clock and with no clock boost: %.1f GB/s in, %.1f GB/s out", name,
-			size/float64(stamps.U64(3)-stamps.U64(1)), size/float64(stamps.U64(5)-stamps.U64(3)))
+		speed := func(i int) float64 { return size / float64(stamps.U64(2*i+3)-stamps.U64(2*i+1)) }
+		e.note("%s channel, by the GPU's clock: %.1f GB/s in, %.1f GB/s out, %.1f GB/s within the card", name,
+			speed(0), speed(1), speed(2))
 	}
 	if e.backend != nil && !e.switches.NoCopyEngine {
 		e.Expect(e.backend.HasCopyEngine(), "the driver gave it no engine of its own, so it ran in the compute group")

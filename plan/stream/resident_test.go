@@ -227,12 +227,12 @@ func TestOnACardAFaultNamesTheNearestBuffer(t *testing.T) {
 	}
 }
 
-// The local memory takes about a third of the card's, so one for each of the three groups would not fit.
+// The local memory takes about two thirds of the card's, so one for each of the two groups would not fit.
 func TestGroupsShareTheirLocalMemory(t *testing.T) {
 	eachBackend(t, func(t *testing.T, dev *stream.Device) {
 		b := plan.New(plantest.Must(kernels.Parsed()))
-		for range 2*backend.GroupChannels + 1 {
-			b.NewQueue("q").Launch("nothing", withStack(70<<10))
+		for range backend.GroupChannels + 1 {
+			b.NewQueue("q").Launch("nothing", withStack(140<<10))
 		}
 		p := plantest.Must(b.Compile(t.Context(), dev.Raw(), plan.Options{}))
 		defer p.Close()
