@@ -3,6 +3,8 @@ package kernels_test
 import (
 	"bufio"
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -23,29 +25,34 @@ import (
 // BenchmarkHostInstructions counts the generated instructions that AVX2 and NEON run for each warp instruction.
 // It runs this package's tests for both hosts under qemu, and reads qemu's log. It times nothing.
 func BenchmarkHostInstructions(b *testing.B) {
-	hosts := [...]struct{ arch, emulator string }{{"amd64", "qemu-x86_64"}, {"arm64", "qemu-aarch64"}}
-	var counts [len(hosts)][]hostCount
-	var all errgroup.Group
-	for _, host := range hosts {
-		_, err := exec.LookPath(host.emulator)
-		if err != nil || runtime.GOOS != "linux" {
-			b.Skipf("needs Linux and %s, which is in Debian's qemu-user", host.emulator)
-		}
+	hosts := [...]emulatedHost{{arch: "amd64", emulator: "qemu-x86_64"}, {arch: "arm64", emulator: "qemu-aarch64"}}
+	for i := range hosts {
+		hosts[i].build(b)
 	}
-	for i, host := range hosts {
-		binary := filepath.Join(b.TempDir(), host.arch)
-		all.Go(func() (err error) {
-			counts[i], err = countOn(b, host.arch, host.emulator, binary)
-			return err
+	for _, stages := range []string{"general", "tailored"} {
+		b.Run(stages, func(b *testing.B) {
+			var counts [len(hosts)][]hostCount
+			var all errgroup.Group
+			for i, host := range hosts {
+				all.Go(func() (err error) {
+					counts[i], err = host.count(b.Context(), stages)
+					return err
+				})
+			}
+			if err := all.Wait(); err != nil {
+				b.Fatal(err)
+			}
+			reportCounts(b, counts[0], counts[1])
 		})
 	}
-	if err := all.Wait(); err != nil {
-		b.Fatal(err)
-	}
+}
+
+// reportCounts prints each workload, and reports the geometric mean of each group's ratios.
+func reportCounts(b *testing.B, onAVX2, onNEON []hostCount) {
 	logRatios := map[kernels.Group][]float64{}
 	fmt.Printf("%-12s %-18s %10s %8s %8s %6s\n", "group", "workload", "warp inst", "AVX2", "NEON", "ratio")
-	for i, avx2 := range counts[0] {
-		neon := counts[1][i]
+	for i, avx2 := range onAVX2 {
+		neon := onNEON[i]
 		ratio := neon.each() / avx2.each()
 		logRatios[avx2.group] = append(logRatios[avx2.group], math.Log(ratio))
 		fmt.Printf("%-12s %-18s %10d ", avx2.group, avx2.name, avx2.warp)
@@ -72,20 +79,32 @@ func (c hostCount) each() float64 { return float64(c.host) / float64(c.warp) }
 
 const (
 	countedVariable = "DOORBELL_TEST_COUNTED"
+	countedStart    = "starting"
 	countedFormat   = "ran %s %s %d"
 	// generatedRange leaves out the program's own code, which is linked at a low address.
 	generatedRange = "0x100000000..0xffffffffffffff"
 )
 
-func countOn(b *testing.B, arch, emulator, binary string) ([]hostCount, error) {
-	build := exec.CommandContext(b.Context(), "go", "test", "-c", "-o", binary)
-	build.Env = append(os.Environ(), "GOARCH="+arch, "CGO_ENABLED=0")
-	if out, err := build.CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("%w: %s", err, out)
+// An emulatedHost runs this package's tests.
+type emulatedHost struct{ arch, emulator, tests string }
+
+func (h *emulatedHost) build(b *testing.B) {
+	_, err := exec.LookPath(h.emulator)
+	if err != nil || runtime.GOOS != "linux" {
+		b.Skipf("needs Linux and %s, which is in Debian's qemu-user", h.emulator)
 	}
-	run := exec.CommandContext(b.Context(), emulator, "-cpu", "max", "-d", "in_asm,exec,nochain",
-		"-dfilter", generatedRange, binary, "-test.run", "^TestCountedRun$")
-	run.Env = append(os.Environ(), countedVariable+"=1")
+	h.tests = filepath.Join(b.TempDir(), "tests")
+	build := exec.CommandContext(b.Context(), "go", "test", "-c", "-o", h.tests, "-overlay=testdata/hasty.json")
+	build.Env = append(os.Environ(), "GOARCH="+h.arch, "CGO_ENABLED=0")
+	if out, err := build.CombinedOutput(); err != nil {
+		b.Fatalf("%v: %s", err, out)
+	}
+}
+
+func (h *emulatedHost) count(ctx context.Context, stages string) ([]hostCount, error) {
+	run := exec.CommandContext(ctx, h.emulator, "-cpu", "max", "-d", "in_asm,exec,nochain",
+		"-dfilter", generatedRange, h.tests, "-test.run", "^TestCountedRun$")
+	run.Env = append(os.Environ(), countedVariable+"="+stages)
 	var out bytes.Buffer
 	run.Stdout = &out
 	log, err := run.StderrPipe()
@@ -97,7 +116,7 @@ func countOn(b *testing.B, arch, emulator, binary string) ([]hostCount, error) {
 	}
 	counts := readEmulatorLog(log)
 	if err := run.Wait(); err != nil {
-		return nil, fmt.Errorf("%s: %w: %s", emulator, err, &out)
+		return nil, fmt.Errorf("%s: %w: %s", h.emulator, err, &out)
 	}
 	return counts, nil
 }
@@ -123,9 +142,11 @@ func readEmulatorLog(log io.Reader) (counts []hostCount) {
 			if strings.Contains(strings.TrimSpace(text), "  ") { // The rest of a long instruction has only bytes.
 				lengths[block]++
 			}
+		case line == countedStart:
+			count = hostCount{}
 		case strings.HasPrefix(line, "ran "):
 			_, _ = fmt.Sscanf(line, countedFormat, &count.group, &count.name, &count.warp)
-			counts, count = append(counts, count), hostCount{}
+			counts = append(counts, count)
 		}
 	}
 	return counts
@@ -149,14 +170,31 @@ func TestCountedRun(t *testing.T) {
 		if w.Group == kernels.Family { // A few rounds of their loops are like any number.
 			size = 2 * w.Test
 		}
-		res, err := w.Run(t.Context(), dev, size, plan.Options{})
+		l, err := w.Job(size).Load(t.Context(), dev, plan.Options{})
 		if err != nil {
 			t.Fatalf("%s: %v", w.Name, err)
 		}
-		var instructions uint64
-		for _, l := range res.Launches {
-			instructions += l.WarpInstructions
+		if os.Getenv(countedVariable) == "tailored" {
+			runCounted(t, l) // This run takes the samples.
 		}
-		fmt.Fprintf(os.Stderr, countedFormat+"\n", w.Group, w.Name, instructions)
+		fmt.Fprintln(os.Stderr, countedStart)
+		fmt.Fprintf(os.Stderr, countedFormat+"\n", w.Group, w.Name, runCounted(t, l))
+		if err := errors.Join(l.Check(t.Context()), l.Close()); err != nil {
+			t.Fatalf("%s: %v", w.Name, err)
+		}
 	}
+}
+
+func runCounted(t *testing.T, l *kernels.Loaded) (warpInstructions uint64) {
+	if err := l.Reset(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	res, err := l.Run(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, launch := range res.Launches {
+		warpInstructions += launch.WarpInstructions
+	}
+	return warpInstructions
 }
