@@ -15,8 +15,8 @@ func pointer[T uint32 | uint64](b []byte) *T { return (*T)(unsafe.Pointer(&b[0])
 
 func readStrong(b []byte) (words [4]uint32) {
 	if len(b) == 16 {
-		warp.Quads.Lock()
-		defer warp.Quads.Unlock()
+		warp.QuadLock(b).Lock()
+		defer warp.QuadLock(b).Unlock()
 	}
 	for at := 0; at < len(b); at += 8 {
 		x := readAtomically(b[at:min(at+8, len(b))])
@@ -31,8 +31,8 @@ func writeStrong(b []byte, words [4]uint32) {
 		return
 	}
 	if len(b) == 16 {
-		warp.Quads.Lock()
-		defer warp.Quads.Unlock()
+		warp.QuadLock(b).Lock()
+		defer warp.QuadLock(b).Unlock()
 	}
 	for at := 0; at < len(b); at += 8 {
 		atomic.StoreUint64(pointer[uint64](b[at:]), uint64(words[at/4+1])<<32|uint64(words[at/4]))

@@ -51,11 +51,16 @@ type Block struct {
 	exits []hw.VA
 	// partial warps run with some lanes idle, and diverged ones have paths parked.
 	partial, diverged uint32
+	// disturbed warps must be reset before the next block starts. The others never split, and never waited.
+	disturbed uint32
 	// The warps that have polled, or yielded, since they last went round a loop.
 	polled, yielded uint32
 
 	// ready gangs are sorted, lowest address last. Those in later wait for the next round.
 	ready, later []gang
+	// Short lists lie within the block, since small allocations would share cache lines with other workers'.
+	gangRoom [2][4]gang
+	exitRoom [4]hw.VA
 	// gaveWay says that the block stopped in the middle of a round, of which roundLeft remains.
 	gaveWay   bool
 	roundLeft int
@@ -114,6 +119,7 @@ func (b *Block) live(w int) uint32 { return *b.Frame(w).Word(warp.LiveSlot) }
 
 func (b *Block) setLanes(w int, lanes uint32) {
 	*b.Frame(w).Word(vec.ActiveSlot) = lanes
+	b.disturbed |= 1 << w
 	b.partial |= 1 << w
 	if lanes == vec.AllLanes {
 		b.partial &^= 1 << w
@@ -142,6 +148,11 @@ func (b *Block) reshape(s layout) {
 	b.shared = resized(b.shared, int(s.sharedBytes), Slack)
 	b.local = resized(b.local, warps*vec.Lanes*int(s.localBytes), Slack)
 	b.warps = resized(b.warps, warps, 0)
+	b.disturbed = vec.AllLanes >> (maxWarps - warps)
+	if b.ready == nil {
+		b.ready, b.later = b.gangRoom[0][:0], b.gangRoom[1][:0]
+		b.exits = b.exitRoom[:0]
+	}
 	var id hw.Dim3
 	for w := range warps {
 		f := b.Frame(w)
@@ -173,6 +184,9 @@ func position(index uint64, shape hw.Dim3) hw.Dim3 {
 		return hw.Dim3{X: uint32(index)}
 	}
 	row := index / uint64(shape.X)
+	if row < uint64(shape.Y) {
+		return hw.Dim3{X: uint32(index % uint64(shape.X)), Y: uint32(row)}
+	}
 	return hw.Dim3{X: uint32(index % uint64(shape.X)), Y: uint32(row % uint64(shape.Y)), Z: uint32(row / uint64(shape.Y))}
 }
 
@@ -190,13 +204,14 @@ func (b *Block) start(index uint64, sm uint32) {
 	b.polled, b.yielded = 0, 0
 	b.exits, b.spins = b.exits[:0], 0
 	b.triggered = false
-	for w := range b.warps {
+	for w := range vec.EachLane(b.disturbed) {
 		f := b.Frame(w)
 		*f.Word(vec.ActiveSlot), *f.Word(warp.LiveSlot) = vec.AllLanes, vec.AllLanes
 		b.warps[w].waited, b.warps[w].impatient = 0, false
 		b.warps[w].group.committed = 0
 		b.warps[w].awaited = 0
 	}
+	b.disturbed = 0
 	if g.program.resizes {
 		b.startRegisters()
 	}

@@ -1,16 +1,15 @@
 package exec
 
 import (
+	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/doorbell/doorbell/sass"
 )
 
-// BenchmarkFirstRun measures what a kernel's first launch pays for each instruction: proof, lowering and machine code.
-func BenchmarkFirstRun(b *testing.B) {
-	r := newRig(b, drivers[0], 1, 32)
-	r.load(strings.Repeat(`
+const straightCode = `
 	LDG.E R6, desc[UR4][R4.64]
 	IMAD.WIDE R8, R0, 0x8, R2
 	LOP3.LUT R7, R6, R0, R1, 0x96, !PT
@@ -23,13 +22,65 @@ func BenchmarkFirstRun(b *testing.B) {
 	STS [R0.X4], R11
 	FMUL R10, R10, 0.5
 	BAR.SYNC.DEFER_BLOCKING 0x0
-`, 8) + storeR6)
-	b.ReportAllocs()
-	for b.Loop() {
+`
+
+// divergentCode is an if and an else that split a warp in a way of their own, and then reconverge.
+const divergentCode = `
+	LOP3.LUT P0, RZ, R0, %[2]d, RZ, 0xc0, !PT
+	BSSY B0, after%[1]d
+	@P0 BRA else%[1]d
+	LDG.E R7, desc[UR4][R4.64]
+	IMAD R6, R7, 0x3, R6
+	BRA meet%[1]d
+else%[1]d:
+	IADD3 R6, R6, R0, RZ
+	STS [R0.X4], R6
+meet%[1]d:
+	BSYNC B0
+after%[1]d:
+`
+
+// firstRuns returns a function that times a kernel's first launch, for each of its instructions.
+func firstRuns(b *testing.B, body string) func() float64 {
+	r := newRig(b, drivers[0], 1, 32)
+	r.load(body + storeR6)
+	return func() float64 {
 		clear(r.programs)
+		start := time.Now()
 		if _, err := r.run(); err != nil {
 			b.Fatal(err)
 		}
+		return float64(time.Since(start)) / float64(len(r.memory.code)/sass.WordSize)
 	}
-	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*len(r.memory.code)/sass.WordSize), "ns/instruction")
+}
+
+// BenchmarkFirstRun measures what a kernel's first launch pays for each instruction: proof, lowering and machine code.
+// The growth is the time for ten times the code, over the time for the code.
+func BenchmarkFirstRun(b *testing.B) {
+	for _, kind := range []struct {
+		name string
+		unit func(i int) string
+	}{
+		{"straight", func(int) string { return straightCode }},
+		{"divergent", func(i int) string { return fmt.Sprintf(divergentCode, i, 1<<(i%5)) }},
+	} {
+		b.Run(kind.name, func(b *testing.B) {
+			const units, factor = 100, 10
+			var parts []string
+			for i := range units * factor {
+				parts = append(parts, kind.unit(i))
+			}
+			short, long := firstRuns(b, strings.Join(parts[:units], "")), firstRuns(b, strings.Join(parts, ""))
+			var shortTime, longTime float64
+			b.ReportAllocs()
+			for b.Loop() {
+				for range factor {
+					shortTime += short() / factor
+				}
+				longTime += long()
+			}
+			b.ReportMetric(shortTime/float64(b.N), "ns/instruction")
+			b.ReportMetric(factor*longTime/shortTime, "growth")
+		})
+	}
 }

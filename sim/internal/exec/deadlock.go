@@ -173,7 +173,10 @@ func (w *worker) circles(first *Block) (bool, error) {
 }
 
 // NoteWait implements [warp.Copier].
-func (w *worker) NoteWait(c *vec.Call, offset uint32) { w.block.warps[c.Warp].awaited = offset }
+func (w *worker) NoteWait(c *vec.Call, offset uint32) {
+	w.block.warps[c.Warp].awaited = offset
+	w.block.disturbed |= 1 << c.Warp
+}
 
 // describeWaits says what the first few mbarriers lack that the warps of a stuck team are testing.
 func (b *Block) describeWaits() (text string) {

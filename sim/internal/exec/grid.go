@@ -115,6 +115,8 @@ type style struct {
 // progress is the part of a grid that starts from zero.
 type progress struct {
 	started, finished uint64
+	// returned are the blocks that were claimed, and then did not start.
+	returned []blockClaim
 	// The teams before firstWave cannot be cancelled. Those that have been are no longer among the grid's blocks.
 	firstWave, cancelled uint64
 	instructions         uint64

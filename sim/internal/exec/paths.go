@@ -87,6 +87,7 @@ func (b *Block) split(w int, at *segment, lanes uint32) {
 func (b *Block) park(w int, p *path) {
 	s := &b.warps[w]
 	b.diverged |= 1 << w
+	b.disturbed |= 1 << w
 	for i := len(s.parked) - 1; i >= 0 && p.wait == forConvergence; i-- {
 		if other := &s.parked[i]; other.at == p.at && b.alike(w, other, p) {
 			other.lanes |= p.lanes

@@ -50,6 +50,8 @@ type program struct {
 	// opsLimit is the size from which a segment takes no more instructions.
 	opsLimit   int
 	readsClock bool
+	// independent says that its blocks cannot wait for each other, and lookedForWaits that this has been looked into.
+	independent, lookedForWaits bool
 	// tracked code has no proof against hazards, so each warp is followed instead.
 	tracked bool
 	// windows gives each global access a window of its own, since most keep to one buffer.

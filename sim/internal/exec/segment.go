@@ -58,11 +58,15 @@ func (s *segment) last() hw.VA { return s.addr + hw.VA(len(s.words)-sass.WordSiz
 // segmentAt finds the target of an indirect branch.
 func (w *worker) segmentAt(addr hw.VA) *segment {
 	cached := &w.targets[addr/sass.WordSize%hw.VA(len(w.targets))]
-	if *cached == nil || (*cached).addr != addr {
+	if *cached != nil && (*cached).addr == addr {
+		return *cached
+	}
+	if w.knownTargets[addr] == nil {
 		w.executor.building.Lock()
-		*cached = w.grid.program.at(addr)
+		w.knownTargets[addr] = w.grid.program.at(addr)
 		w.executor.building.Unlock()
 	}
+	*cached = w.knownTargets[addr]
 	return *cached
 }
 

@@ -1,19 +1,15 @@
 package exec
 
 import (
+	"math"
 	"runtime"
 	"slices"
 	"sync/atomic"
 	"time"
 )
 
-const (
-	// longestTurn is the most work that a block does before others get to run.
-	longestTurn = 1 << 18
-	// claimWork is what a worker takes at once, so that short blocks do not contend for the lock.
-	claimWork = 1 << 15
-	maxClaim  = 128
-)
+// longestTurn is the most work that a block does before others get to run.
+const longestTurn = 1 << 18
 
 // Run advances the grid by one slice. No worker runs once it returns.
 func (g *Grid) Run() (State, error) {
@@ -74,6 +70,7 @@ func (g *Grid) share(workers int) {
 		g.work(g.executor.worker(0))
 		return
 	}
+	g.program.findIndependence()
 	g.parallel = true
 	defer func() { g.parallel = false }()
 	g.together(workers, func(_ int, w *worker) { g.work(w) })
@@ -101,11 +98,6 @@ func (g *Grid) together(workers int, job func(int, *worker)) {
 	g.helpers.Wait()
 }
 
-// room is how many more blocks could start now.
-func (g *Grid) room() int {
-	return int(min(g.blocks-g.started, uint64(g.Resident)-(g.started-g.finished)))
-}
-
 // work is one worker's share of a slice. A block mostly runs to its end in one
 // turn, so few are resident; more start only while others seem to be waiting.
 func (g *Grid) work(w *worker) {
@@ -116,39 +108,27 @@ func (g *Grid) work(w *worker) {
 		if len(g.waiting) > 0 && (!g.admit || g.room() == 0) {
 			b := g.waiting[0]
 			g.waiting = slices.Delete(g.waiting, 0, 1)
-			g.admit = g.runBlocks(w, b, 0, 0)
+			g.admit = g.runBlocks(w, b, blockClaim{})
 			continue
 		}
-		if g.room() == 0 {
+		c, admitted := g.takeClaim(), g.admit
+		if c.size() == 0 {
 			return
 		}
-		// A claim counts as resident, which keeps blocks starting in order.
-		claim := 1
-		if g.blockWork > 0 && !g.admit {
-			shares := 2 * g.executor.Workers
-			if g.orderly { // Its order must not depend on the workers.
-				shares = 2
-			}
-			share := (g.room() + shares - 1) / shares
-			claim = min(claimWork/g.blockWork+1, maxClaim, share)
-		}
-		first, admitted := g.started, g.admit
-		if first < g.firstWave {
-			claim = min(claim, int(g.firstWave-first))
-		} else {
-			first += g.cancelled
-		}
-		g.started += uint64(claim)
 		// New blocks and waiting ones alternate, since either may be the one that the rest wait for.
 		g.admit = false
-		g.admit = g.runBlocks(w, nil, first, first+uint64(claim)) && !admitted
+		g.admit = g.runBlocks(w, nil, c) && !admitted
 	}
 }
 
-// runBlocks gives a turn to b if there is one, and to each new block from first to before
-// end, and reports whether any seems to wait for another. It lets go of the lock meanwhile.
-func (g *Grid) runBlocks(w *worker, b *Block, first, end uint64) (waits bool) {
-	for b != nil || first < end {
+// runBlocks gives a turn to b if there is one, and to each block of a claim, and
+// reports whether any seems to wait for another. It lets go of the lock meanwhile.
+func (g *Grid) runBlocks(w *worker, b *Block, c blockClaim) (waits bool) {
+	free, limit := g.claimsFreely(), math.MaxInt
+	if free {
+		limit = longestSlice // The blocks may be longer than those that the claim was sized by.
+	}
+	for b != nil || c.size() > 0 {
 		fresh := b == nil
 		if fresh {
 			b = g.newTeam()
@@ -159,14 +139,14 @@ func (g *Grid) runBlocks(w *worker, b *Block, first, end uint64) (waits bool) {
 		var finished uint64
 		for {
 			if fresh {
-				b.startTeam(first, g.inTurn)
-				first++
+				b.startTeam(c.first, g.inTurn)
+				c.first++
 			}
 			if err = w.turn(b, turn); err != nil || !b.ended() {
 				break
 			}
 			finished++
-			if first == end {
+			if c.size() == 0 || w.work > limit {
 				break
 			}
 			fresh = true
@@ -187,7 +167,8 @@ func (g *Grid) runBlocks(w *worker, b *Block, first, end uint64) (waits bool) {
 			g.waiting = slices.Insert(g.waiting, 0, b)
 		}
 		b = nil
-		if g.err != nil {
+		if g.err != nil || free {
+			g.giveBack(c)
 			break
 		}
 	}

@@ -88,6 +88,7 @@ func (l *lowering) syncGroup() error {
 func (b *Block) commit(s *segment, warps uint32) {
 	for w := range vec.EachLane(warps) {
 		b.warps[w].group.committed++
+		b.disturbed |= 1 << w
 		b.grid.accesses.Signal(b.where(w, s.last(), b.Lanes(w)), warp.Signal{Kind: warp.CommitProducts})
 	}
 	b.enqueue(s.next, warps)

@@ -33,9 +33,11 @@ type worker struct {
 	locator warp.Locator
 	copier  copier
 	// targets caches the segments of one program that indirect branches have led to.
-	targets [127]*segment
-	program *program
-	cover   cover
+	// Those that collide there are still in knownTargets, so that only the first visit takes a lock.
+	targets      [127]*segment
+	knownTargets map[hw.VA]*segment
+	program      *program
+	cover        cover
 
 	scribe scribe
 	// choices saves most searches for a piece, since warps tend to follow each other's routes.
@@ -75,7 +77,7 @@ const (
 )
 
 func newWorker(e *Executor) *worker {
-	w := &worker{executor: e}
+	w := &worker{executor: e, knownTargets: map[hw.VA]*segment{}}
 	w.Machine = vec.NewMachine(w)
 	return w
 }
@@ -94,6 +96,7 @@ func (w *worker) attach(g *Grid) {
 	if w.program != g.program {
 		w.program = g.program
 		clear(w.targets[:])
+		clear(w.knownTargets)
 	}
 	w.Constants = unsafe.Pointer(&g.constants[0])
 	w.Stride = uintptr(g.layout.frameRows) * vec.RowBytes

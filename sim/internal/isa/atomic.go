@@ -189,8 +189,8 @@ func (l *lowering) swapQuadIn(space warp.Space, when vec.M, addr []vec.V, op sas
 		if err != nil {
 			return err
 		}
-		warp.Quads.Lock()
-		defer warp.Quads.Unlock()
+		warp.QuadLock(data).Lock()
+		defer warp.QuadLock(data).Unlock()
 		equal := true
 		for i := range 4 {
 			c.Out(i)[lane] = binary.LittleEndian.Uint32(data[4*i:])

@@ -109,6 +109,7 @@ func drawCase(r *rand.Rand) *accessCase {
 			a.Size <<= r.IntN(2)
 		}
 	}
+	a.Apart = a.Update == vec.NoUpdate && r.IntN(4) == 0
 	const drawn = 4099
 	k := &accessCase{
 		base: pick[uint64](r, 0, 7<<32, 8<<32-2048, 1<<40+1<<31-1024), memory: make([]byte, drawn+vec.Slack),

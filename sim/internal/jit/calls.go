@@ -95,6 +95,7 @@ func (g *generator) call(c pendingCall) {
 // access calls the routine for an access, whose rows are the address, the data, and then the results.
 func (g *generator) access(a *vec.Access, rows []operand, blind bool) {
 	r := routine{kind: loadRoutine, size: int(a.Size), wide: a.Wide, signed: a.Signed && a.Size < 4}
+	r.apart = a.Apart
 	if a.Probe {
 		r.kind, rows = probeRoutine, rows[:a.AddressWords()]
 	} else if a.Store {

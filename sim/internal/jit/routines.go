@@ -13,6 +13,8 @@ type routine struct {
 	size                   int
 	update                 vec.Update
 	wide, signed, withHost bool
+	// apart is [vec.Access.Apart].
+	apart bool
 	// blind says that nothing reads an atomic's old values.
 	blind bool
 	// strong says that other threads may access each word meanwhile, which only some hosts must be told.

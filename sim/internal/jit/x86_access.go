@@ -37,7 +37,9 @@ func atLane(row operand) operand { return atIndex(row.reg, laneReg, 2, row.disp)
 
 func (a accessor) assemble() {
 	var miss label
-	a.shortcut()
+	if !a.apart {
+		a.shortcut()
+	}
 	a.check(func() { a.immediate(subImm, rcx, uint32(a.size)) }, &miss)
 	switch a.kind {
 	case loadRoutine:
@@ -156,7 +158,7 @@ func (a accessor) check(lessReach func(), miss *label) {
 		return t1
 	})
 	a.jump(nonZero, miss)
-	if a.kind != probeRoutine {
+	if a.kind != probeRoutine && !a.apart {
 		a.prefetchRows()
 	}
 	a.scalar(load64, hostReg, at(windowReg, windowHost))

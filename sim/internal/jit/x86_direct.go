@@ -31,7 +31,7 @@ func (g *x86) readPiece(dst reg, s stretch) {
 	case slices.Max(offsets)-slices.Min(offsets) < vec.NearBytes:
 		g.readNear(dst, s)
 	default:
-		g.readApart(dst, s)
+		g.readEach(dst, func(i int) operand { return s.element(i).plus(4 * s.Word) })
 		g.extendAt(dst, 0, size, s.Signed)
 	}
 }
@@ -66,22 +66,6 @@ func (g *x86) readNear(dst reg, s stretch) {
 		toTop := func(i int) uint32 { return uint32(8 * (4 - size - (offsets[i]-least)%4)) }
 		g.vector(vpsllvd, dst, dst, g.pattern(toTop))
 		g.lower(dst, int(size), s.Signed)
-	}
-}
-
-// readApart reads a word for each lane in turn, which is quicker than the host's gather.
-func (g *x86) readApart(dst reg, s stretch) {
-	for i := range g.pieceLanes() {
-		from, quad := s.element(i).plus(4*s.Word), t0+reg(i/4)
-		if i%4 == 0 {
-			g.vex(vmovdIn, 0, quad, 0, from)
-		} else {
-			g.vex(vpinsrd, 0, quad, quad, from, byte(i%4))
-		}
-	}
-	g.vector(vinsert128, dst, t0, t1.op(), 1)
-	for quad := 2; quad < g.pieceLanes()/4; quad++ {
-		g.vector(vinsert128, dst, dst, (t0 + reg(quad)).op(), byte(quad))
 	}
 }
 

@@ -7,7 +7,7 @@ func (g *x86) scout(m *member, lanes operand, address []operand) {
 	g.passRows(m.Access, slices.Concat(address, []operand{m.distances, m.spans}))
 	g.set(rcx, m.least)
 	g.set(reachReg, m.most-m.least+int32(m.Size))
-	g.callRoutine(routine{kind: scoutRoutine, size: int(m.Size), wide: m.Wide})
+	g.callRoutine(routine{kind: scoutRoutine, size: int(m.Size), wide: m.Wide, apart: m.Apart})
 }
 
 // gatherRun calls the routine that fills a run's rows. hostReg has what the scout left for it.
@@ -18,7 +18,7 @@ func (g *x86) gatherRun(m *member, lanes operand) {
 	for i, row := range m.run.rows {
 		g.scalar(lea64, firstDataReg+reg(i), row)
 	}
-	g.callRoutine(routine{kind: gatherRoutine, size: m.run.size()})
+	g.callRoutine(routine{kind: gatherRoutine, size: m.run.size(), apart: m.Apart})
 }
 
 func (a *assembler) seldomIfApart(m *member, back *label, body func()) {

@@ -4,6 +4,10 @@ package jit
 // contiguous, broadcast and most tiled accesses, and gathers from the first piece that does not.
 func (a accessor) load() {
 	const distanceVec = t4
+	if a.apart {
+		a.gatherFrom(0)
+		return
+	}
 	end := new(label)
 	gatherFrom := make([]label, a.pieces())
 	for piece := range a.pieces() {
@@ -31,9 +35,9 @@ func (a accessor) load() {
 	a.cold = append(a.cold, func() {
 		for piece := range a.pieces() {
 			a.bind(&gatherFrom[piece])
-			a.gatherPiece(piece)
+			a.gatherFrom(piece)
+			a.jump(always, end)
 		}
-		a.jump(always, end)
 	})
 }
 
@@ -125,32 +129,45 @@ func (a *assembler) lower(x reg, size int, signed bool) {
 	a.shift(how, x, x, uint32(32-8*size))
 }
 
-func (a accessor) gatherPiece(piece int) {
-	var done label
-	a.takeLanes(a.pieceMask(piece))
-	a.jump(zero, &done)
+// gatherFrom reads for each lane in turn, starting at a piece. An idle lane reads the start of the window.
+func (a accessor) gatherFrom(first int) {
 	a.spread(rebaseVec, rebaseReg)
-	a.offsets(t3, piece)
 	a.vector(vpxor, t2, t2, t2.op())
-	a.conditionFrom(lanesField, piece)
-	if a.size > 4 {
+	for piece := first; piece < a.pieces(); piece++ {
+		a.offsets(t3, piece)
+		a.conditionFrom(lanesField, piece)
 		a.blend(t3, t2, t3.op(), 0)
 		a.store(a.piece(offsetsRow, piece), t3)
-		// One read has all of a lane's bytes, where the host's gathers would take a pass for each word.
-		a.transpose(piece, func(lane int) operand {
-			a.scalar(load32, laneReg, offsetsRow.plus(4*lane))
-			return atIndex(hostReg, laneReg, 0, 0)
-		})
-	} else {
-		if from := (operand{kind: gathered, reg: hostReg, index: t3}); a.avx512() {
-			a.evex(vpgatherdd, decoration{mask: k1}, t2, 0, from)
-		} else {
-			a.vector(vpgatherdd, t2, t0, from)
-		}
-		a.extendAt(t2, 0, a.size, a.signed)
-		a.store(a.data(0, piece), t2)
 	}
-	a.bind(&done)
+	element := func(lane int) operand {
+		a.scalar(load32, laneReg, offsetsRow.plus(4*lane))
+		return atIndex(hostReg, laneReg, 0, 0)
+	}
+	for piece := first; piece < a.pieces(); piece++ {
+		if a.size > 4 {
+			a.transpose(piece, element)
+			continue
+		}
+		a.readEach(t4, func(i int) operand { return element(piece*a.pieceLanes() + i) })
+		a.extendAt(t4, 0, a.size, a.signed)
+		a.store(a.data(0, piece), t4)
+	}
+}
+
+// readEach reads a word for each lane of a piece, which is quicker than the host's gather. It uses t0 to t3.
+func (a *assembler) readEach(dst reg, word func(i int) operand) {
+	for i := range a.pieceLanes() {
+		from, quad := word(i), t0+reg(i/4)
+		if i%4 == 0 {
+			a.vex(vmovdIn, 0, quad, 0, from)
+		} else {
+			a.vex(vpinsrd, 0, quad, quad, from, byte(i%4))
+		}
+	}
+	a.vector(vinsert128, dst, t0, t1.op(), 1)
+	for quad := 2; quad < a.pieceLanes()/4; quad++ {
+		a.vector(vinsert128, dst, dst, (t0 + reg(quad)).op(), byte(quad))
+	}
 }
 
 // transpose reads 16 bytes for each lane of a piece, and sorts their words into the data rows.

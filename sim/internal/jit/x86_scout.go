@@ -24,7 +24,7 @@ func (a *assembler) spanBytes(size int) int {
 }
 
 func (a accessor) scout() {
-	var apart, outside label
+	var outside label
 	leave := func(base reg) {
 		a.set(rax, 0)
 		a.scalar(store64, rax, at(spansReg, 0))
@@ -33,14 +33,9 @@ func (a accessor) scout() {
 	}
 	a.scalar(test32, rax, rax.op())
 	a.jump(zero, &outside)
-	for piece := range a.pieces() {
-		a.scoutPiece(piece, &apart)
+	if !a.apart {
+		a.scoutNear()
 	}
-	a.scalar(load64, rebaseReg, rcx.op())
-	a.scalar(sub64, rebaseReg, at(windowReg, windowBase))
-	a.prefetchRows()
-	a.ret()
-	a.bind(&apart)
 	a.check(func() { a.scalar(sub32, rcx, reachReg.op()) }, &outside)
 	for piece := range a.pieces() {
 		a.offsets(t1, piece)
@@ -49,6 +44,19 @@ func (a accessor) scout() {
 	leave(hostReg)
 	a.bind(&outside)
 	leave(rax)
+}
+
+// scoutNear returns if each piece reads close together, and otherwise falls through.
+func (a accessor) scoutNear() {
+	var apart label
+	for piece := range a.pieces() {
+		a.scoutPiece(piece, &apart)
+	}
+	a.scalar(load64, rebaseReg, rcx.op())
+	a.scalar(sub64, rebaseReg, at(windowReg, windowBase))
+	a.prefetchRows()
+	a.ret()
+	a.bind(&apart)
 }
 
 func (a accessor) scoutPiece(piece int, fail *label) {

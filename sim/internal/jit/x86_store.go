@@ -1,10 +1,14 @@
 package jit
 
-import "math/bits"
+import (
+	"math/bits"
+
+	"github.com/doorbell/doorbell/sim/internal/vec"
+)
 
 // storeRows stores whole vectors where a piece's lanes write one after another, and the rest lane by lane.
 func (a accessor) storeRows() {
-	if a.size < 4 && !a.avx512() {
+	if a.apart || a.size < 4 && !a.avx512() {
 		a.scatter(0)
 		return
 	}
@@ -109,14 +113,26 @@ func (a accessor) scatter(firstPiece int) {
 	}
 	a.takeLanes(^uint32(0) << (firstPiece * a.pieceLanes()))
 	store := [...]scalarOp{1: store8, 2: store16, 4: store32}[min(a.size, 4)]
-	var next label
+	storeLane := func(wordIn func(row operand) operand) {
+		a.scalar(load32, place, wordIn(offsetsRow))
+		for word := range a.words() {
+			a.scalar(load32, value, wordIn(a.data(word, 0)))
+			a.scalar(store, value, atIndex(hostReg, place, 0, int32(4*word)))
+		}
+	}
+	var next, done label
+	if firstPiece == 0 { // A loop's end is seldom predicted, so a whole warp has straight code.
+		a.immediate(cmpImm, lanesReg, vec.AllLanes)
+		a.jump(nonZero, &next)
+		for lane := range vec.Lanes {
+			storeLane(func(row operand) operand { return row.plus(4 * lane) })
+		}
+		a.jump(always, &done)
+	}
 	a.bind(&next)
 	a.scalar(tzcnt32, laneReg, lanesReg.op())
-	a.scalar(load32, place, atLane(offsetsRow))
-	for word := range a.words() {
-		a.scalar(load32, value, atLane(a.data(word, 0)))
-		a.scalar(store, value, atIndex(hostReg, place, 0, int32(4*word)))
-	}
+	storeLane(atLane)
 	a.clearLowest(lanesReg, lanesReg.op())
 	a.jump(nonZero, &next)
+	a.bind(&done)
 }

@@ -10,6 +10,8 @@ type Access struct {
 	Update Update
 	// Ordered says that other loads may not move across it.
 	Ordered bool
+	// Apart is a hint that the lanes usually lie too far apart for whole vectors to serve them.
+	Apart bool
 	// WithHost says that the host's own threads may update the same bytes.
 	WithHost bool
 	// Probe makes a store that takes no data and writes nothing. It only calls Go if its window misses.

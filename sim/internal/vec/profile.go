@@ -1,5 +1,7 @@
 package vec
 
+import "math/bits"
+
 // A Profile watches some warps run a program, and guesses which of its masks and addresses are alike for nearly all.
 type Profile struct {
 	stepper *Stepper
@@ -24,6 +26,8 @@ const (
 	gap
 	// room is asked of an access. It says whether the window covers even the idle lanes, and whether it is large.
 	room
+	// apart is asked of an access too. Its answer is only a hint, so it is never refuted.
+	apart
 )
 
 // The answers about room.
@@ -107,6 +111,7 @@ func (f *Profile) askOfAccess(call ID, site *CallSite) {
 		return
 	}
 	f.ask(call, room)
+	f.ask(call, apart)
 	p := f.stepper.Program
 	for _, a := range p.addresses(site) {
 		for _, row := range [...]ID{a.index, a.high} {
@@ -144,7 +149,7 @@ func (f *Profile) Sample(m *Machine, warp int) error {
 func (f *Profile) Correct(m *Machine, warp int, named uint32) error {
 	found := false
 	err := f.watch(m, warp, func(g *guess, answer *Row) {
-		if g.holds() && g.answer != *answer {
+		if g.aspect != apart && g.holds() && g.answer != *answer {
 			g.refuted, found = true, true
 		}
 	})
@@ -177,6 +182,11 @@ func (f *Profile) watch(m *Machine, warp int, note func(*guess, *Row)) error {
 			answer[0] = value[HalfLanes] - value[0]
 		case g.aspect == room:
 			answer[0] = f.roomOf(m, warp, &s.Calls[s.Ops[g.of].Imm])
+		case g.aspect == apart:
+			op := &s.Ops[g.of]
+			if lieApart(s.Value(m, s.Calls[op.Imm].In[0]), s.Value(m, op.Args[0])[0]) {
+				answer[0] = 1
+			}
 		case s.Ops[g.of].Kind.IsMask():
 			answer[0] = value[0]
 		default:
@@ -185,6 +195,26 @@ func (f *Profile) watch(m *Machine, warp int, note func(*guess, *Row)) error {
 		note(g, answer)
 	}
 	return nil
+}
+
+// lieApart reports whether, among some eight neighbouring lanes, one lies more than a row from the first.
+func lieApart(addresses *Row, lanes uint32) bool {
+	const eight = 0xff
+	for first := 0; first < Lanes; first += 8 {
+		group := lanes & (eight << first)
+		for l := range EachLane(group) {
+			if addresses[l]-addresses[bits.TrailingZeros32(group)] >= RowBytes {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// usuallyApart reports whether the lanes of an access lay apart in most samples.
+func (f *Profile) usuallyApart(call ID) bool {
+	number, asked := f.numbers[question{call, apart}]
+	return asked && f.guesses[number].answer[0] != 0
 }
 
 func (f *Profile) roomOf(m *Machine, warp int, site *CallSite) uint32 {

@@ -12,6 +12,8 @@ type tailor struct {
 	// pointers are those found so far, and checked the guesses that the copy has checked.
 	pointers map[address][]*pointer
 	checked  map[uint32]bool
+	// hinted says that some access has been given a hint.
+	hinted bool
 	// fenced says that some call so far may have changed memory.
 	fenced bool
 	// unread are the results of direct loads that the copy has passed. Each waits for its first use, to spare a register.
@@ -44,7 +46,7 @@ func (f *Profile) Tailor() *Builder {
 	for id := ID(1); int(id) < len(p.Ops); id++ {
 		t.follow(id)
 	}
-	if len(t.checked) == 0 || t.Len() > MaxOps {
+	if len(t.checked) == 0 && !t.hinted || t.Len() > MaxOps {
 		t.Release()
 		return nil
 	}
@@ -151,6 +153,10 @@ func (t *tailor) followCall(id ID, op *Op) {
 	if direct != nil {
 		t.writeDirectly(direct, when, inputs[site.Access.AddressWords():])
 		return
+	}
+	if t.profile.usuallyApart(id) {
+		site.Access = new(*site.Access)
+		site.Access.Apart, t.hinted = true, true
 	}
 	results := site.Out
 	t.Tag, site.In, site.Out = site.Tag, nil, nil

@@ -3,7 +3,6 @@ package warp
 import (
 	"math/bits"
 	"slices"
-	"sync"
 
 	"github.com/doorbell/doorbell/sim/internal/vec"
 )
@@ -83,9 +82,6 @@ type Access struct {
 	// NewValue computes what an atomic stores.
 	NewValue vec.UpdateFunc
 }
-
-// Quads keeps strong 16-byte accesses and atomics whole, since Go has no atomic so wide.
-var Quads sync.Mutex
 
 // Load gives the words that each lane reads: one, two or four.
 func (b *Builder) Load(r Ref) []vec.V {
