@@ -8,12 +8,15 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"weak"
 
 	"github.com/doorbell/doorbell"
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/hw/recording"
 	"github.com/doorbell/doorbell/internal/plantest"
 	"github.com/doorbell/doorbell/plan"
+	"github.com/doorbell/doorbell/plan/stream"
+	"github.com/doorbell/doorbell/sim"
 )
 
 func everyBareDevice(t *testing.T, test func(*testing.T, hw.Device)) {
@@ -111,6 +114,28 @@ func TestAPlanClosedWhileRunningIsFreedWhenItEnds(t *testing.T) {
 		}
 		for r := (hw.Range{}); !r.Contains(p.Address(v), 4); {
 			r = <-device.unmapped
+		}
+	}
+}
+
+func TestAClosedDeviceThatRanAPlanIsCollected(t *testing.T) {
+	for _, bare := range []bool{true, false} {
+		device := plantest.Must(sim.Open(sim.Options{Mode: sim.Checked}))
+		var owner io.Closer = device
+		if !bare {
+			owner = plantest.Must(stream.New(device, stream.Options{}))
+		}
+		b := plan.New(kernels)
+		increment(b.Queue, b.HostBuffer("v", 4), 1)
+		p := plantest.Must(b.Compile(t.Context(), device, plan.Options{}))
+		run(t, p)
+		plantest.Check(t, errors.Join(p.Close(), owner.Close()))
+		left := weak.Make(device)
+		for tries := 0; left.Value() != nil; tries++ {
+			if tries == 100 {
+				t.Fatalf("the device is still kept; bare is %v", bare)
+			}
+			runtime.GC()
 		}
 	}
 }

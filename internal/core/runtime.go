@@ -37,6 +37,10 @@ type Runtime struct {
 	listener  intent.Listener  // It is nil unless the simulator checks order.
 	lockstep  intent.Lockstep  // It is nil unless KeepInStep has found a timed simulator.
 
+	// unregister ends the registry's hold on the device. A checking simulator leads back to its plans,
+	// and so to the runtime, which would keep the two for ever.
+	unregister func()
+
 	users      int           // The registry's lock guards this.
 	localBytes atomic.Uint32 // The device is known to have this much for each thread.
 	// profile and snapshots are nil unless they are being taken.
@@ -76,18 +80,23 @@ func Attach(device hw.Device) *Runtime {
 	r := newRuntime(device)
 	entry := weak.Make(r)
 	registry.runtimes[device] = entry
-	runtime.AddCleanup(r, func(device hw.Device) {
+	forget := func(device hw.Device) {
 		registry.Lock()
 		defer registry.Unlock()
 		if registry.runtimes[device] == entry {
 			delete(registry.runtimes, device)
 		}
-	}, device)
+	}
+	cleanup := runtime.AddCleanup(r, forget, device)
+	r.unregister = func() {
+		cleanup.Stop()
+		forget(device)
+	}
 	return r
 }
 
 func newRuntime(device hw.Device) *Runtime {
-	r := &Runtime{Device: device, GPU: device.GPU(), Gate: gate.New(device), users: 1}
+	r := &Runtime{Device: device, GPU: device.GPU(), Gate: gate.New(device), users: 1, unregister: func() {}}
 	r.Inspector, _ = device.(hw.Inspector)
 	r.simulator = intent.Of(device)
 	if r.simulator != nil {
@@ -109,6 +118,7 @@ func (r *Runtime) Detach() error {
 	if !last {
 		return nil
 	}
+	r.unregister()
 	for _, q := range r.allQueues() {
 		if q.workspace != nil {
 			r.drop(q.workspace)
@@ -124,6 +134,7 @@ func (r *Runtime) Detach() error {
 
 // CloseDevice stops all work, finished or not, and frees everything. Calls that are waiting return [hw.ErrClosed].
 func (r *Runtime) CloseDevice() error {
+	defer r.unregister()
 	return r.Gate.Shut(func() error { return errors.Join(r.lastReport(), r.Device.Close()) })
 }
 
