@@ -102,7 +102,7 @@ type tally struct {
 // run has a session try every stride'th case.
 func (t *tally) run(ctx context.Context, s *session, first, stride int) error {
 	for index := first; t.more(index) && t.matters(index); index += stride {
-		if err := s.refresh(index < t.property.freshCases); err != nil {
+		if err := s.refresh(t.property, index); err != nil {
 			return err
 		}
 		c, problem := s.try(ctx, t.property, index)

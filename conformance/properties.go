@@ -34,6 +34,8 @@ type property struct {
 	endless bool
 	// freshCases are the first so many, which each get newly opened devices.
 	freshCases int
+	// perOpen, if not 0, is how many cases a device takes before it is opened again.
+	perOpen int
 	// skip, if not nil, gives a reason not to run, or "".
 	skip func(*session) string
 }
@@ -48,8 +50,8 @@ var properties = []property{
 	{name: "time", cases: count(len(timedWorkloads())), check: checkTime, skip: skipTime},
 	// A device that has grown its local memory would hide a plan that asks for too little.
 	{name: "plans", cases: count(300), generator: planCases, check: checkPlan, freshCases: 16},
-	{name: "schedules", cases: count(600), generator: programCases, check: checkSchedules},
-	{name: "hazards", cases: count(100), generator: programCases, check: checkHazards},
+	{name: "schedules", cases: count(600), generator: programCases, check: checkSchedules, perOpen: programsPerOpen},
+	{name: "hazards", cases: count(100), generator: programCases, check: checkHazards, perOpen: programsPerOpen},
 	{name: "instructions", cases: instructionCount, generator: instructionCases, check: checkInstruction},
 	{name: "textures", cases: count(300), check: checkTextures, endless: true},
 	{name: "clusters", cases: count(240), check: checkClusters, endless: true, skip: skipClusters},

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,10 @@ import (
 
 // casesPerOpen makes local memory grow, and caches fill, again and again.
 const casesPerOpen = 512
+
+// programsPerOpen is for cases with long programs. A simulator keeps the code of each, which never runs again
+// and only slows the collector. The cases of single instructions fill its caches just as well.
+const programsPerOpen = 64
 
 // A subject is a device under test. It is opened again after a failure, since a fault is sticky.
 type subject struct {
@@ -175,9 +180,9 @@ func (s *session) openFitting(name string, mode doorbell.Mode) (*subject, error)
 func (s *session) device() *subject { return s.subjects[len(s.subjects)-1] }
 
 // refresh is called before each case, and closes the devices now and then, or if fresh ones are needed.
-func (s *session) refresh(needed bool) (err error) {
+func (s *session) refresh(p property, index int) (err error) {
 	s.tried++
-	if !needed && s.tried%casesPerOpen != 0 {
+	if index >= p.freshCases && s.tried%cmp.Or(p.perOpen, casesPerOpen) != 0 {
 		return nil
 	}
 	for _, u := range s.subjects {
