@@ -123,7 +123,11 @@ func readModifyWrite(l *lowering) {
 		return
 	}
 	l.result(old...)
-	l.flag(0, l.True())
+	if l.space == warp.Global {
+		l.flag(0, l.False()) // It would say that the bytes are not resident.
+	} else {
+		l.flag(0, l.True())
+	}
 }
 
 func (l *lowering) perform(r warp.Ref, op sass.Mod, t atomicType, ftz bool, operands []vec.V) (old []vec.V) {

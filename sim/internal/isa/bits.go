@@ -1,6 +1,8 @@
 package isa
 
 import (
+	"slices"
+
 	"github.com/doorbell/doorbell/internal/mod"
 	"github.com/doorbell/doorbell/sass"
 	"github.com/doorbell/doorbell/sim/internal/vec"
@@ -24,7 +26,7 @@ func predicateLogic(l *lowering) {
 	a := l.predicate(0)
 	b := l.predicate(1)
 	c := l.predicate(2)
-	for i := range l.dst {
+	for i := range slices.Backward(l.dst) {
 		l.flag(i, l.MaskLogic(uint8(l.src[3+i].Imm), a, b, c))
 	}
 }

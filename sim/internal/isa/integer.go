@@ -123,8 +123,8 @@ func (l *lowering) sum(terms int) {
 		s.carriesIn(terms)
 		l.result(s.total)
 	}
-	l.flag(1, s.once)
 	l.flag(2, s.twice)
+	l.flag(1, s.once)
 }
 
 func multiplyAdd(l *lowering) {

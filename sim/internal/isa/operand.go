@@ -2,6 +2,7 @@ package isa
 
 import (
 	"math"
+	"slices"
 
 	"github.com/doorbell/doorbell/internal/mod"
 	"github.com/doorbell/doorbell/sass"
@@ -163,9 +164,9 @@ func (l *lowering) combined(outcomes ...vec.M) []vec.M {
 	return outcomes
 }
 
-// outcomes writes a comparison's two predicates.
+// outcomes writes a comparison's two predicates. If they are the same register, the first wins.
 func (l *lowering) outcomes(p, q vec.M) {
-	for i, m := range l.combined(p, q) {
+	for i, m := range slices.Backward(l.combined(p, q)) {
 		l.flag(i, m)
 	}
 }

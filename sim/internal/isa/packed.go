@@ -1,6 +1,8 @@
 package isa
 
 import (
+	"slices"
+
 	"github.com/doorbell/doorbell/internal/mod"
 	"github.com/doorbell/doorbell/sass"
 	"github.com/doorbell/doorbell/sim/internal/vec"
@@ -79,7 +81,7 @@ func (l *lowering) packedExtreme(n int, candidates func(t intType, x []vec.V) []
 		}
 		return d
 	}))
-	for half, wins := range firstWins {
+	for half, wins := range slices.Backward(firstWins) {
 		l.flag(1+half, wins)
 	}
 }

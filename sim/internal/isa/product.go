@@ -215,10 +215,11 @@ func doubleProduct(l *lowering) {
 type integerTypes struct {
 	a, b     intType
 	saturate bool
+	stepBits int // So many bits of a stored row of A are summed exactly.
 }
 
 func (l *lowering) integerTypes() integerTypes {
-	t := integerTypes{l.intType(), l.intType(), l.has(mod.SAT)}
+	t := integerTypes{l.intType(), l.intType(), l.has(mod.SAT), 128}
 	if t.a.Bits != t.b.Bits {
 		l.refuse("types of two widths")
 	}
@@ -230,7 +231,7 @@ func integerProduct(l *lowering) {
 	accumulate(l, l.product(t.a.Bits, 32), t, t.sum)
 }
 
-// sum wraps, or under .SAT clamps after each 128 bits of a row.
+// sum wraps, or under .SAT clamps after each step along a row.
 func (t integerTypes) sum(f fragments, i int) []vec.V {
 	l := f.l
 	as := func(t intType) unpacker {
@@ -239,7 +240,7 @@ func (t integerTypes) sum(f fragments, i int) []vec.V {
 	total, part := f.c[i], l.Const(0)
 	for k := range f.k {
 		part = l.Add(part, l.Mul(f.left(i, k, as(t.a)), f.right(i, k, as(t.b))))
-		if (k+1)*f.bits%128 != 0 {
+		if (k+1)*f.bits%t.stepBits != 0 {
 			continue
 		}
 		before := total

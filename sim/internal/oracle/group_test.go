@@ -121,7 +121,7 @@ func (p groupProduct) launch(j *job, r groupRun) (element func(i int) uint64) {
 // dot is one element of D.
 func (p groupProduct) dot(a, b []uint64, c uint64) uint64 {
 	if p.c == "s32" {
-		return p.integerDot(a, b, c)
+		return p.product.dot(hw.SM90, a, b, c)
 	}
 	signed := func(xs []uint64, typ, option string) []uint32 {
 		words := narrowed(xs)
@@ -132,14 +132,6 @@ func (p groupProduct) dot(a, b []uint64, c uint64) uint64 {
 	}
 	adder := fp.NewGroupTensor(floatTypes[p.a], floatTypes[p.b], floatTypes[p.c])
 	return uint64(adder.Dot(signed(a, p.a, "a"), signed(b, p.b, "b"), uint32(c)))
-}
-
-// integerDot saturates after each 16 products.
-func (p groupProduct) integerDot(a, b []uint64, c uint64) uint64 {
-	for k := 0; k < len(a); k += 16 {
-		c = p.product.dot(hw.SM90, a[k:k+16], b[k:k+16], c)
-	}
-	return c
 }
 
 // check runs the product once for each of some kinds of data, with each swizzle in turn.

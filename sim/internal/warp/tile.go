@@ -39,7 +39,7 @@ func (d Descriptor) core(across, deep uint32, transposed bool) uint32 {
 	case transposed:
 		return d.start() + across%width*StripBytes + across/width*d.leading() + deep*d.stride()
 	default:
-		return d.start() + across*d.stride() + deep*StripBytes
+		return d.start() + across*d.stride() + deep%width*StripBytes + deep/width*d.leading()
 	}
 }
 
