@@ -48,6 +48,8 @@ var internalLayers = map[string]string{
 	"verdict":    "plan",
 	"suppress":   "hw",
 	"mod":        "sass",
+	"illegal":    "sass",
+	"precedent":  "sass",
 	"trait":      "sass",
 	"warpgroup":  "sass",
 	"sasstest":   "sass",

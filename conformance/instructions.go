@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/doorbell/doorbell/internal/precedent"
 	"github.com/doorbell/doorbell/internal/testcase"
 	"github.com/doorbell/doorbell/sass/sched"
 )
@@ -21,6 +22,9 @@ func checkInstruction(ctx context.Context, s *session, _ int, c *testcase.Case) 
 		return errSkipped
 	}
 	m, scheduled, err := schedule(c, sched.Tight)
+	if err == nil && s.generators.sampler.ForCard && precedent.Check(s.gpu.Arch, codeOf(m)) != nil {
+		return errSkipped // Some instruction around the subject has no precedent on this target.
+	}
 	if err == nil {
 		err = s.agree(ctx, scheduled, nil)
 	}

@@ -68,16 +68,23 @@ type generators struct {
 // executableForms keeps each architecture's list, which takes thousands of trials to find.
 var executableForms sync.Map
 
-func newGenerators(gpu hw.GPU, simulator hw.Inspector) (g generators) {
+type formsKey struct {
+	arch    hw.Arch
+	forCard bool
+}
+
+func newGenerators(gpu hw.GPU, simulator hw.Inspector, forCard bool) (g generators) {
 	for stress := range g.plans {
 		g.plans[stress] = plans.Generator(gpu, plans.Stress(stress))
 	}
 	g.programs = programs.Generator(gpu.Arch)
 	g.sampler = programs.NewSampler(gpu.Arch, simulator)
+	g.sampler.ForCard = forCard
 	g.forms = func() []*sass.Form {
-		forms, known := executableForms.Load(gpu.Arch)
+		key := formsKey{gpu.Arch, forCard}
+		forms, known := executableForms.Load(key)
 		if !known {
-			forms, _ = executableForms.LoadOrStore(gpu.Arch, g.sampler.Forms())
+			forms, _ = executableForms.LoadOrStore(key, g.sampler.Forms())
 		}
 		return forms.([]*sass.Form)
 	}

@@ -156,7 +156,7 @@ func newSession(config Config) (_ *session, err error) {
 	if err != nil {
 		return nil, err
 	}
-	s.generators = newGenerators(s.gpu, s.simulator)
+	s.generators = newGenerators(s.gpu, s.simulator, s.report.Hardware)
 	return s, nil
 }
 

@@ -42,7 +42,7 @@ type archFacts struct {
 const (
 	ga100Features = feature.RingGet | feature.RegistersInSection
 
-	sinceGA10x    = feature.WideUSERDAddress | feature.WideCopyPayload | feature.SecondFP32Pipe
+	sinceGA10x    = feature.WideUSERDAddress | feature.WideCopyPayload | feature.SecondFP32Pipe | feature.HalfWidening
 	ga10xFeatures = sinceGA10x | feature.RingGet | feature.RegistersInSection
 
 	sinceHopper = sinceGA10x | feature.Clusters | feature.ParamPointers | feature.ReservedSharedFirst |

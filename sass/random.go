@@ -2,7 +2,7 @@ package sass
 
 import "math/rand/v2"
 
-// Random draws a legal instruction of the form, with [DefaultControl].
+// Random draws an instruction of the form, with [DefaultControl]. It can be encoded, but a card may refuse it.
 // Zero registers, PT and small or extreme numbers come often.
 func (f *Form) Random(r *rand.Rand) Inst {
 	var in Inst

@@ -25,6 +25,10 @@ func TestEveryBinaryIsAsNewAsItsSources(t *testing.T) {
 // maxBinaryBytes is a little more than the largest binary needs. History keeps every version of each.
 const maxBinaryBytes = 300 << 10
 
+// gathered files hold what cards and outside code have shown, so no recipe can make them. CONTRIBUTING.md says how
+// to add to them.
+var gathered = []string{"internal/precedent/table.txt.gz", "internal/witness/testdata/h100.txt.gz"}
+
 func TestEveryBinaryHasARecipeAndIsSmall(t *testing.T) {
 	t.Chdir(root)
 	tracked, err := exec.Command("git", "ls-files", "-z").Output()
@@ -41,7 +45,8 @@ func TestEveryBinaryHasARecipeAndIsSmall(t *testing.T) {
 		if strings.HasPrefix(name, "hw/recording/testdata/") && path.Ext(name) == ".dbrec" {
 			continue
 		}
-		if !slices.ContainsFunc(all, func(r recipe) bool { return r.output == name }) {
+		hasRecipe := slices.ContainsFunc(all, func(r recipe) bool { return r.output == name })
+		if !hasRecipe && !slices.Contains(gathered, name) {
 			t.Errorf("%s has no recipe in internal/binaries/recipes.go", name)
 		}
 		if len(data) > maxBinaryBytes {

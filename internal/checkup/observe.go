@@ -36,7 +36,7 @@ func throughBackend(suite witness.Suite) func(*worker, context.Context) error {
 // observe fails if the card differs from the simulator. The parent, which sees both runners, says whose fault that is.
 func (w *worker) observe(ctx context.Context, suite witness.Suite, runner witness.Runner) error {
 	var ran, exact, wrong int
-	err := suite.Observe(ctx, w.GPU, runner, func(s witness.Sighting) {
+	err := suite.Observe(ctx, w.GPU, runner, w.Faulted, func(s witness.Sighting) {
 		ran++
 		switch {
 		case !s.Agrees():

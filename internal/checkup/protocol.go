@@ -29,6 +29,8 @@ type task struct {
 	Hardware bool
 	// LibCUDA says that NVIDIA's library works on the device.
 	LibCUDA bool
+	// Faulted names the forms and sweeps that have ended in an error. None is sent to the card again.
+	Faulted []string
 	// Scratch is a folder that the worker may make. The parent removes it.
 	Scratch string
 

@@ -9,11 +9,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/doorbell/doorbell/internal/child"
 	"github.com/doorbell/doorbell/internal/probe"
+	"github.com/doorbell/doorbell/internal/witness"
 	"github.com/doorbell/doorbell/nvdev"
 )
 
@@ -52,6 +54,7 @@ func (v *visit) supervise(ctx context.Context, a assignment) probe.Evidence {
 	a.Version = v.Version
 	a.GPU, a.Hardware = v.report.gpu, v.report.Hardware
 	a.LibCUDA = v.report.LibCUDA != nil
+	a.Faulted = witness.Faulted(slices.Concat(v.report.Sweeps, v.report.Forms))
 	a.Scratch = filepath.Join(os.TempDir(), "doorbell-checkup-"+rand.Text())
 	defer os.RemoveAll(a.Scratch)
 

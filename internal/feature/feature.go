@@ -42,6 +42,8 @@ const (
 
 	// SecondFP32Pipe lets an SM start a float instruction in every cycle.
 	SecondFP32Pipe
+	// HalfWidening makes HADD2.F32 a conversion from half to float. Without it, that is also a sum.
+	HalfWidening
 	// FixedFP64Latency covers FP64 arithmetic by stall counts alone, with no scoreboard.
 	FixedFP64Latency
 	// OrderedConstantLoads complete in the order of their issue.

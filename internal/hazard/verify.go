@@ -7,6 +7,7 @@ import (
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/internal/flow"
+	"github.com/doorbell/doorbell/internal/illegal"
 	"github.com/doorbell/doorbell/sass"
 	"github.com/doorbell/doorbell/sass/cubin"
 )
@@ -37,8 +38,8 @@ func closed(g *flow.Graph) bool {
 }
 
 // Verify checks every function of m, following calls between them. Each fault
-// is of kind [hw.ErrHazard]. The error, which may come with faults, says what
-// could not be proved: it matches [errors.ErrUnsupported].
+// is of kind [hw.ErrHazard], or [hw.ErrTrap] for an instruction that a card refuses.
+// The error, which may come with faults, says what could not be proved: it matches [errors.ErrUnsupported].
 func Verify(m *cubin.Module) ([]*hw.Fault, error) {
 	image := flow.NewImage(m)
 	var faults []*hw.Fault
@@ -49,7 +50,13 @@ func Verify(m *cubin.Module) ([]*hw.Fault, error) {
 	linkedBytes := 0
 	check := func(bytes int, entries ...hw.VA) {
 		ops.List = slices.Grow(ops.List[:0], bytes/sass.WordSize)
-		g := flow.Build(&image.Memory, entries, ops.Add)
+		g := flow.Build(&image.Memory, entries, func(pc hw.VA, w sass.Word, in *sass.Inst) {
+			ops.Add(pc, w, in)
+			if trap := illegal.Fault(in); trap != nil {
+				trap.Site = siteOf(image.Locate(pc))
+				faults = append(faults, trap)
+			}
+		})
 		markExits(g, ops.List)
 		for _, f := range checkAll(g, ops.List) {
 			faults = append(faults, fault(image, &f))
@@ -108,8 +115,11 @@ func fault(image *flow.Image, f *Finding) *hw.Fault {
 		}
 		return text
 	})
-	site := hw.Site{Kernel: function.Name, PC: offset, Source: function.Source(offset)}
-	return &hw.Fault{Kind: hw.ErrHazard, Site: site, Detail: detail}
+	return &hw.Fault{Kind: hw.ErrHazard, Site: siteOf(function, offset), Detail: detail}
+}
+
+func siteOf(f *cubin.Function, offset uint32) hw.Site {
+	return hw.Site{Kernel: f.Name, PC: offset, Source: f.Source(offset)}
 }
 
 func unproved(image *flow.Image, g *flow.Graph, ops []Op) (gaps []error) {

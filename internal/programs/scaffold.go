@@ -113,13 +113,40 @@ func product(p *specimen, r *rand.Rand) {
 			o.Reg = reg
 		}
 	}
+	if max(p.Dst()[0].Count, p.Src()[0].Count) > 4 {
+		p.moveOutOfPool()
+	}
 	always(&p.Src()[3])
+	for i := range p.Src() {
+		if o := &p.Src()[i]; o.Swizzle == sass.Kept { // That is only right before another product.
+			o.Swizzle = sass.Whole
+		}
+	}
 	if p.Has(mod.SP) {
 		p.give(&p.Src()[4], 0x4e4ee44e) // These are the only two patterns that every type defines.
 		p.Src()[len(p.Src())-1].Imm = 0
 	}
 	if p.Has("SF") {
 		p.giveScales(r)
+	}
+}
+
+// moveOutOfPool gives a product that is too large for the pool registers of its own.
+func (p *specimen) moveOutOfPool() {
+	const ofA, ofB, ofSums = 32, 48, 56
+	for i, first := range []uint8{ofA, ofB, ofSums} {
+		o := &p.Src()[i]
+		if o.IsZero() {
+			continue
+		}
+		o.Reg = first
+		for n := range o.Count {
+			p.before = append(p.before, fmt.Sprintf("MOV R%d, R%d", first+n, firstReg+(6*uint8(i)+n)%poolRegs))
+		}
+	}
+	p.Dst()[0].Reg = ofSums
+	for n := range p.Dst()[0].Count {
+		p.after = append(p.after, fmt.Sprintf("MOV R%d, R%d", firstReg+n, ofSums+n))
 	}
 }
 

@@ -5,6 +5,9 @@ import (
 	"slices"
 
 	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/internal/illegal"
+	"github.com/doorbell/doorbell/internal/mod"
+	"github.com/doorbell/doorbell/internal/precedent"
 	"github.com/doorbell/doorbell/internal/testcase"
 	"github.com/doorbell/doorbell/internal/trait"
 	"github.com/doorbell/doorbell/sass"
@@ -20,18 +23,26 @@ type Sampler struct {
 	Arch hw.Arch
 	// Executes reports whether the simulator knows an instruction.
 	Executes func(*sass.Inst) bool
+	// ForCard keeps to instructions that have a precedent. Many others are faults on a card.
+	ForCard bool
 }
 
 // NewSampler returns the sampler for the instructions that a simulator executes.
 func NewSampler(arch hw.Arch, simulator hw.Inspector) Sampler {
 	return Sampler{Arch: arch, Executes: func(in *sass.Inst) bool {
 		w, err := in.Encode()
-		return err == nil && simulator.CheckCode(w.Append(nil)) == nil
+		return err == nil && illegal.Fault(in) == nil && simulator.CheckCode(w.Append(nil)) == nil
 	}}
 }
 
-// Forms lists the forms of which the simulator executes some instruction.
-func (s Sampler) Forms() []*sass.Form {
+// Forms lists the forms of which the simulator executes some instruction that the sampler may draw.
+func (s Sampler) Forms() (forms []*sass.Form) {
+	if s.ForCard {
+		for _, examples := range s.Examples() {
+			forms = append(forms, examples[0].Form())
+		}
+		return forms
+	}
 	r := rand.New(rand.NewPCG(0, 0))
 	return slices.DeleteFunc(slices.Clone(sass.Forms(s.Arch)), func(f *sass.Form) bool {
 		for range drawsPerForm {
@@ -43,29 +54,52 @@ func (s Sampler) Forms() []*sass.Form {
 	})
 }
 
-// Generator makes cases for one form. They have no model, and no Source if
+// Generator makes cases for one of [Sampler.Forms]. They have no model, and no Source if
 // no instruction of the form has one right result in the frame.
 func (s Sampler) Generator(form *sass.Form) *rapid.Generator[*testcase.Case] {
+	draw := form.Random
+	if s.ForCard {
+		examples := precedentsOf(precedent.For(s.Arch), form)
+		draw = func(r *rand.Rand) sass.Inst { return withNewData(examples[r.IntN(len(examples))], r) }
+	}
 	return rapid.Custom(func(t *rapid.T) *testcase.Case {
 		f := drawFrame(t, s.Arch, hw.WarpSize, maxThreads)
 		r := rand.New(rand.NewPCG(uint64(testcase.Pick(t, 1<<24)), 0))
-		if needsWarpgroup(form) {
-			return s.groupCase(form, r)
-		}
-		for range drawsPerForm {
-			if specimen := newSpecimen(form.Random(r), r); specimen.fits() && s.Executes(&specimen.Inst) {
-				if specimen.fullBlock && f.threads < maxThreads {
-					f.threads = maxThreads
-					f.start = slices.Repeat(f.start, 2)
-				}
-				c := f.launch()
-				c.Source = f.source(specimen.emit)
-				c.Subject = &specimen.Inst
+		return s.caseOf(f, r, drawsPerForm, func() sass.Inst { return draw(r) })
+	})
+}
+
+// caseOf runs the first instruction drawn that suits the frame.
+func (s Sampler) caseOf(f *frame, r *rand.Rand, attempts int, draw func() sass.Inst) *testcase.Case {
+	for range attempts {
+		in := draw()
+		if needsWarpgroup(&in) {
+			if c := s.groupCase(in, r); c != nil {
 				return c
 			}
+			continue
 		}
-		return f.launch()
-	})
+		specimen := newSpecimen(in, r)
+		if !specimen.fits() || !s.mayRun(&specimen.Inst) {
+			continue
+		}
+		if specimen.fullBlock && f.threads < maxThreads {
+			f.threads = maxThreads
+			f.start = slices.Repeat(f.start, 2)
+		}
+		c := f.launch()
+		c.Source = f.source(specimen.emit)
+		c.Subject = &specimen.Inst
+		return c
+	}
+	return f.launch()
+}
+
+func (s Sampler) mayRun(in *sass.Inst) bool {
+	if s.ForCard && in.Has(mod.ABS) {
+		return false // The address needs a relocation, and libcuda is not known to apply ours.
+	}
+	return (!s.ForCard || precedent.For(s.Arch).Has(in)) && s.Executes(in)
 }
 
 // Scratch registers that a specimen sets up, besides the frame's.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/internal/feature"
+	"github.com/doorbell/doorbell/internal/mod"
 	"github.com/doorbell/doorbell/internal/testcase"
 	"github.com/doorbell/doorbell/internal/warpgroup"
 	"github.com/doorbell/doorbell/plan"
@@ -46,25 +47,27 @@ type groupProgram struct {
 
 const plainProduct = "HGMMA.64x16x16.F32 R40, gdesc[UR16], R40, gsb0"
 
-func needsWarpgroup(form *sass.Form) bool {
-	in := form.Random(rand.New(rand.NewPCG(0, 0)))
-	return warpgroup.IsProduct(&in) || in.Op == sass.WARPGROUP || in.Op == sass.USETMAXREG
+func needsWarpgroup(in *sass.Inst) bool {
+	return warpgroup.IsProduct(in) || in.Op == sass.WARPGROUP || in.Op == sass.USETMAXREG
 }
 
-// groupCase takes a form that needs a warpgroup, and that the simulator executes.
-func (s Sampler) groupCase(form *sass.Form, r *rand.Rand) *testcase.Case {
-	in := form.Random(r)
+// groupCase takes an instruction that needs a warpgroup. It returns nil if that cannot be run.
+func (s Sampler) groupCase(in sass.Inst, r *rand.Rand) *testcase.Case {
 	switch in.Op {
 	case sass.USETMAXREG:
 		return resizing(s.Arch, givesUp)
 	case sass.WARPGROUP:
 		in = mustParse(s.Arch, plainProduct)
 	}
-	for in.Dst()[0].IsZero() || !s.Executes(&in) {
-		in = form.Random(r)
+	if in.Dst()[0].IsZero() || !s.Executes(&in) {
+		return nil
 	}
-	// Only CUTLASS's layouts are known to be right, and in none is a sparse row of B wider than its swizzle.
-	return groupProgram{Inst: in, swizzle: r.Uint32N(swizzle32 + 1 - bit(in.Has("SP")))}.testCase(r)
+	p := groupProgram{Inst: in, swizzle: r.Uint32N(swizzle32 + 1), wild: in.Has(mod.SAT) || r.IntN(3) == 0}
+	p.confine()
+	if !s.mayRun(&p.Inst) {
+		return nil
+	}
+	return p.testCase(r)
 }
 
 func mustParse(arch hw.Arch, text string) sass.Inst {
@@ -108,8 +111,13 @@ func (p groupProgram) testCase(r *rand.Rand) *testcase.Case {
 func (p *groupProgram) confine() {
 	operands, src := warpgroup.ProductOf(&p.Inst), p.Src()
 	always(&p.Guard)
-	p.Dst()[0].Reg, src[operands.C].Reg = regOfSums, regOfSums
-	src[operands.Descriptors].Reg, src[operands.Accumulates].Reg = zeroUR, sass.True
+	p.Dst()[0].Reg, src[operands.Descriptors].Reg = regOfSums, zeroUR
+	if !src[operands.C].IsZero() {
+		src[operands.C].Reg = regOfSums
+	}
+	if src[operands.Accumulates].Reg != sass.True {
+		src[operands.Accumulates].Reg = 0 // The program sets UP0.
+	}
 	src[len(src)-1].Imm = 0 // It closes its group.
 	if operands.A != warpgroup.Absent {
 		src[operands.A].Reg = regOfA
@@ -165,7 +173,7 @@ func (p *groupProgram) source(f *frame) string {
 		lo, hi := p.descriptor(uint32(1-i)*8*acrossStep, factor)
 		w.lines(fmt.Sprintf("UMOV UR%d, %#x; UMOV UR%d, %#x", zeroUR+2*i, lo, zeroUR+2*i+1, hi))
 	}
-	w.lines(proxyFence + blockBarrier)
+	w.lines("UPLOP3.LUT UP0, UPT, UPT, UPT, UPT, 0x80, 0x0; " + proxyFence + blockBarrier)
 	if p.handsBack {
 		w.lines("ISETP.GE.AND P0, PT, R0, 0x20, PT; @P0 NANOSLEEP 0x4000; WARPSYNC.ALL")
 	}
@@ -203,10 +211,10 @@ func resizing(arch hw.Arch, first donor) *testcase.Case {
 	const grow = "USETMAXREG.TRY_ALLOC.CTAPOOL UP0, 0x48"
 	f := &frame{arch: arch, blocks: 1, threads: 2 * groupThreads, warpgroups: true}
 	c, w := f.launchOn(make([]byte, 4*f.threads)), f.begin()
-	w.linef(".registers 48")
+	w.linef(".registers 56")
 	w.lines("IMAD.WIDE.U32 R2, R0, 0x4, R2; MOV R7, 0x100; ISETP.GE.AND P0, PT, R0, 0x80, PT")
 	if first == givesUp {
-		w.lines("@P0 BRA meet; USETMAXREG.DEALLOC.CTAPOOL 0x18; meet:")
+		w.lines("@P0 BRA meet; USETMAXREG.DEALLOC.CTAPOOL 0x28; meet:")
 	}
 	w.lines(blockBarrier + "; @!P0 BRA done")
 	w.lines("again:; WARPSYNC.ALL; " + grow + "; PLOP3.LUT P0, PT, PT, PT, UP0, 0x80, 0x0")
@@ -251,6 +259,8 @@ func WarpgroupQuestions(arch hw.Arch) []Question {
 		product("extremes", plainProduct, groupProgram{wild: true}),
 		product("fp8-extremes", "QGMMA.64x16x32.F32.E5M2.E4M3"+dense, groupProgram{wild: true}),
 		product("saturation", "IGMMA.64x16x32.S8.S8.SAT"+dense, groupProgram{wild: true}),
+		product("sparse-saturation", "IGMMA.SP.64x32x64.U8.S8.SAT R40, gdesc[UR16], R40, UP0, R36, gsb0",
+			groupProgram{wild: true}),
 		product("one-wait-for-all", plainProduct, groupProgram{handsBack: true}),
 		{"setmaxnreg-pool-starts-empty", func() *testcase.Case { return resizing(arch, keeps) }},
 		{"setmaxnreg-exit-gives-nothing", func() *testcase.Case { return resizing(arch, exits) }},

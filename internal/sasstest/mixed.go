@@ -21,7 +21,7 @@ var (
 // Each result feeds another instruction at once, so ptxas's control words show the least that each pair needs.
 func MixedPTX(arch hw.Arch, kernels int, rng *rand.Rand) string {
 	var all, quick [][]string
-	for _, template := range templates(arch) {
+	for _, template := range templates(instructionList, arch) {
 		if unmixable.MatchString(template) {
 			continue
 		}

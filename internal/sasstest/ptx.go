@@ -16,7 +16,7 @@ var instructionList string
 
 var (
 	alternatives = regexp.MustCompile(`<([^<>]*)>`)
-	placeholder  = regexp.MustCompile(`[$#][phrdfg]`)
+	placeholder  = regexp.MustCompile(`[$#][phrdfgixy]`)
 )
 
 // expand returns one line for each combination of the <a,b> alternatives in line.
@@ -33,7 +33,22 @@ func expand(line string) []string {
 }
 
 // registerTypes gives the PTX type of each placeholder letter.
-var registerTypes = map[byte]string{'p': "pred", 'h': "b16", 'r': "b32", 'd': "b64", 'f': "f32", 'g': "f64"}
+var registerTypes = map[byte]string{
+	'p': "pred", 'h': "b16", 'r': "b32", 'd': "b64", 'f': "f32", 'g': "f64", 'i': "b32", 'x': "b32", 'y': "b32",
+}
+
+// signedTypes gives the arithmetic type of each placeholder letter whose sources can have a sign.
+var signedTypes = map[byte]string{'f': "f32", 'g': "f64", 'i': "s32", 'x': "f16x2", 'y': "bf16x2"}
+
+// A sourcing says where an instruction's sources come from.
+type sourcing struct {
+	spaces []string // The sources take these in turn.
+	signs  []string // These operations are applied to each source that can have a sign.
+	// perBlock mixes the block's index into each word from a parameter, which leads ptxas to a uniform register.
+	perBlock bool
+}
+
+const ownMemory, parameters = "volatile.global", "param"
 
 const (
 	ptxHeader   = ".version 9.0\n.target %v\n.address_size 64\n.extern .shared .align 128 .b8 smem[];\n"
@@ -42,10 +57,10 @@ const (
 		"mov.u32 t, %%tid.x;\nmad.wide.u32 own, t, 4096, base;\n"
 )
 
-// templates yields the lines of the instruction list that arch has, with their numbers.
-func templates(arch hw.Arch) iter.Seq2[int, string] {
+// templates yields the lines of a list of instructions that arch has, with their numbers.
+func templates(list string, arch hw.Arch) iter.Seq2[int, string] {
 	return func(yield func(int, string) bool) {
-		for n, line := range strings.Split(instructionList, "\n") {
+		for n, line := range strings.Split(list, "\n") {
 			since, template, _ := strings.Cut(line, " ")
 			if first, err := strconv.Atoi(since); err == nil && arch >= hw.Arch(first) && !yield(n+1, template) {
 				return
@@ -61,12 +76,12 @@ func templates(arch hw.Arch) iter.Seq2[int, string] {
 func instructionPTX(arch hw.Arch) string {
 	var b strings.Builder
 	fmt.Fprintf(&b, ptxHeader, arch)
-	for n, template := range templates(arch) {
-		for _, space := range []string{"volatile.global", "param"} {
+	for n, template := range templates(instructionList, arch) {
+		for _, space := range []string{ownMemory, parameters} {
 			fmt.Fprintf(&b, kernelStart, fmt.Sprintf("line%d_%c", n, space[0]))
 			offset := 0
 			for _, text := range expand(template) {
-				writeInstruction(&b, text, space, &offset)
+				writeInstruction(&b, text, sourcing{spaces: []string{space}}, &offset)
 			}
 			b.WriteString("ret;\n}\n")
 		}
@@ -75,7 +90,7 @@ func instructionPTX(arch hw.Arch) string {
 }
 
 // writeInstruction writes text with a load before it for each $ source and a store after it for each # result.
-func writeInstruction(b *strings.Builder, text, space string, offset *int) {
+func writeInstruction(b *strings.Builder, text string, sources sourcing, offset *int) {
 	var after strings.Builder
 	b.WriteString("{\n")
 	count := 0
@@ -83,8 +98,8 @@ func writeInstruction(b *strings.Builder, text, space string, offset *int) {
 		count++
 		*offset = (*offset + 8) % 2048
 		name, typ := fmt.Sprint("v", count), registerTypes[p[1]]
-		from := "own"
-		if space == "param" {
+		from, space := "own", sources.spaces[count%len(sources.spaces)]
+		if space == parameters {
 			from = "args"
 		}
 		fmt.Fprintf(b, ".reg .%s %s;\n", typ, name)
@@ -95,6 +110,14 @@ func writeInstruction(b *strings.Builder, text, space string, offset *int) {
 			fmt.Fprintf(&after, "@%s st.volatile.global.b32 [own+%d], 1;\n", name, *offset)
 		case p[0] == '$':
 			fmt.Fprintf(b, "ld.%s.%s %s, [%s+%d];\n", space, typ, name, from, *offset)
+			if sources.perBlock && space == parameters && strings.HasSuffix(typ, "32") {
+				fmt.Fprintf(b, "mov.u32 t, %%ctaid.x;\nxor.b32 %s, %[1]s, t;\n", name)
+			}
+			for _, sign := range sources.signs {
+				if signed := signedTypes[p[1]]; signed != "" {
+					fmt.Fprintf(b, "%s.%s %s, %[3]s;\n", sign, signed, name)
+				}
+			}
 		default:
 			fmt.Fprintf(&after, "st.volatile.global.%s [own+%d], %s;\n", typ, *offset, name)
 		}

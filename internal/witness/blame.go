@@ -35,6 +35,16 @@ func (c *Comparison) Add(runner string, o Observation) {
 	c.Culprit = blame(c.LibCUDA, c.Doorbell)
 }
 
+// Faulted names the exercises that ended in an error through libcuda.
+func Faulted(comparisons []*Comparison) (names []string) {
+	for _, c := range comparisons {
+		if c.LibCUDA != nil && c.LibCUDA.Error != "" {
+			names = append(names, c.Name)
+		}
+	}
+	return names
+}
+
 func blame(theirs, ours *Observation) Culprit {
 	switch {
 	case theirs == nil && ours.Agrees():

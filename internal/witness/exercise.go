@@ -5,10 +5,13 @@ package witness
 import (
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/internal/programs"
 	"github.com/doorbell/doorbell/internal/testcase"
+	"github.com/doorbell/doorbell/internal/trait"
+	"github.com/doorbell/doorbell/sass"
 )
 
 // An exercise is one kernel, the same in every process for an architecture.
@@ -24,7 +27,7 @@ type Suite string
 
 // The suites.
 const (
-	// Forms has one instruction of each form that the simulator executes, and some for inferred rules.
+	// Forms has the cases for named rules, and then each precedent that the simulator executes.
 	Forms Suite = "forms"
 	// Sweeps has many inputs for each function of MUFU.
 	Sweeps Suite = "mufu"
@@ -34,39 +37,46 @@ func (s Suite) exercises(arch hw.Arch, simulator hw.Inspector) iter.Seq[exercise
 	if s == Sweeps {
 		return sweeps(arch)
 	}
-	return forms(programs.NewSampler(arch, simulator))
+	sampler := programs.NewSampler(arch, simulator)
+	sampler.ForCard = true
+	return forms(sampler)
 }
+
+// uniformDraws is how often an instruction of the uniform datapath is run, since each case gives it only one value.
+const uniformDraws = 4
 
 func forms(sampler programs.Sampler) iter.Seq[exercise] {
 	return func(yield func(exercise) bool) {
-		if !askQuestions(programs.NarrowQuestions(sampler.Arch), yield) {
-			return
+		for _, q := range slices.Concat(programs.NarrowQuestions(sampler.Arch), programs.WarpgroupQuestions(sampler.Arch)) {
+			if !yield(exercise{name: q.Name, build: func() (*testcase.Case, error) { return q.Case(), nil }}) {
+				return
+			}
 		}
-		all := sampler.Forms()
-		// The table has an opcode's forms together. In strides, a run that is cut short still meets most opcodes.
-		const stride = 8
-		for first := range stride {
-			for i := first; i < len(all); i += stride {
-				build := func() (*testcase.Case, error) { return sampler.Generator(all[i]).Example(i + 1), nil }
-				if !yield(exercise{name: fmt.Sprintf("%04d", i), build: build}) {
+		examples := inTurns(sampler.Examples())
+		for draw := range uniformDraws {
+			for i, in := range examples {
+				if draw > 0 && in.Traits().Lanes != trait.OncePerWarp {
+					continue
+				}
+				build := func() (*testcase.Case, error) { return sampler.ExampleCase(in, draw), nil }
+				if !yield(exercise{name: fmt.Sprintf("%04d-%v-%d", i, in.Op, draw), build: build}) {
 					return
 				}
-			}
-			// These are the likeliest to go wrong, so they wait until most opcodes have had a turn.
-			if first == 0 && !askQuestions(programs.WarpgroupQuestions(sampler.Arch), yield) {
-				return
 			}
 		}
 	}
 }
 
-func askQuestions(questions []programs.Question, yield func(exercise) bool) bool {
-	for _, q := range questions {
-		if !yield(exercise{name: q.Name, build: func() (*testcase.Case, error) { return q.Case(), nil }}) {
-			return false
+// inTurns takes one example of each form after another, so that a run that is cut short still meets every form.
+func inTurns(byForm [][]sass.Inst) (all []sass.Inst) {
+	for len(byForm) > 0 {
+		for i, examples := range byForm {
+			all = append(all, examples[0])
+			byForm[i] = examples[1:]
 		}
+		byForm = slices.DeleteFunc(byForm, func(examples []sass.Inst) bool { return len(examples) == 0 })
 	}
-	return true
+	return all
 }
 
 // Bit patterns at which sweeps start.

@@ -11,7 +11,9 @@ import (
 	"time"
 
 	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/internal/precedent"
 	"github.com/doorbell/doorbell/internal/testcase"
+	"github.com/doorbell/doorbell/sass"
 	"github.com/doorbell/doorbell/sass/asm"
 	"github.com/doorbell/doorbell/sass/cubin"
 	"github.com/doorbell/doorbell/sass/sched"
@@ -20,11 +22,9 @@ import (
 
 const (
 	// maxErrors ends a run, since each error on a card may be a fault that its driver logs.
-	maxErrors = 12
-	// maxTimeouts ends it sooner, since each timeout is slow as well.
-	maxTimeouts = 2
-	// maxKept is how many cases are kept whole, at about 20 KiB each.
-	maxKept = 100
+	maxErrors = 2
+	// maxKept is how many cases are kept whole, at about 100 KiB each. One opcode gets only a few of them.
+	maxKept, maxKeptOfOpcode = 100, 6
 	// runLimit is far longer than any exercise takes, even with a new context to make.
 	runLimit = 20 * time.Second
 )
@@ -60,13 +60,16 @@ type Runner interface {
 
 // Observe runs each exercise on the checked simulator, and only if it passes there, on the card.
 // It returns an error if it gives up before the end.
-func (s Suite) Observe(ctx context.Context, gpu hw.GPU, card Runner, emit func(Sighting)) error {
+//
+// The exercises named in faulted have failed through another runner. They are not run, and count as errors,
+// so this run goes no further than that one did.
+func (s Suite) Observe(ctx context.Context, gpu hw.GPU, card Runner, faulted []string, emit func(Sighting)) error {
 	simulator, err := sim.Open(sim.Options{GPU: &gpu, Mode: sim.Checked})
 	if err != nil {
 		return err
 	}
 	defer simulator.Close()
-	o := &observer{suite: s, simulator: simulator, card: card}
+	o := &observer{suite: s, simulator: simulator, card: card, faulted: faulted, kept: map[sass.Op]int{}}
 	for e := range s.exercises(gpu.Arch, simulator) {
 		sighting, err := o.observe(ctx, e)
 		switch {
@@ -77,7 +80,7 @@ func (s Suite) Observe(ctx context.Context, gpu hw.GPU, card Runner, emit func(S
 		case sighting != nil:
 			emit(*sighting)
 		}
-		if o.errors >= maxErrors || o.timeouts >= maxTimeouts {
+		if o.errors >= maxErrors {
 			return fmt.Errorf("gave up after %d errors", o.errors)
 		}
 	}
@@ -85,11 +88,13 @@ func (s Suite) Observe(ctx context.Context, gpu hw.GPU, card Runner, emit func(S
 }
 
 type observer struct {
-	suite            Suite
-	simulator        *sim.Device
-	card             Runner
-	errors, timeouts int
-	kept             int
+	suite     Suite
+	simulator *sim.Device
+	card      Runner
+	faulted   []string
+	errors    int
+	kept      map[sass.Op]int
+	keptInAll int
 }
 
 // assemble gives c its code.
@@ -104,6 +109,10 @@ func assemble(c *testcase.Case) (*cubin.Module, error) {
 
 // observe returns nil if the exercise has nothing to run.
 func (o *observer) observe(ctx context.Context, e exercise) (*Sighting, error) {
+	if slices.Contains(o.faulted, e.name) {
+		o.errors++
+		return nil, nil
+	}
 	c, err := e.build()
 	if err != nil || c.Subject == nil {
 		return nil, err
@@ -111,6 +120,9 @@ func (o *observer) observe(ctx context.Context, e exercise) (*Sighting, error) {
 	module, err := assemble(c)
 	if err != nil {
 		return nil, err
+	}
+	if proven := precedent.Check(module.Arch, module.Kernels()[0].Code()) == nil; !proven {
+		return nil, nil
 	}
 	c.Want, err = c.Run(ctx, o.simulator, false, nil)
 	if err != nil {
@@ -131,8 +143,7 @@ func (o *observer) observe(ctx context.Context, e exercise) (*Sighting, error) {
 	switch {
 	case e.sweep != nil && got != nil:
 		sighting.Files[base+"."+o.card.Name()] = differences(got[0])
-	case e.sweep == nil && (sighting.Inexact > 0 || got == nil) && o.kept < maxKept:
-		o.kept++
+	case e.sweep == nil && (sighting.Inexact > 0 || got == nil) && o.takeRoom(c.Subject.Op):
 		files, err := c.Files(module.Arch)
 		if err != nil {
 			return nil, err
@@ -147,6 +158,16 @@ func (o *observer) observe(ctx context.Context, e exercise) (*Sighting, error) {
 	return sighting, nil
 }
 
+// takeRoom reports whether one more case of an opcode may be kept, and counts it if so.
+func (o *observer) takeRoom(op sass.Op) bool {
+	if o.keptInAll == maxKept || o.kept[op] == maxKeptOfOpcode {
+		return false
+	}
+	o.keptInAll++
+	o.kept[op]++
+	return true
+}
+
 func (o *observer) run(ctx context.Context, c *testcase.Case, m *cubin.Module) ([][]byte, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, runLimit,
 		&hw.Fault{Kind: hw.ErrTimeout, Detail: "still running after " + runLimit.String()})
@@ -154,9 +175,6 @@ func (o *observer) run(ctx context.Context, c *testcase.Case, m *cubin.Module) (
 	got, err := o.card.Run(ctx, c, m)
 	if err != nil && !errors.Is(err, errNotCarried) {
 		o.errors++
-	}
-	if errors.Is(err, hw.ErrTimeout) {
-		o.timeouts++
 	}
 	return got, err
 }

@@ -46,7 +46,7 @@ func mocked(t *testing.T, card cudamock.Card) *LibCUDA {
 func observe(t *testing.T, suite Suite, arch hw.Arch, card Runner, n int) (seen []Sighting, err error) {
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
-	err = suite.Observe(ctx, gpuOf(arch), card, func(s Sighting) {
+	err = suite.Observe(ctx, gpuOf(arch), card, nil, func(s Sighting) {
 		seen = append(seen, s)
 		if len(seen) == n {
 			stop()
@@ -152,6 +152,23 @@ func TestFaultsAreLimited(t *testing.T) {
 	seen, err := observe(t, Forms, hw.SM90, card, math.MaxInt)
 	if err == nil || launches.Load() != maxErrors || !strings.Contains(seen[0].Error, "719") {
 		t.Errorf("%d launches, %v", launches.Load(), err)
+	}
+}
+
+func TestWhatHasFaultedIsNotSentAgain(t *testing.T) {
+	card := mocked(t, cudamock.Card{})
+	var names, again []string
+	for _, s := range must(observe(t, Forms, hw.SM90, card, 4)) {
+		names = append(names, s.Name)
+	}
+	faulted := Faulted([]*Comparison{
+		{Name: names[0], LibCUDA: &Observation{Difference: "other bits"}},
+		{Name: names[1], LibCUDA: &Observation{Error: "trap"}},
+		{Name: names[3], LibCUDA: &Observation{Error: "trap"}},
+	})
+	err := Forms.Observe(t.Context(), gpuOf(hw.SM90), card, faulted, func(s Sighting) { again = append(again, s.Name) })
+	if err == nil || !slices.Equal(again, []string{names[0], names[2]}) {
+		t.Errorf("of %v, %v ran: %v", names, again, err)
 	}
 }
 

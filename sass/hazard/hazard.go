@@ -9,6 +9,6 @@ import (
 )
 
 // Verify checks every function of m, following calls between them. Each fault
-// is of kind [hw.ErrHazard]. The error, which may come with faults, says what
-// could not be proved: it matches [errors.ErrUnsupported].
+// is of kind [hw.ErrHazard], or [hw.ErrTrap] for an instruction that a card refuses.
+// The error, which may come with faults, says what could not be proved: it matches [errors.ErrUnsupported].
 func Verify(m *cubin.Module) ([]*hw.Fault, error) { return rules.Verify(m) }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/internal/hazard"
+	"github.com/doorbell/doorbell/internal/illegal"
 	"github.com/doorbell/doorbell/internal/trait"
 	"github.com/doorbell/doorbell/sass"
 	"github.com/doorbell/doorbell/sim/internal/check/undefined"
@@ -83,6 +84,9 @@ func (l *lowering) instruction(code []byte) error {
 	}
 	if err := l.inst.Decode(l.Arch, word); err != nil {
 		return err
+	}
+	if fault := illegal.Fault(&l.inst); fault != nil {
+		return fault
 	}
 	p := l.program
 	l.Begin(l.addr, &l.inst)
