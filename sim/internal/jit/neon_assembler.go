@@ -146,22 +146,16 @@ func (a *arm) near(o operand, reaches func(offset int) bool) (base a64.Reg, offs
 	return a64.Reg(o.reg), int(o.disp), false
 }
 
-// point puts the address of some memory in a register.
+// point puts the address of some memory, other than a constant, in a register.
 func (a *arm) point(d a64.Reg, o operand) {
-	if o.kind == pooled {
-		a.fromPool(a64.ADR(d), o)
-		return
-	}
 	base, offset, _ := a.near(o, func(offset int) bool { return max(offset, -offset) <= a64.MaxImmediate })
 	a.add(d, base, offset)
 }
 
-func (a *arm) fromPool(i a64.Inst, o operand) { a.put(i.Aimed(int(o.disp) - len(a.code))) }
-
 // memory loads or stores one register.
 func (a *arm) memory(t a64.Transfer, r a64.Reg, o operand) {
 	if o.kind == pooled {
-		a.fromPool(t.Literal(r), o)
+		a.put(t.Literal(r).Aimed(int(o.disp) - len(a.code)))
 		return
 	}
 	base, offset, ok := a.near(o, t.Reaches)

@@ -52,6 +52,8 @@ var neonSteps = [vec.Kinds]func(*neon, step){
 func (n *neon) compute(id vec.ID, op *vec.Op) bool {
 	switch {
 	case op.Kind == 0: // The fuser has removed it.
+	case (op.Kind == vec.MulWideU || op.Kind == vec.MulWideS) && op.Imm == ofElements:
+		return false // The builder makes no product that cannot be fused.
 	case op.Kind == vec.Ballot:
 		n.broadcast(firstHalf(n.claim(id, 0)), n.mask(op.Args[0]))
 	case op.Kind == vec.Shuffle:
@@ -219,16 +221,10 @@ func (n *neon) multiplyWide(s step) {
 	if s.Kind == vec.MulWideS {
 		multiply = a64.SMULL
 	}
-	switch s.Imm {
-	case ofLowerWords:
-		n.do(multiply, s.d, s.a, s.b)
-	case ofUpperWords:
-		n.do(multiply.Upper(), s.d, s.a, s.b)
-	default:
-		n.unary(a64.XTN2S, v0, s.a)
-		n.unary(a64.XTN2S, v1, s.b)
-		n.do(multiply, s.d, v0, v1)
+	if s.Imm == ofUpperWords {
+		multiply = multiply.Upper()
 	}
+	n.do(multiply, s.d, s.a, s.b)
 }
 
 func (n *neon) pickBytes(s step) {
