@@ -53,6 +53,12 @@ class LoadObserver {
   // busy leaves the time until the next turn unobserved: work is not a gap.
   __device__ void busy() { watching_ = false; }
 
+  // resume has the next turn count from last, which idle returned in the launch just before this one.
+  __device__ void resume(unsigned long long last) {
+    last_ = last;
+    watching_ = true;
+  }
+
  private:
   __device__ void count(unsigned long long elapsed) {
     record_->observed_ns = observed_ += elapsed;

@@ -20,8 +20,15 @@ var probeCode string
 
 var probeModule = stream.Embed("probe.fatbin", probeCode)
 
-// maxProbe bounds one launch, so that a probe which loses its host ends soon, and no display's watchdog fires.
-const maxProbe = time.Second
+const (
+	// stint is the length of one launch of a probe. It is far shorter than a time slice, which it may stretch.
+	stint = 100 * time.Microsecond
+	// longestChain is how much of a probe is queued at once, so that one which loses its host ends soon.
+	longestChain = 100 * time.Millisecond
+)
+
+// watch mirrors Watch in the probe.
+type watch [2]uint64
 
 // Probe fills a slot with nodes that only idle, for d of the GPU's time, and
 // waits for them. [Monitor.Sample] may be called meanwhile. One probe runs at a time.
@@ -37,20 +44,43 @@ func (m *Monitor) Probe(ctx context.Context, on stream.Queue, slot int, d time.D
 	}
 	defer m.probing.Store(false)
 	setStop := func(v uint32) error { return m.with(func(c *control, _ []record) { c.stop.Store(v) }) }
-	stop := m.block.Slice(int(unsafe.Offsetof(control{}.stop)), int(unsafe.Sizeof(control{})))
-	shape := plan.Cover(m.config.NodesPerSlot*hw.WarpSize, hw.WarpSize)
-	err := setStop(0)
-	for ; d > 0 && err == nil; d -= maxProbe {
-		length := plan.Value(min(d, maxProbe))
-		err = probeModule.Launch(ctx, on, "probe", shape, m.Arg(), plan.Value(uint32(slot)), length, stop.Arg())
-		if err == nil {
-			err = on.Stream().Synchronize(ctx)
-		}
+	watches, err := stream.Alloc[watch](ctx, on, m.config.NodesPerSlot)
+	if err != nil {
+		return err
+	}
+	err = setStop(0)
+	for ; d > 0 && err == nil; d -= longestChain {
+		err = m.runChain(ctx, on, slot, watches, min(d, longestChain))
 	}
 	if err != nil {
 		_ = setStop(1) // the probe ends by itself anyway
 	}
-	return err
+	return errors.Join(err, watches.Free())
+}
+
+// runChain uses a graph, in which one launch starts the next and the channel never offers its turn to others.
+func (m *Monitor) runChain(
+	ctx context.Context, on stream.Queue, slot int, watches stream.Buffer[watch], length time.Duration,
+) error {
+	stop := m.block.Slice(int(unsafe.Offsetof(control{}.stop)), int(unsafe.Sizeof(control{})))
+	shape := plan.Cover(m.config.NodesPerSlot*hw.WarpSize, hw.WarpSize)
+	chain, err := on.Stream().Device().Record(ctx, func(s *stream.Stream) (err error) {
+		isFirst := uint32(1)
+		for left := length; left > 0 && err == nil; left -= stint {
+			err = probeModule.Launch(ctx, s, "probe", shape, m.Arg(), plan.Value(uint32(slot)), watches.Arg(),
+				plan.Value(isFirst), plan.Value(stint), plan.Value(length), stop.Arg())
+			isFirst = 0
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	err = chain.Launch(ctx, on)
+	if err == nil {
+		err = on.Stream().Synchronize(ctx)
+	}
+	return errors.Join(err, chain.Close())
 }
 
 // longestStart is how long a GPU that nobody else is using may take to start some work. A time slice is far longer.
