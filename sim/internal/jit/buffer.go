@@ -96,9 +96,9 @@ func (a *buffer) pattern(lane func(i int) uint32) operand {
 }
 
 // A row is handled in pieces, each of one host vector.
-func (a *buffer) pieceLanes() int { return levels[a.level].pieceLanes }
+func (a *buffer) pieceLanes() int { return vec.Lanes >> levels[a.level].splits }
 func (a *buffer) pieceBytes() int { return 4 * a.pieceLanes() }
-func (a *buffer) pieces() int     { return vec.Lanes / a.pieceLanes() }
+func (a *buffer) pieces() int     { return 1 << levels[a.level].splits }
 
 // pieceMask has the bits of a piece's lanes.
 func (a *buffer) pieceMask(piece int) uint32 {

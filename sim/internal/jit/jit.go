@@ -25,8 +25,9 @@ const (
 
 // levels has what the shared code must know of each level.
 var levels = [...]struct {
-	name       string
-	pieceLanes int
+	name string
+	// splits is how many times a row is halved to give pieces.
+	splits uint8
 	// registers counts the vector registers. Those from firstValue on hold values.
 	registers  int
 	firstValue reg
@@ -34,9 +35,9 @@ var levels = [...]struct {
 	reach int
 }{
 	Portable: {name: "portable"},
-	AVX2:     {name: "avx2", pieceLanes: 8, registers: 16, firstValue: firstValueReg, reach: chunkBytes / 2},
-	AVX512:   {name: "avx512", pieceLanes: 16, registers: 32, firstValue: firstValueReg, reach: chunkBytes / 2},
-	NEON:     {name: "neon", pieceLanes: 8, registers: 16, firstValue: neonFirstValue, reach: a64.Reach},
+	AVX2:     {name: "avx2", splits: 2, registers: 16, firstValue: firstValueReg, reach: chunkBytes / 2},
+	AVX512:   {name: "avx512", splits: 1, registers: 32, firstValue: firstValueReg, reach: chunkBytes / 2},
+	NEON:     {name: "neon", splits: 2, registers: 16, firstValue: neonFirstValue, reach: a64.Reach},
 }
 
 func (l Level) String() string { return levels[l].name }

@@ -120,14 +120,23 @@ func (a *allocator) disown(v *value) {
 
 // claim finds a register for a piece, and pins it until the next unpin.
 func (a *allocator) claim(id vec.ID, piece int) reg {
-	var best reg
-	furthest := vec.ID(-1)
-	for r := levels[a.level].firstValue; int(r) < len(a.holders); r++ {
-		h := a.holders[r]
+	r := a.vacant()
+	a.holders[r], a.values[id].regs[piece] = holder{id, piece}, r
+	a.pinned |= 1 << r
+	return r
+}
+
+// vacant gives a register that holds nothing, by evicting a piece if it must.
+func (a *allocator) vacant() (best reg) {
+	first := levels[a.level].firstValue
+	for i, h := range a.holders[first:] {
 		if h.id == 0 {
-			best = r
-			break
+			return first + reg(i)
 		}
+	}
+	furthest := vec.ID(-1)
+	for r := first; int(r) < len(a.holders); r++ {
+		h := a.holders[r]
 		if a.pinned>>r&1 != 0 {
 			continue
 		}
@@ -139,8 +148,6 @@ func (a *allocator) claim(id vec.ID, piece int) reg {
 		}
 	}
 	a.evict(best)
-	a.holders[best], a.values[id].regs[piece] = holder{id, piece}, best
-	a.pinned |= 1 << best
 	return best
 }
 
@@ -182,7 +189,7 @@ func (a *allocator) drop(id vec.ID, piece int) {
 // peek is where a piece is now. It may be a word to broadcast.
 func (a *allocator) peek(id vec.ID, piece int) operand {
 	v := &a.values[id]
-	piece %= a.piecesOf(id)
+	piece &= a.piecesOf(id) - 1
 	if r := v.regs[piece]; r != 0 {
 		a.pinned |= 1 << r
 		return r.op()
@@ -196,7 +203,7 @@ func (a *allocator) register(id vec.ID, piece int) reg {
 	if o.kind == direct {
 		return o.reg
 	}
-	r := a.claim(id, piece%a.piecesOf(id))
+	r := a.claim(id, piece&(a.piecesOf(id)-1))
 	a.host.move(r, o)
 	return r
 }
