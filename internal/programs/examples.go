@@ -33,7 +33,7 @@ func (s Sampler) ExampleCase(example sass.Inst, draw int) *testcase.Case {
 	hash.Write([]byte(example.String()))
 	r := rand.New(rand.NewPCG(hash.Sum64(), uint64(draw)))
 	f := &frame{arch: s.Arch, blocks: exampleBlocks, threads: maxThreads, start: exampleThreads()}
-	fillAlike(f.uniforms[:], r, r.IntN(2) == 0, r.IntN(valueKinds+2))
+	copy(f.uniforms[:], f.start[r.IntN(len(f.start))].r[:])
 	if draw == 0 {
 		always(&example.Guard)
 	}

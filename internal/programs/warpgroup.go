@@ -1,6 +1,7 @@
 package programs
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -67,7 +68,7 @@ func (s Sampler) groupCase(in sass.Inst, r *rand.Rand) *testcase.Case {
 	if !s.mayRun(&p.Inst) {
 		return nil
 	}
-	return p.testCase(r)
+	return p.testCase()
 }
 
 func mustParse(arch hw.Arch, text string) sass.Inst {
@@ -78,28 +79,38 @@ func mustParse(arch hw.Arch, text string) sass.Inst {
 	return in
 }
 
-func (p groupProgram) testCase(r *rand.Rand) *testcase.Case {
-	p.confine()
-	first, second := p.Types()
-	sums, factors := first, sass.ModF16
-	if p.Op == sass.IGMMA || p.Op == sass.BGMMA {
-		sums, factors = sass.ModS32, sass.ModS8
-	} else if second != "" {
-		factors = second
-	}
+// groupValues says how a product's registers and matrices are filled.
+type groupValues struct {
+	sums, factors sass.Mod
+	wild          bool
+}
+
+// state is always the same for the same values, so that a card's results can be kept without it.
+func (v groupValues) state() []byte {
+	r := rand.New(rand.NewPCG(1, 0))
 	state := make([]uint32, (groupRecordsBytes+imageBytes)/4)
 	for i := range state {
 		switch reg := regOfA + i%groupRecordWords; {
 		case i >= groupRecordsBytes/4, reg < regOfMetadata:
-			state[i] = p.elements(r, factors)
+			state[i] = v.elements(r, v.factors)
 		case reg >= regOfSums:
-			state[i] = p.elements(r, sums)
+			state[i] = v.elements(r, v.sums)
 		default: // Each nibble is 4 or 14, the only two patterns that every type defines.
 			state[i] = 0x44444444 + r.Uint32()&0x11111111*10
 		}
 	}
+	return plan.AsBytes(state)
+}
+
+func (p groupProgram) testCase() *testcase.Case {
+	p.confine()
+	first, second := p.Types()
+	values := groupValues{sums: first, factors: cmp.Or(second, sass.ModF16), wild: p.wild}
+	if p.Op == sass.IGMMA || p.Op == sass.BGMMA {
+		values.sums, values.factors = sass.ModS32, sass.ModS8
+	}
 	f := &frame{arch: p.Arch(), blocks: 1, threads: groupThreads, warpgroups: true}
-	c := f.launchOn(plan.AsBytes(state))
+	c := f.launchOn(values.state())
 	c.Subject, c.Source = &p.Inst, p.source(f)
 	c.Describe = func(offset int) string {
 		return fmt.Sprintf("thread %d R%d", offset/4/groupRecordWords, regOfA+offset/4%groupRecordWords)
@@ -127,21 +138,21 @@ func (p *groupProgram) confine() {
 	}
 }
 
+// tameBits gives, for each type, the bits of a word that vary and those that are set.
+var tameBits = map[sass.Mod][2]uint32{
+	sass.ModF32: {0x81ffffff, 0x3e000000}, sass.ModTF32: {0x81ffffff, 0x3e000000},
+	sass.ModF16: {0x8fff8fff, 0x30003000}, sass.ModBF16: {0x81ff81ff, 0x3e003e00},
+	sass.ModE4M3: {0x9f9f9f9f, 0x20202020}, sass.ModE5M2: {0x9f9f9f9f, 0x20202020},
+	sass.ModS32: {0x8001ffff, 0}, sass.ModS8: {^uint32(0), 0},
+}
+
 // elements draws a word of some type.
-func (p *groupProgram) elements(r *rand.Rand, of sass.Mod) uint32 {
-	// Each pair gives the bits that vary, and those that are set.
-	const tame8 = 0x9f9f9f9f
-	tame := map[sass.Mod][2]uint32{
-		sass.ModF32: {0x81ffffff, 0x3e000000}, sass.ModTF32: {0x81ffffff, 0x3e000000},
-		sass.ModF16: {0x8fff8fff, 0x30003000}, sass.ModBF16: {0x81ff81ff, 0x3e003e00},
-		sass.ModE4M3: {tame8, 0x20202020}, sass.ModE5M2: {tame8, 0x20202020},
-		sass.ModS32: {0x8001ffff, 0}, sass.ModS8: {^uint32(0), 0},
-	}[of]
-	x := r.Uint32()&tame[0] | tame[1]
+func (v groupValues) elements(r *rand.Rand, of sass.Mod) uint32 {
+	x := r.Uint32()&tameBits[of][0] | tameBits[of][1]
 	switch {
-	case of == sass.ModS32 && p.wild: // These lie just below the largest integer, and just above the smallest.
+	case of == sass.ModS32 && v.wild: // These lie just below the largest integer, and just above the smallest.
 		return x ^ 0x7fffffff*r.Uint32N(2)
-	case p.wild && r.IntN(32) == 0:
+	case v.wild && r.IntN(32) == 0:
 		return value(r)
 	}
 	return x
@@ -243,7 +254,7 @@ func WarpgroupQuestions(arch hw.Arch) []Question {
 	product := func(name, text string, p groupProgram) Question {
 		return Question{"wgmma-" + name, func() *testcase.Case {
 			p.Inst = mustParse(arch, text)
-			return p.testCase(rand.New(rand.NewPCG(1, 0)))
+			return p.testCase()
 		}}
 	}
 	const dense, sparse = " R40, gdesc[UR16], R40, gsb0", " R40, gdesc[UR16], R40, R36, 0x0, gsb0"

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/doorbell/doorbell/hw"
@@ -69,8 +70,24 @@ func (s Suite) Observe(ctx context.Context, gpu hw.GPU, card Runner, faulted []s
 		return err
 	}
 	defer simulator.Close()
-	o := &observer{suite: s, simulator: simulator, card: card, faulted: faulted, kept: map[sass.Op]int{}}
-	for e := range s.exercises(gpu.Arch, simulator) {
+	ctx, stop := context.WithCancel(ctx)
+	var rehearsing sync.WaitGroup
+	defer rehearsing.Wait()
+	defer stop()
+	// The simulator takes about as long as the card, so it works ahead.
+	ready := make(chan rehearsal, 4)
+	rehearsing.Go(func() {
+		defer close(ready)
+		for e := range s.exercises(gpu.Arch, simulator) {
+			select {
+			case ready <- rehearse(ctx, e, simulator):
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+	o := &observer{suite: s, card: card, faulted: faulted, kept: map[sass.Op]int{}}
+	for e := range ready {
 		sighting, err := o.observe(ctx, e)
 		switch {
 		case ctx.Err() != nil:
@@ -84,12 +101,11 @@ func (s Suite) Observe(ctx context.Context, gpu hw.GPU, card Runner, faulted []s
 			return fmt.Errorf("gave up after %d errors", o.errors)
 		}
 	}
-	return nil
+	return context.Cause(ctx)
 }
 
 type observer struct {
 	suite     Suite
-	simulator *sim.Device
 	card      Runner
 	faulted   []string
 	errors    int
@@ -107,28 +123,37 @@ func assemble(c *testcase.Case) (*cubin.Module, error) {
 	return modules[0], err
 }
 
+// A rehearsal is an exercise that has run on the simulator. It has no case if it may not go to a card.
+type rehearsal struct {
+	exercise
+	c      *testcase.Case
+	module *cubin.Module
+	err    error
+}
+
+func rehearse(ctx context.Context, e exercise, simulator hw.Device) rehearsal {
+	c, err := e.build()
+	if err != nil || c.Subject == nil {
+		return rehearsal{exercise: e, err: err}
+	}
+	module, err := assemble(c)
+	if err != nil || precedent.Check(module.Arch, module.Kernels()[0].Code()) != nil {
+		return rehearsal{exercise: e, err: err}
+	}
+	c.Want, err = c.Run(ctx, simulator, false, nil)
+	return rehearsal{e, c, module, err}
+}
+
 // observe returns nil if the exercise has nothing to run.
-func (o *observer) observe(ctx context.Context, e exercise) (*Sighting, error) {
+func (o *observer) observe(ctx context.Context, e rehearsal) (*Sighting, error) {
 	if slices.Contains(o.faulted, e.name) {
 		o.errors++
 		return nil, nil
 	}
-	c, err := e.build()
-	if err != nil || c.Subject == nil {
-		return nil, err
+	c, module := e.c, e.module
+	if c == nil || e.err != nil || ctx.Err() != nil {
+		return nil, e.err
 	}
-	module, err := assemble(c)
-	if err != nil {
-		return nil, err
-	}
-	if proven := precedent.Check(module.Arch, module.Kernels()[0].Code()) == nil; !proven {
-		return nil, nil
-	}
-	c.Want, err = c.Run(ctx, o.simulator, false, nil)
-	if err != nil {
-		return nil, err
-	}
-
 	sighting := &Sighting{Name: e.name, Instruction: c.Subject.String(), Files: map[string][]byte{}}
 	got, err := o.run(ctx, c, module)
 	switch {
