@@ -112,7 +112,7 @@ func (a armRoutine) check(reach a64.Reg, miss *label) {
 	a.put(a64.UMOV(4, xA, vFurthest, 0))
 	a.scalar32(a64.SUBS, a64.ZR, xA, limit)
 	a.jumpIf(a64.HI, miss)
-	if a.kind != probeRoutine {
+	if a.kind != probeRoutine && !a.apart {
 		a.prefetchRows()
 	}
 	a.memory(a64.LDRX, xHost, windowField(windowHost))

@@ -43,7 +43,7 @@ func strong(a *vec.Access) bool { return a.Ordered && a.Wide && a.Update == vec.
 func (*arm) serves(a *vec.Access) bool {
 	known := vec.Access{
 		Store: a.Store, Update: a.Update, Ordered: a.Ordered, WithHost: a.WithHost, Probe: a.Probe,
-		Wide: a.Wide, Signed: a.Signed, Size: a.Size, Offset: a.Offset, Window: a.Window,
+		Wide: a.Wide, Signed: a.Signed, Size: a.Size, Offset: a.Offset, Window: a.Window, Apart: a.Apart,
 	}
 	return *a == known && a.Update <= vec.AtomicBFloatAdd && (a.Size <= 4 || !strong(a))
 }
@@ -89,7 +89,7 @@ func (a *arm) scout(m *member, lanes operand, address []operand) {
 	a.passRows(m.Access, slices.Concat(address, []operand{m.distances, m.spans}))
 	a.set(xOffset, m.least)
 	a.set(xReach, m.most-m.least+int32(m.Size))
-	a.transfer(a64.BL, routine{kind: scoutRoutine, size: int(m.Size), wide: m.Wide})
+	a.transfer(a64.BL, routine{kind: scoutRoutine, size: int(m.Size), wide: m.Wide, apart: m.Apart})
 }
 
 // xSpan is where a piece of a family starts to read.

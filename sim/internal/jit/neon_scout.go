@@ -20,14 +20,16 @@ const (
 )
 
 func (a armRoutine) scoutLanes() {
-	partial := new(label)
 	apart, outside := new(label), new(label)
 	a.jump(a64.CBZ(xLanes), outside)
 	a.check(xReach, outside)
-	a.skipUnlessWhole(partial)
-	a.scoutPieces(true, apart)
-	a.bind(partial)
-	a.scoutPieces(false, apart)
+	if !a.apart {
+		partial := new(label)
+		a.skipUnlessWhole(partial)
+		a.scoutPieces(true, apart)
+		a.bind(partial)
+		a.scoutPieces(false, apart)
+	}
 
 	leave := func(base a64.Reg) {
 		a.memory(a64.STRX, a64.ZR, inRow(xSpans, 0))

@@ -9,7 +9,7 @@ func (a armRoutine) hasShortcut() bool {
 	if a.kind == atomicRoutine {
 		return a.updatesRows()
 	}
-	return a.kind != probeRoutine && (!a.strong || a.size == 4)
+	return a.kind != probeRoutine && !a.apart && (!a.strong || a.size == 4)
 }
 
 // The registers of a shortcut.
