@@ -31,6 +31,8 @@ const (
 	ErrInf FaultKind = "inf"
 	// ErrDifference is a result that differs from that of an earlier run.
 	ErrDifference FaultKind = "difference"
+	// ErrOverhang is a tensor store that changes data past the end of a row, since a card writes whole 16 bytes.
+	ErrOverhang FaultKind = "overhang"
 	// ErrSkippedWork marks an estimate that depends on work which it did not simulate.
 	ErrSkippedWork FaultKind = "skipped-work"
 )
@@ -38,7 +40,9 @@ const (
 func (k FaultKind) Error() string { return string(k) }
 
 // Warning reports whether a correct program may have findings of this kind.
-func (k FaultKind) Warning() bool { return k == ErrSkippedWork || k == ErrMemoryModel }
+func (k FaultKind) Warning() bool {
+	return k == ErrSkippedWork || k == ErrMemoryModel || k == ErrOverhang
+}
 
 // Site is one thread at one instruction. A card fills in little of it.
 type Site struct {

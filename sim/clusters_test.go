@@ -40,6 +40,9 @@ const (
 	// These are the host's.
 	mapTooLong
 	inputUnwritten
+	// These make rows 8 bytes short of a multiple of 16, with data after them, or unwritten padding.
+	raggedOverData
+	raggedOverPadding
 )
 
 const (
@@ -60,6 +63,12 @@ func (r clusterRig) mapOf(b plan.Buffer) plan.Arg {
 	m := tensormap.Map{Type: tensormap.I32, Dims: []uint64{32, tensorInts / 32}, Box: []uint32{32, 4}}
 	if r.bug == mapTooLong {
 		m.Strides = []uint64{tensorInts / 2}
+	}
+	if r.bug == raggedOverData || r.bug == raggedOverPadding {
+		m.Dims[0], m.Strides = 30, []uint64{4 * 32}
+	}
+	if r.bug == raggedOverData && b == r.out {
+		r.Fill(b, plan.Value(int32(7)))
 	}
 	return must(plan.TensorMap(b.Arg(), m))
 }
@@ -101,7 +110,9 @@ var clusterCases = map[string]struct {
 			noWait:        `^race: .* read`,
 			noReleaseWait: anyOf(`^barrier: too many arrivals`, `^race: .*copy`), ownRelease: `^race: .* read`,
 			noFirstSync: notStarted, noLastSync: hasLeft, noFence: lacksProxy, noStoreWait: early,
-			inputUnwritten: `^unwritten-read: result .* buffer "in"`,
+			inputUnwritten:    `^unwritten-read: result .* buffer "in"`,
+			raggedOverData:    `^overhang: a tensor store overwrites 8 bytes past the end of a row.* of buffer "out"`,
+			raggedOverPadding: "",
 		},
 	},
 	"histogram": {

@@ -42,7 +42,7 @@ var (
 // kinds lists the kinds of finding. Those of the faults that stop the device cannot be suppressed.
 var kinds = []hw.FaultKind{
 	hw.ErrRace,
-	hw.ErrMemoryModel,
+	hw.ErrMemoryModel, hw.ErrOverhang,
 	hw.ErrUnwrittenRead,
 	hw.ErrStale,
 	hw.ErrBarrier,

@@ -36,18 +36,20 @@ type Request struct {
 type Run struct {
 	Global       uint64
 	Offset, Size uint32
+	// Overhang counts the last bytes of a store's run that lie past the end of its row.
+	Overhang uint32
 }
 
 // A Box is the bytes of one copy. Packed, they are rows with no padding and no swizzle.
 type Box struct {
-	// Runs cover the part that lies inside the tensor, in the packed order.
+	// Runs cover the part that lies inside the tensor, and a store's overhang, in the packed order.
 	Runs []Run
 	// Bytes is the packed size. It includes the gaps between the elements of a padded type.
 	Bytes uint32
 
 	rowBytes, pitch uint32
-	// rowEnd is how many bytes of a row of the tensor the copy can reach.
-	rowEnd int64
+	// rowEnd is the size of a row of the tensor, and reach is how many bytes from its start the copy can touch.
+	rowEnd, reach int64
 	// swizzle has the bits of an address that the swizzle may change.
 	swizzle uint32
 }
@@ -66,8 +68,9 @@ func (b *Box) Locate(m *tensormap.Map, base hw.VA, r *Request) error {
 	b.Runs = b.Runs[:0]
 	b.swizzle = max(m.Swizzle, ChunkBytes) - ChunkBytes
 	b.rowEnd = m.RowBytes(int64(m.Dims[0]))
+	b.reach = b.rowEnd
 	if r.Store { // An H100 writes whole chunks, even past the end of a row.
-		b.rowEnd = (b.rowEnd + ChunkBytes - 1) / ChunkBytes * ChunkBytes
+		b.reach = (b.rowEnd + ChunkBytes - 1) / ChunkBytes * ChunkBytes
 	}
 	t := tensor{m, uint64(base)}
 	switch {
@@ -221,12 +224,13 @@ func (b *Box) addRow(t tensor, at *position, offset uint32) {
 		return
 	}
 	start := t.RowBytes(at[0])
-	first, end := max(start, 0), min(start+int64(b.rowBytes), b.rowEnd)
+	first, end := max(start, 0), min(start+int64(b.rowBytes), b.reach)
 	if first >= end {
 		return
 	}
 	run := Run{Global: addr + uint64(first), Offset: offset + uint32(first-start), Size: uint32(end - first)}
-	if n := len(b.Runs) - 1; n >= 0 && b.Runs[n].leadsTo(run) {
+	run.Overhang = uint32(max(end-b.rowEnd, 0))
+	if n := len(b.Runs) - 1; n >= 0 && run.Overhang == 0 && b.Runs[n].leadsTo(run) {
 		b.Runs[n].Size += run.Size
 		return
 	}
@@ -239,7 +243,8 @@ func (b *Box) addPaddedRow(t tensor, addr uint64, first int64, offset uint32) {
 		return
 	}
 	for i := int64(0); i < tensormap.PaddedRow; i += ChunkBytes {
-		b.Runs = append(b.Runs, Run{addr + uint64(t.RowBytes(first+i)), offset + uint32(i), uint32(t.RowBytes(ChunkBytes))})
+		global := addr + uint64(t.RowBytes(first+i))
+		b.Runs = append(b.Runs, Run{Global: global, Offset: offset + uint32(i), Size: uint32(t.RowBytes(ChunkBytes))})
 	}
 }
 

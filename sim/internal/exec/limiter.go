@@ -20,6 +20,8 @@ type Limiter interface {
 	// Check looks at a valid access to global or shared memory, which then takes place whatever it finds.
 	// It returns the addresses that the same window may serve with no further check.
 	Check(u *Use) hw.Range
+	// Overhang hears of data that a tensor store changes past the end of a row.
+	Overhang(at Where, changed hw.Range)
 }
 
 // A LimiterKey is equal for the limiters that would make the same plan of a kernel.

@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -78,8 +79,8 @@ func (w *worker) locate(c *vec.Call, lane int, t *warp.Tensor, r *box.Request) (
 	for i := 0; i < len(b.Runs); i++ {
 		run := b.Runs[i]
 		if n := vec.BeforeSeam(run.Global, run.Size); n < run.Size {
-			b.Runs[i].Size = n
-			rest := box.Run{Global: run.Global + uint64(n), Offset: run.Offset + n, Size: run.Size - n}
+			b.Runs[i].Size, b.Runs[i].Overhang = n, 0
+			rest := box.Run{Global: run.Global + uint64(n), Offset: run.Offset + n, Size: run.Size - n, Overhang: run.Overhang}
 			b.Runs = slices.Insert(b.Runs, i+1, rest)
 		}
 	}
@@ -91,6 +92,9 @@ func (w *worker) locate(c *vec.Call, lane int, t *warp.Tensor, r *box.Request) (
 func (w *worker) runBytes(c *vec.Call, at Where, t *warp.Tensor, run box.Run, use vec.Use) ([]byte, error) {
 	lane := firstOf(at.Lanes)
 	r := request{warp.Global, "row of a tensor copy", run.Global, run.Size, 1}
+	if run.Overhang > 0 {
+		r = request{warp.Global, "row of a tensor store, rounded up to 16 bytes,", run.Global, run.Size, 1}
+	}
 	data, e, err := w.view(c, lane, r)
 	if err != nil {
 		return nil, err
@@ -184,6 +188,9 @@ func (w *worker) Scatter(c *vec.Call, lane int, t *warp.Tensor, r *box.Request, 
 			return err
 		}
 		source := packed[run.Offset:][:run.Size]
+		if run.Overhang > 0 && w.grid.Limiter != nil {
+			w.checkOverhang(at, run, data, source, move)
+		}
 		if w.grid.Values != nil {
 			w.block.values.ReadRun(bulkAccess(at, warp.Shared, uint64(offset), source, vec.Reading), b, run.Offset)
 			w.noteBulk(at, warp.Global, run.Global, data, vec.Writing)
@@ -191,6 +198,20 @@ func (w *worker) Scatter(c *vec.Call, lane int, t *warp.Tensor, r *box.Request, 
 		move(data, source)
 	}
 	return nil
+}
+
+// checkOverhang tells the limiter if a run is about to change data past its row. Unwritten padding does not count.
+func (w *worker) checkOverhang(at Where, run box.Run, data, source []byte, move warp.Move) {
+	lastChunk, inside := run.Size-box.ChunkBytes, run.Size-run.Overhang
+	after := slices.Clone(data[lastChunk:])
+	move(after, source[lastChunk:])
+	if bytes.HasSuffix(after, data[inside:]) {
+		return
+	}
+	overhang := hw.Range{Base: hw.VA(run.Global + uint64(inside)), Size: uint64(run.Overhang)}
+	if w.grid.Values == nil || w.block.values.AnyDefined(overhang) {
+		w.grid.Limiter.Overhang(at, overhang)
+	}
 }
 
 func bulkAccess(at Where, space warp.Space, addr uint64, data []byte, use vec.Use) undefined.BulkAccess {

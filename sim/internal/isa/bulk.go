@@ -1,7 +1,6 @@
 package isa
 
 import (
-	"encoding/binary"
 	"math/bits"
 
 	"github.com/doorbell/doorbell/internal/mod"
@@ -28,17 +27,11 @@ func reduceBulk(l *lowering) {
 	l.bulk(reducing(l.update(l.which(atomicOps...), t, l.has(mod.FTZ)).Func, int(t.unit())))
 }
 
-// reducing combines units of 4 or 8 bytes. A row of a tensor of halves may end in the middle of one.
+// reducing combines units of 4 or 8 bytes.
 func reducing(update vec.UpdateFunc, unit int) warp.Move {
 	return func(destination, source []byte) {
-		whole := len(source) / unit * unit
-		for at := 0; at < whole; at += unit {
+		for at := 0; at < len(source); at += unit {
 			updateInPlace(destination[at:][:unit], source[at:], update)
-		}
-		if whole < len(source) {
-			half := uint64(binary.LittleEndian.Uint16(source[whole:]))
-			lowHalf := func(old, _, _ uint64) uint64 { return old&^0xffff | update(old, half, 0)&0xffff }
-			updateInPlace(destination[whole:whole+unit], make([]byte, unit), lowHalf)
 		}
 	}
 }

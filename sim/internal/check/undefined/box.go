@@ -14,6 +14,15 @@ func (b *Block) UseAsAddress(a BulkAccess) {
 	}
 }
 
+// AnyDefined reports whether some global memory holds any byte of data.
+func (b *Block) AnyDefined(r hw.Range) bool {
+	defined := r.Size
+	for part := range b.global.undefinedIn(r) {
+		defined -= part.Size
+	}
+	return defined > 0
+}
+
 // BeginBox starts a load.
 func (b *Block) BeginBox() { b.gathered = b.gathered[:0] }
 
