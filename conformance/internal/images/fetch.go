@@ -37,6 +37,8 @@ const (
 	// weightError covers rounding a fraction to 8 bits, and sharing out the weights that follow from it.
 	weightError = 3.0 / 256
 	levelError  = 3.0 / 256
+	// lightError covers a card's table for sRGB, whose entries have 7 or 8 bits.
+	lightError = 1.0 / 256
 )
 
 func (c *Case) judgeFetch(r *request, got Result) error {
@@ -47,6 +49,9 @@ func (c *Case) judgeFetch(r *request, got Result) error {
 	want := f.result()
 	if c.format.Kind == texture.Float {
 		f.tolerance *= 4
+	}
+	if f.how.SRGB {
+		f.tolerance += lightError
 	}
 	for i, word := range got {
 		value := float64(math.Float32frombits(word))

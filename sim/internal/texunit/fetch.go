@@ -201,6 +201,9 @@ func (u *Unit) run(r *request, p *pass) (int, error) {
 		} else {
 			r.convert(&results, &s.planes[0][0].words, channel)
 		}
+		if filters && r.isSRGB(channel) {
+			held = -1 // The filter has overwritten the words.
+		}
 		setLanes(out, &results, r.lanes)
 	}
 	return 0, nil

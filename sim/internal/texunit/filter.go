@@ -13,14 +13,20 @@ import (
 // filter blends one channel of a stencil's texels.
 func (r *request) filter(out *vec.Row, s *stencil, channel int64) {
 	switch {
+	case r.isSRGB(channel):
+		r.filterSRGB(out, s, channel)
 	case r.Kind != texture.Float:
 		r.filterFractions(out, s, channel)
 	case r.channelBytes == 2:
-		half.filter(out, s, r.channelOf(channel))
-		mapLanes(out, out, func(v uint32) uint32 { return fp.WidenHalf(uint16(v)) })
+		filterHalves(out, s, r.channelOf(channel))
 	default:
 		single.filter(out, s, channelOf{})
 	}
+}
+
+func filterHalves(out *vec.Row, s *stencil, c channelOf) {
+	half.filter(out, s, c)
+	mapLanes(out, out, func(v uint32) uint32 { return fp.WidenHalf(uint16(v)) })
 }
 
 // negativeZeros is a word of texel that changes no blend, not even the sign of a zero.
@@ -41,8 +47,6 @@ func (o *object) filterFractions(out *vec.Row, s *stencil, channel int64) {
 			case t.lanes == 0:
 			case o.Kind == texture.SignedFraction:
 				t.addTo(&sums, c.signed)
-			case o.isSRGB(channel):
-				t.addTo(&sums, func(w uint32) int32 { return linearLight[uint8(c.unsigned(w))] })
 			default:
 				t.addTo(&sums, func(w uint32) int32 { return int32(c.unsigned(w)) })
 			}
@@ -59,7 +63,7 @@ func (o *object) filterFractions(out *vec.Row, s *stencil, channel int64) {
 		return
 	case o.Kind == texture.SignedFraction:
 		whole = math.MaxInt16
-	case o.channelBytes == 1 && !o.isSRGB(channel):
+	case o.channelBytes == 1:
 		scale = math.MaxUint16 / math.MaxUint8
 	}
 	mapLanes(out, &sums, func(sum uint32) uint32 { return fraction((int32(sum)*scale+wholeWeight/2)>>8, whole) })

@@ -25,22 +25,6 @@ func fraction(n, whole int32) uint32 {
 	return math.Float32bits(float32(max(n, -whole)) / float32(whole))
 }
 
-// isSRGB reports whether a channel needs that conversion. The fourth is opacity, which does not.
-func (o *object) isSRGB(channel int64) bool { return o.SRGB && channel < 3 }
-
-// linearLight converts sRGB to a fraction of 16 bits, by IEC 61966-2-1.
-var linearLight = func() (table [256]int32) {
-	for i := range table {
-		encoded := float64(i) / math.MaxUint8
-		light := encoded / 12.92
-		if encoded > 0.04045 {
-			light = math.Pow((encoded+0.055)/1.055, 2.4)
-		}
-		table[i] = int32(math.Round(light * math.MaxUint16))
-	}
-	return table
-}()
-
 // convert gives the values of a channel that goes through no filter.
 func (o *object) convert(out, words *vec.Row, channel int64) {
 	c := o.channelOf(channel)
@@ -56,7 +40,7 @@ func (o *object) convert(out, words *vec.Row, channel int64) {
 	case o.Kind == texture.SignedFraction:
 		mapLanes(out, words, func(w uint32) uint32 { return fraction(c.signed(w), 1<<(o.Bits-1)-1) })
 	case o.isSRGB(channel):
-		mapLanes(out, words, func(w uint32) uint32 { return fraction(linearLight[uint8(c.unsigned(w))], math.MaxUint16) })
+		mapLanes(out, words, func(w uint32) uint32 { return fp.WidenHalf(linearLight[uint8(c.unsigned(w))]) })
 	default:
 		mapLanes(out, words, func(w uint32) uint32 { return fraction(int32(c.unsigned(w)), 1<<o.Bits-1) })
 	}
