@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/internal/flow"
 	"github.com/doorbell/doorbell/internal/hazard"
 	"github.com/doorbell/doorbell/internal/mod"
 	"github.com/doorbell/doorbell/internal/trait"
@@ -28,11 +29,11 @@ type survey struct {
 }
 
 // surveyCode looks over all the instructions of a program that is proved.
-func (p *program) surveyCode(ops []hazard.Op) {
+func (p *program) surveyCode(graph *flow.Graph, ops []hazard.Op) {
 	for opcode := range p.absent {
 		p.absent[opcode] = true
 	}
-	p.ahead = p.followed
+	p.ahead = p.followed && !mayPollShared(graph, ops)
 	for i := range ops {
 		p.absent[ops[i].Opcode] = false
 		p.ahead = p.ahead && !seesTime(p.arch, &ops[i])
@@ -41,8 +42,7 @@ func (p *program) surveyCode(ops []hazard.Op) {
 
 // waitsForOthers are the instructions, beside those with a telling trait, that wait for something outside the warp.
 var waitsForOthers = []sass.Op{
-	sass.YIELD, sass.NANOSLEEP, sass.UCGABARARV, sass.UCGABARWAIT, sass.PREEXIT, sass.ACQBULK, sass.USETMAXREG,
-	sass.WARPGROUP,
+	sass.NANOSLEEP, sass.UCGABARARV, sass.UCGABARWAIT, sass.PREEXIT, sass.ACQBULK, sass.USETMAXREG, sass.WARPGROUP,
 }
 
 // seesTime reports whether an instruction can tell when other warps run, in a kernel that has no race.
@@ -59,6 +59,32 @@ func seesTime(arch hw.Arch, op *hazard.Op) bool {
 		}
 	}
 	return op.Space == trait.Cluster || slices.Contains(waitsForOthers, op.Opcode)
+}
+
+// mayPollShared reports whether a kernel may wait for a volatile word of shared memory. That takes an ordinary load,
+// so the only sign is the YIELD that ptxas gives the loop. A loop that has one and loads no such word is harmless.
+func mayPollShared(graph *flow.Graph, ops []hazard.Op) bool {
+	// Going down through the addresses, a loop lasts until the lowest target of the jumps that have been seen.
+	start := len(graph.Blocks)
+	var yields, loads bool
+	for i, block := range slices.Backward(graph.Blocks) {
+		if i < start {
+			yields, loads = false, false
+		}
+		for _, target := range block.Targets {
+			if block.Transfer == flow.Jump && target <= i {
+				start = min(start, target)
+			}
+		}
+		for _, op := range ops[block.Start:block.End] {
+			yields = yields || op.Opcode == sass.YIELD
+			loads = loads || op.Effect == trait.Call || op.Communal(trait.Load) && op.Space != trait.Global
+		}
+		if yields && (loads || i < start) {
+			return true
+		}
+	}
+	return false
 }
 
 func isStrong(in *sass.Inst) bool { return in.Which(mod.STRONG, mod.MMIO) != "" }
@@ -78,6 +104,14 @@ func countsThreads(in *sass.Inst) bool {
 	count := in.Src()[1]
 	wholeBlock := count.Kind == sass.None || count.Kind == sass.Imm && count.Imm == 0
 	return in.Has(mod.ARV) || !wholeBlock
+}
+
+// pollCost is what a lap of a loop that polls takes from a round. Code that runs ahead waits for nobody.
+func (p *program) pollCost() int {
+	if p.ahead {
+		return 0
+	}
+	return pollCost
 }
 
 // RunsAhead reports whether the grid's blocks are run by [Block.Advance], and not by [Block.Step].
@@ -102,13 +136,17 @@ func (w *worker) tellFollower(s *segment, warps uint32) error {
 // The block is free again once it is done.
 func (b *Block) Advance(warps uint32, length int) error {
 	w := b.stepper()
-	for i, ready := range b.ready {
-		b.postpone(ready.at, ready.warps&^warps)
-		b.ready[i].warps &= warps
-	}
-	b.ready = slices.DeleteFunc(b.ready, func(g gang) bool { return g.warps == 0 })
-	if err := w.round(b, length); err != nil {
-		return err
+	wanted := func(g gang) bool { return g.warps&warps != 0 }
+	// A loop that yields ends a round early.
+	for left := length; left >= 0 && slices.ContainsFunc(b.ready, wanted); left = w.roundLeft {
+		for i, ready := range b.ready {
+			b.postpone(ready.at, ready.warps&^warps)
+			b.ready[i].warps &= warps
+		}
+		b.ready = slices.DeleteFunc(b.ready, func(g gang) bool { return g.warps == 0 })
+		if err := w.round(b, left); err != nil {
+			return err
+		}
 	}
 	w.dropIfDone(b)
 	return nil

@@ -148,7 +148,7 @@ func (w *worker) goTo(from, to *segment, warps uint32) {
 	polled := warps & b.polled
 	if polled != 0 {
 		w.spinning = true
-		w.roundLeft -= pollCost
+		w.roundLeft -= b.grid.program.pollCost()
 		w.work += pollCost
 	}
 	spent := w.roundLeft < 0

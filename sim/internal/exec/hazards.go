@@ -33,7 +33,7 @@ func (p *program) prove(g *Grid) {
 	}
 	p.proved, p.traits = len(p.fetched), traitsOf(ops)
 	if p.stepped {
-		p.surveyCode(ops)
+		p.surveyCode(graph, ops)
 	}
 	p.drafts.possible = g.Drafter != nil && g.suitsDrafts(ops)
 	if !p.singly() {

@@ -5,4 +5,7 @@ package prefetch
 import "unsafe"
 
 //go:noescape
-func bytes(p unsafe.Pointer, n uintptr)
+func toRead(p unsafe.Pointer, bytes uintptr)
+
+//go:noescape
+func toWrite(p unsafe.Pointer, bytes uintptr)

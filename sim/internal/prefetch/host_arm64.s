@@ -2,14 +2,27 @@
 
 #include "textflag.h"
 
-TEXT ·bytes(SB), NOSPLIT, $0-16
+TEXT ·toRead(SB), NOSPLIT, $0-16
 	MOVD p+0(FP), R0
-	MOVD n+8(FP), R1
+	MOVD bytes+8(FP), R1
 	ADD  R0, R1
 	AND  $-64, R0
 
 next:
 	PRFM (R0), PLDL1KEEP
+	ADD  $64, R0
+	CMP  R1, R0
+	BLO  next
+	RET
+
+TEXT ·toWrite(SB), NOSPLIT, $0-16
+	MOVD p+0(FP), R0
+	MOVD bytes+8(FP), R1
+	ADD  R0, R1
+	AND  $-64, R0
+
+next:
+	PRFM (R0), PSTL1KEEP
 	ADD  $64, R0
 	CMP  R1, R0
 	BLO  next

@@ -3,11 +3,17 @@ package prefetch
 
 import "unsafe"
 
-// Slice prefetches the elements of s.
-func Slice[T any](s []T) {
+// ToRead prefetches the elements of s, and lets other cores keep their copies.
+func ToRead[T any](s []T) {
 	var element T
-	bytes(unsafe.Pointer(unsafe.SliceData(s)), uintptr(len(s))*unsafe.Sizeof(element))
+	toRead(unsafe.Pointer(unsafe.SliceData(s)), uintptr(len(s))*unsafe.Sizeof(element))
 }
 
-// Value prefetches what p points to.
-func Value[T any](p *T) { bytes(unsafe.Pointer(p), unsafe.Sizeof(*p)) }
+// Slice prefetches the elements of s, to be written.
+func Slice[T any](s []T) {
+	var element T
+	toWrite(unsafe.Pointer(unsafe.SliceData(s)), uintptr(len(s))*unsafe.Sizeof(element))
+}
+
+// Value prefetches what p points to, to be written.
+func Value[T any](p *T) { toWrite(unsafe.Pointer(p), unsafe.Sizeof(*p)) }

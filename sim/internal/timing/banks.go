@@ -3,6 +3,7 @@ package timing
 import (
 	"math/bits"
 	"slices"
+	"unsafe"
 
 	"github.com/doorbell/doorbell/sim/internal/exec"
 	"github.com/doorbell/doorbell/sim/internal/vec"
@@ -24,19 +25,11 @@ func (m *bankMemo) passes(a *exec.Access, merge bool) (made, least uint64) {
 	if a.Pattern != warp.Scattered || a.Kind >= warp.Atomic {
 		return bankPasses(addrs, &a.Access.Access, a.Lanes, a.Pattern, merge)
 	}
-	m.recall(a, merge)
-	return m.made, m.least
-}
-
-// recall makes the memo hold an access's shape, and reports whether it did already.
-func (m *bankMemo) recall(a *exec.Access, merge bool) bool {
-	addrs, _ := a.Rows()
-	if a.Lanes == m.lanes && movedByWords(&m.addrs, addrs) {
-		return true
+	if a.Lanes != m.lanes || !movedByWords(&m.addrs, addrs) {
+		m.addrs, m.lanes = *addrs, a.Lanes
+		m.made, m.least = bankPasses(addrs, &a.Access.Access, a.Lanes, a.Pattern, merge)
 	}
-	m.addrs, m.lanes = *addrs, a.Lanes
-	m.made, m.least = bankPasses(addrs, &a.Access.Access, a.Lanes, a.Pattern, merge)
-	return false
+	return m.made, m.least
 }
 
 // movedByWords reports whether every address has moved by the same number of words.
@@ -45,13 +38,16 @@ func movedByWords(from, to *vec.Row) bool {
 	if distance%4 != 0 {
 		return false
 	}
-	for l := 0; l < vec.Lanes; l += 4 {
-		f, t := (*[4]uint32)(from[l:]), (*[4]uint32)(to[l:])
-		if (t[0]-f[0]^distance)|(t[1]-f[1]^distance)|(t[2]-f[2]^distance)|(t[3]-f[3]^distance) != 0 {
-			return false
-		}
+	// Two lanes are compared at once. An address that wraps round carries, and so seems to have moved differently.
+	pairs := func(row *vec.Row) *[vec.Lanes / 2]uint64 { return (*[vec.Lanes / 2]uint64)(unsafe.Pointer(row)) }
+	old, now := pairs(from), pairs(to)
+	both := uint64(int64(int32(distance))) * (1<<32 + 1)
+	var differ uint64
+	for i := 0; i < len(old); i += 4 {
+		differ |= (now[i] - old[i] ^ both) | (now[i+1] - old[i+1] ^ both)
+		differ |= (now[i+2] - old[i+2] ^ both) | (now[i+3] - old[i+3] ^ both)
 	}
-	return true
+	return differ == 0
 }
 
 // bankPasses serves wide accesses a half or a quarter of the warp at a time,
@@ -142,69 +138,6 @@ func unmergedPasses(a *exec.Access) uint64 {
 	addrs, _ := a.Rows()
 	made, _ := bankPasses(addrs, &a.Access.Access, a.Lanes, a.Pattern, false)
 	return made
-}
-
-// A lineMemo holds an instruction's last scattered access of global memory, with the spans that it touched.
-type lineMemo struct {
-	bankMemo
-	// first is the address of its first lane.
-	first uint64
-	spans []record
-}
-
-// digest appends the spans that an access of global memory touches, in the order of its lanes.
-// It also counts the access's trips through the banks of L1.
-func (m *lineMemo) digest(trace []record, a *exec.Access) (_ []record, passes uint64) {
-	lane := bits.TrailingZeros32(a.Lanes)
-	first, run := a.Addr(lane), a.Lanes>>lane
-	addrs, _ := a.Rows()
-	if a.Pattern != warp.Scattered {
-		passes, _ = bankPasses(addrs, &a.Access.Access, a.Lanes, a.Pattern, true)
-	}
-	switch {
-	case a.Pattern == warp.Broadcast:
-		return appendSpans(trace, first, 1), passes
-	case a.Pattern == warp.Contiguous && run&(run+1) == 0:
-		return appendSpans(trace, first, uint64(bits.OnesCount32(run))*uint64(a.Size)), passes
-	case a.Pattern == warp.Contiguous:
-		return coalesce(trace, a), passes
-	}
-	if !m.recall(a, true) || (first-m.first)%lineBytes != 0 {
-		m.first, m.spans = first, coalesce(m.spans[:0], a)
-	}
-	moved := spanOf(first/lineBytes-m.first/lineBytes, 0)
-	for _, span := range m.spans {
-		trace = append(trace, span+moved)
-	}
-	return trace, m.made
-}
-
-// coalesce appends the spans of any access.
-func coalesce(trace []record, a *exec.Access) []record {
-	lo, hi := a.Rows()
-	// An open hash table gives each line's place, plus one. Whether a lane starts a new line is
-	// too random to branch on, so it writes one in any case, and the count moves only if it was new.
-	var places [256]uint8
-	var numbers [2 * vec.Lanes]uint64
-	var sectors [2 * vec.Lanes]sectorSet
-	next := uint8(1)
-	for l := range vec.EachLane(a.Lanes) {
-		addr := uint64(hi[l])<<32 + uint64(lo[l]) + uint64(int64(a.Offset))
-		number := addr / lineBytes
-		numbers[0], numbers[next%(2*vec.Lanes)] = number, number
-		h := uint8(number * goldenRatio >> 56)
-		for numbers[places[h]%(2*vec.Lanes)] != number {
-			h++
-		}
-		fresh := uint8(b2i(places[h] == 0))
-		at := places[h] | next&-fresh
-		places[h], next = at, next+fresh
-		sectors[at%(2*vec.Lanes)] |= 1 << sectorOf(addr)
-	}
-	for i := range next - 1 {
-		trace = append(trace, spanOf(numbers[i+1], sectors[i+1]))
-	}
-	return trace
 }
 
 // tagPasses counts the cycles that L1 needs to look up some lines. Its tags are in four banks, and a line's bank is

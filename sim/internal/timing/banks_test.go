@@ -1,6 +1,13 @@
 package timing
 
-import "testing"
+import (
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/doorbell/doorbell/sim/internal/vec"
+)
 
 // On cards these take 8.3, 8.0, 9.2 and 3.1 cycles on average, in gpu-benches' gpu-strides.
 func TestTagPasses(t *testing.T) {
@@ -13,6 +20,26 @@ func TestTagPasses(t *testing.T) {
 		}
 		if got := tagPasses(lines); got != c.want {
 			t.Errorf("%+v: got %d", c, got)
+		}
+	}
+}
+
+func TestCountingBanksByLinesIsCountingThemByLanes(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	for range 2000 {
+		var addrs vec.Row
+		span, stride := uint32(1)<<random.IntN(12), uint32(4)<<random.IntN(6)
+		words := map[uint32]uint32{}
+		for l := range addrs {
+			addrs[l] = random.Uint32N(span) * stride
+			words[addrs[l]/lineBytes] |= 1 << (addrs[l] / 4 % sharedBanks)
+			if got := sectorsOf(words[addrs[l]/lineBytes]); got>>sectorOf(uint64(addrs[l]))&1 == 0 {
+				t.Fatalf("the words %#x are in the sectors %b", words[addrs[l]/lineBytes], got)
+			}
+		}
+		want := deepestBank(&addrs, 0, vec.AllLanes, 2, sharedBanks-1, true)
+		if got := mostInOneBank(slices.Collect(maps.Values(words))); got != want {
+			t.Fatalf("%v takes %d passes, want %d", addrs, got, want)
 		}
 	}
 }

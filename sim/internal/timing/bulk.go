@@ -40,7 +40,10 @@ func (x *transaction) bulk(space warp.Space, addr uint64, size uint32, use vec.U
 		x.shared += ceilDiv(uint64(size), lineBytes)
 	case size > 0 && x.address != hw.VA(addr): // A multicast tells of its source once for each block.
 		x.address = hw.VA(addr)
-		x.request = request{reads: use == vec.Reading, writes: use != vec.Reading}
+		x.demand = writing
+		if use == vec.Reading {
+			x.demand = reading
+		}
 		x.spans = appendSpans(x.spans[:0], addr, uint64(size))
 		x.requests += uint64(len(x.spans))
 		x.transfer(x.spans, countSectors(x.spans), false)

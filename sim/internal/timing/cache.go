@@ -51,7 +51,9 @@ type cache struct {
 	lines []line
 	// count is that of the sets, and inverse is 2^63 divided by it, rounded up.
 	count, inverse uint64
-	used           bool
+	// writesBack says that lines can be dirty.
+	writesBack bool
+	used       bool
 }
 
 // A set has a byte for each way in each word, from the most recently used up.
@@ -142,7 +144,7 @@ func (c *cache) touch(number uint64) (l *line, evicted sectorSet) {
 	return &c.lines[place], evicted
 }
 
-// find is touch, but gives the line's place. Whether it hits is too random to branch on.
+// find is touch, but gives the line's place.
 func (c *cache) find(number uint64) (place uint64, evicted sectorSet) {
 	if !c.used {
 		c.use()
@@ -150,24 +152,26 @@ func (c *cache) find(number uint64) (place uint64, evicted sectorSet) {
 	index, tag := c.locate(number)
 	s := &c.sets[index]
 	marks, order := s.marks, s.order^inOrder
-	// A miss takes the last way, which is the least recently used.
-	for alike := zeroBytes(marks ^ uint64(uint8(tag))*eachByte); ; alike &= alike - 1 {
-		at := bits.TrailingZeros64(alike|1<<63) & 56
+	for alike := zeroBytes(marks ^ uint64(uint8(tag))*eachByte); alike != 0; alike &= alike - 1 {
+		at := bits.TrailingZeros64(alike) & 56
 		way := uint8(order >> at)
 		place = index*ways + uint64(way%ways)
-		l, hit := &c.lines[place], -uint64(b2i(alike != 0))
-		if (l.tag^tag)&uint32(hit) != 0 {
-			continue // Only its mark is the same.
+		if c.lines[place].tag == tag {
+			s.marks, s.order = promote(marks, at, uint8(tag)), promote(order, at, way)^inOrder
+			return place, 0
 		}
-		s.marks, s.order = promote(marks, at, uint8(tag)), promote(order, at, way)^inOrder
-		evicted = l.dirty & -sectorSet(marks>>56&1) &^ sectorSet(hit)
-		l.ready &= hit
-		l.tag = tag
-		l.valid &= sectorSet(hit)
-		l.dirty &= sectorSet(hit)
-		l.flight &= uint16(hit)
-		return place, evicted
 	}
+	s.marks, s.order = marks<<8|uint64(uint8(tag)), bits.RotateLeft64(order, 8)^inOrder
+	place = index*ways + order>>56%ways
+	// The host need not wait for a line that is only written.
+	l := &c.lines[place]
+	if c.writesBack && marks>>56 != 0 {
+		evicted = l.dirty
+	}
+	l.ready, l.tag = 0, tag
+	l.valid, l.dirty = 0, 0
+	l.flight = 0
+	return place, evicted
 }
 
 func (c *cache) use() {

@@ -11,7 +11,7 @@ import (
 
 func TestCacheReplacesTheLeastRecentlyUsed(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	var c cache
+	c := cache{writesBack: true}
 	c.resize(3 * ways * lineBytes)
 	recent := map[uint64][]uint64{}
 	for i := range 20000 {

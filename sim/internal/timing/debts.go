@@ -1,7 +1,10 @@
 package timing
 
 import (
+	"slices"
+
 	"github.com/doorbell/doorbell/sass"
+	"github.com/doorbell/doorbell/sim/internal/prefetch"
 	"github.com/doorbell/doorbell/sim/internal/vec"
 )
 
@@ -22,16 +25,16 @@ type debts struct {
 // A debt is one instruction. Its errands are those before end that no earlier debt has.
 type debt struct {
 	// warp is nil once its block has gone.
-	warp    *warpState
-	grid    *Grid
-	op      *op
-	request request
-	end     int
+	warp       *warpState
+	grid       *Grid
+	op         *op
+	block, end uint32
+	demand     demand
+	raised     uint8
 	// done is when its own access would be done if it had no errands.
 	done Cycle
-	// before and raised are the warp's state before the instruction.
+	// before, like raised, is the warp's state before the instruction.
 	before writes
-	raised uint8
 }
 
 // An errand is a request for a span. With no sectors it only waits for a line of L1 that an earlier one fetches.
@@ -62,11 +65,13 @@ func (s *sm) owe(x *transaction, done Cycle) bool {
 		return false
 	}
 	// Filling the fields one by one is faster than copying a literal, which stalls the host.
-	d.instructions = append(d.instructions, debt{})
-	owed := &d.instructions[len(d.instructions)-1]
+	n := len(d.instructions)
+	d.instructions = slices.Grow(d.instructions, 1)[:n+1]
+	owed := &d.instructions[n]
 	owed.warp, owed.grid = w, w.block.grid
-	owed.op, owed.request = x.op, x.request
-	owed.end, owed.done = len(d.errands), done
+	owed.op, owed.demand = x.op, x.demand
+	owed.block, owed.end = uint32(w.block.index), uint32(len(d.errands))
+	owed.done = done
 	owed.before, owed.raised = w.writes, w.raised(x.op.write)
 	if x.op.read == x.op.write {
 		owed.raised++
@@ -78,19 +83,27 @@ func (s *sm) owe(x *transaction, done Cycle) bool {
 	return true
 }
 
+// warmDebts prefetches what [sm.serve] and the retiring of blocks read of the SM.
+func (s *sm) warmDebts() {
+	prefetch.Slice(s.debts.errands)
+	prefetch.ToRead(s.debts.instructions)
+	for _, b := range s.ended {
+		prefetch.Value(b)
+	}
+}
+
 // serve has the fabric answer the requests of the SM's turn.
 func (s *sm) serve() {
 	m, d := s.machine, &s.debts
-	m.fabric.whole.warm(d.errands)
-	first := 0
+	var first uint32
 	for i := range d.instructions {
 		owed := &d.instructions[i]
-		errands, r := d.errands[first:owed.end], &owed.request
+		errands := d.errands[first:owed.end]
 		first = owed.end
 		if len(errands) == 0 {
 			continue
 		}
-		s.route(owed.grid, owed.op, r, errands[0].span)
+		r := s.requestFor(owed.grid, uint64(owed.block), owed.op, owed.demand, errands[0].span)
 		var answered Cycle
 		for j := range errands {
 			if e := &errands[j]; e.span.sectors() != 0 {
@@ -125,14 +138,14 @@ func (s *sm) settle() {
 	if d.sent > 0 {
 		s.misses.next = d.firstMiss
 	}
-	first := 0
+	var first uint32
 	for i := range d.instructions {
 		owed := &d.instructions[i]
 		answered := s.settleErrands(d.errands[first:owed.end])
 		first = owed.end
 		if w, o := owed.warp, owed.op; w != nil {
 			done := owed.done
-			if !owed.request.spills {
+			if !owed.demand.has(spilling) {
 				done = max(done, answered+o.latency)
 			}
 			done = w.complete(o, done, s.l2)

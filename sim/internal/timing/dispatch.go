@@ -5,6 +5,7 @@ import (
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/sim/internal/exec"
+	"github.com/doorbell/doorbell/sim/internal/prefetch"
 )
 
 // A footprint is what blocks take of an SM.
@@ -22,6 +23,8 @@ func (f footprint) plus(g footprint, times int) footprint {
 	}
 }
 
+const maxWarps = 32
+
 type block struct {
 	// Block is nil, in a block that runs ahead, before it is first fed and once its traces are whole.
 	*exec.Block
@@ -36,11 +39,16 @@ type block struct {
 	// Of the warps that are alive, those that are not steppable wait at a barrier.
 	steppable, alive uint32
 	stepped          bool
-	hunger           hunger
-	index            uint64
-	warps            []warpState
+	// hungry says that it has to be fed, and awake that its warps have been set up.
+	hungry, awake bool
+	index         uint64
+	warps         []warpState
 	// written is when its stores are complete.
 	written, endedAt Cycle
+	// Its warps start at startsAt. cores has the sub-core of each, and age is that of the first.
+	startsAt Cycle
+	age      uint32
+	cores    [maxWarps]uint8
 
 	// traces, histories and circuits are by warp.
 	traces    [][]record
@@ -53,15 +61,6 @@ type block struct {
 	// arrivals are when the bulk copies to each mbarrier are complete.
 	arrivals map[uint64]Cycle
 }
-
-// hunger is why a block that runs ahead has to be fed.
-type hunger uint8
-
-const (
-	sated hunger = iota
-	unstarted
-	starved // A warp has come to the end of its trace.
-)
 
 func (b *block) expect(barrier uint64, t Cycle) {
 	if b.arrivals == nil {
@@ -146,7 +145,7 @@ func (s *sm) place(g *Grid, t Cycle) error {
 	if b.stepped {
 		return s.start(b, g.run.StartBlock(index, s.id))
 	}
-	b.hunger, s.hungry = unstarted, true
+	b.hungry, s.hungry = true, true
 	return nil
 }
 
@@ -165,23 +164,17 @@ func (s *sm) admit(g *Grid, index uint64, t Cycle) *block {
 	g.resident[s.id]++
 	s.blocks, s.held = append(s.blocks, b), s.held.plus(g.footprint, 1)
 	m.warps += len(b.warps)
+	b.startsAt, b.age = t, m.placed+1
+	m.placed += uint32(len(b.warps))
 	for i := range b.warps {
 		core := 0
 		for j := range s.cores {
-			if s.cores[j].reserved < s.cores[core].reserved {
+			if s.reserved[j] < s.reserved[core] {
 				core = j
 			}
 		}
-		s.cores[core].reserved++
-		m.placed++
-		w := &b.warps[i]
-		*w = warpState{}
-		w.block, w.age = b, m.placed
-		w.core, w.index = uint8(core), uint8(i)
-		w.since, w.fixed = t, t
-		if g.countsBoards {
-			w.history = &b.histories[i]
-		}
+		s.reserved[core]++
+		b.cores[i] = uint8(core)
 	}
 	s.at = min(s.at, t)
 	return b
@@ -194,14 +187,14 @@ func (b *block) reset(g *Grid, index uint64) {
 	clear(b.arrivals)
 	*b = block{
 		grid: g, index: index, origin: g.start, stepped: g.isStepped(), steppable: all, alive: all,
-		warps: resized(b.warps, warps), traces: resized(b.traces, warps), histories: b.histories, arrivals: b.arrivals,
+		warps: resized(b.warps, warps), traces: resized(b.traces, warps), histories: b.histories[:0], arrivals: b.arrivals,
 	}
 	for i := range b.traces {
+		prefetch.Slice(b.traces[i][:min(len(b.traces[i]), wellFed)])
 		b.traces[i] = b.traces[i][:0]
 	}
 	if g.countsBoards {
 		b.histories = resized(b.histories, warps)
-		clear(b.histories)
 	}
 	if g.sampling != nil && g.sampling.population == 0 && index == 0 {
 		b.influence = newInfluence(g.sampling.uses, warps)
@@ -212,10 +205,29 @@ func resized[T warpState | []record | boardHistory](s []T, n int) []T {
 	return slices.Grow(s[:0], n)[:n]
 }
 
-// start lets the warps issue of a stepped block that the executor has started.
+// start takes a stepped block that the executor has started.
 func (s *sm) start(b *block, started *exec.Block) error {
 	b.Block = started
-	return s.wake(b, b.steppable, b.warps[0].since, hw.StallFixed)
+	return s.awaken(b)
+}
+
+// awaken sets up the warps of a new block, and lets them issue.
+func (s *sm) awaken(b *block) error {
+	b.awake = true
+	clear(b.warps)
+	clear(b.histories)
+	for i := range b.warps {
+		w := &b.warps[i]
+		w.block, w.age = b, b.age+uint32(i)
+		w.core, w.index = b.cores[i], uint8(i)
+		w.since, w.fixed = b.startsAt, b.startsAt
+		w.trace = b.traces[i]
+		w.warmTrace(2 * recordsPerHostLine)
+		if len(b.histories) > 0 {
+			w.history = &b.histories[i]
+		}
+	}
+	return s.wake(b, b.steppable, b.startsAt, hw.StallFixed)
 }
 
 // prepare empties L1 for a new launch, and gives it what shared memory leaves.
@@ -224,8 +236,10 @@ func (s *sm) prepare(g *Grid) {
 		t := &s.machine.Model.Timing
 		s.misses.times = make([]Cycle, cycles(t.L1Misses))
 		for i := range s.cores {
-			s.cores[i].queue.times = make([]Cycle, cycles(t.MemoryQueue))
+			s.cores[i].queue.times = make([]Cycle, s.queue, s.queue+hostLineBytes/8)
 		}
+		// Small slices would share the host's cache lines with those of other SMs.
+		s.ended = make([]*block, 0, hostLineBytes/8)
 	}
 	if len(s.blocks) == 0 {
 		s.l1.resize(g.l1Bytes)
@@ -237,7 +251,7 @@ func (s *sm) prepare(g *Grid) {
 func (s *sm) vacate(b *block) {
 	m, g := s.machine, b.grid
 	for i := range b.warps {
-		s.cores[b.warps[i].core].reserved--
+		s.reserved[b.cores[i]]--
 	}
 	i := slices.Index(s.blocks, b)
 	s.blocks, s.held = slices.Delete(s.blocks, i, i+1), s.held.plus(g.footprint, -1)

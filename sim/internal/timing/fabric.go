@@ -37,6 +37,7 @@ func (f *fabric) init(m *model.Model, c *costs, share float64) {
 	f.costs = c
 	capacity := uint64(t.L2KiB.Value * 1024 * share)
 	f.whole.resize(capacity)
+	f.whole.writesBack = true
 	for i := range f.halves {
 		f.halves[i].resize(capacity / 2)
 	}
@@ -57,10 +58,10 @@ type request struct {
 	sectors sectorSet
 	// reads and writes are both set for an atomic. partial marks a store that leaves much of its sectors as it was.
 	reads, writes, partial bool
-	// polls marks a read that may be waiting for another block, and spills a store to local memory.
-	polls, spills bool
-	host          bool
-	block         uint32
+	// spills marks a store to local memory.
+	spills bool
+	host   bool
+	block  uint32
 	// turns is how long the lanes of an atomic take that meet on one word.
 	turns tick
 	// history is set for a load in an estimate.

@@ -131,14 +131,14 @@ func (f *influence) follow(w *warpState, o *op, x *transaction) bool {
 			}
 		}
 		buffer := f.at(x.address)
-		if x.request.reads {
+		if x.demand.has(reading) {
 			from |= buffer
 			f.loaded |= buffer
 		}
-		if x.request.writes {
+		if x.demand.has(writing) {
 			f.stored |= buffer
 		}
-		if x.request.polls {
+		if x.demand.has(polling) {
 			f.polled |= buffer
 		}
 		if o.effect == copiesAsync {

@@ -36,8 +36,7 @@ type transaction struct {
 	shared, l1 Cycle
 	// address is one that it uses in global memory, or 0.
 	address hw.VA
-	// request is what its requests have in common.
-	request request
+	demand  demand
 	// firstErrand is the place of its first among the SM's errands.
 	firstErrand int
 	// barrier is the address of the mbarrier that it uses, plus one.
@@ -117,7 +116,7 @@ func (x *transaction) tellBlocks(done Cycle) Cycle {
 	switch effect := x.op.effect; {
 	case effect == copiesAsync && x.ownBarrier:
 		b.expect(x.barrier, done)
-	case effect == stores, effect == copiesAsync && x.address != 0 && x.request.writes:
+	case effect == stores, effect == copiesAsync && x.address != 0 && x.demand.has(writing):
 		b.written = max(b.written, done)
 	case effect == testsBarrier:
 		return max(done, b.arrivals[x.barrier])
@@ -157,17 +156,14 @@ func (x *transaction) replay(trace []record) []record {
 }
 
 func (x *transaction) global(access record, spans []record) {
-	o, r := x.op, &x.request
+	o := x.op
 	if o.pass > 0 {
 		x.texels.add(access)
 	}
 	x.l1 += max(access.get(passesField), ceilDiv(access.bytes(), x.sm.l1Bytes), tagPasses(spans))
 	kind, far := access.access(), access&farFlag != 0
 	sectors := countSectors(spans)
-	r.reads, r.writes = kind != warp.Store, kind != warp.Load
-	r.polls = kind == warp.Atomic || kind == warp.Load && far
-	r.partial = kind == warp.Store && 2*access.bytes() <= sectors*hw.SectorBytes
-	r.turns, r.spills = access.get(turnsField)*o.turn, false
+	x.demand = demandOf(access, sectors)
 	x.address = hw.VA(spans[0].address())
 	x.transfer(spans, sectors, kind == warp.Load && !far && !o.bypass)
 	x.blameGlobal(access, sectors)
@@ -176,10 +172,6 @@ func (x *transaction) global(access record, spans []record) {
 // transfer sends what L1 lacks on to L2. L1 writes through, and keeps what is stored.
 func (x *transaction) transfer(spans []record, sectors uint64, cached bool) {
 	s, b := x.sm, x.warp.block
-	x.request.block = uint32(b.index)
-	if s.direct {
-		s.route(b.grid, x.op, &x.request, spans[0])
-	}
 	l, d := b.ledger, &s.debts
 	l.counters.GlobalRequests++
 	s.lookUps += uint64(len(spans))
@@ -193,7 +185,7 @@ func (x *transaction) transfer(spans []record, sectors uint64, cached bool) {
 	}
 	for _, span := range spans {
 		d.errands = append(d.errands, errand{span: span, kept: notKept})
-		if !x.request.reads {
+		if !x.demand.has(reading) {
 			stored, _ := s.l1.touch(span.line())
 			stored.valid |= span.sectors()
 		}
@@ -224,12 +216,16 @@ func (x *transaction) lookUp(spans []record) (missed uint64) {
 
 // send makes the requests of the errands from first on. With too many misses in flight the whole pipe waits.
 func (x *transaction) send(first int) {
-	s, r := x.sm, &x.request
-	d, link := &s.debts, &s.links[b2i(r.reads)]
+	s := x.sm
+	d, link := &s.debts, &s.links[b2i(x.demand.has(reading))]
 	if d.sent == 0 {
 		d.firstMiss = s.misses.next
 	}
 	errands := d.errands[first:]
+	var r *request
+	if s.direct && len(errands) > 0 {
+		r = s.requestFor(x.warp.block.grid, x.warp.block.index, x.op, x.demand, errands[0].span)
+	}
 	for i := range errands {
 		e := &errands[i]
 		if e.span.sectors() == 0 {
@@ -261,38 +257,10 @@ func (x *transaction) send(first int) {
 // spill writes a store to local memory through to L2. Nothing waits for that.
 func (x *transaction) spill() {
 	d := &x.sm.debts
-	x.request = request{writes: true, spills: true}
+	x.demand = writing | spilling
 	for range x.op.spillLines {
 		d.errands = append(d.errands, errand{span: spanOf(0, allSectors), kept: notKept})
 	}
 	x.send(x.firstErrand)
 	x.answered = 0
-}
-
-// route fills in what an instruction's requests need to know of the machine, given the first of their spans.
-func (s *sm) route(g *Grid, o *op, r *request, first record) {
-	m := s.machine
-	if r.spills {
-		return
-	}
-	r.host, r.history = m.onHost(o, first.address()), nil
-	if g.sampling != nil && r.reads {
-		r.history = g.sampling.history(o, s)
-	}
-	if r.polls {
-		m.talked, g.polls = true, true
-	}
-}
-
-// onHost reports whether addr lies across PCIe. Most instructions keep to one page of video memory for long.
-func (m *Machine) onHost(o *op, addr uint64) bool {
-	page := addr / hw.DeviceMemory.PageSize()
-	if page == o.memo.videoPage {
-		return false
-	}
-	if m.Memory.HostVisible(hw.VA(addr)) {
-		return true
-	}
-	o.memo.videoPage = page
-	return false
 }

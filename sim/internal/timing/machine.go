@@ -60,6 +60,8 @@ type Machine struct {
 	now      Cycle
 	fabric   fabric
 	merger   merger
+	// request is the one that the fabric is serving.
+	request  request
 	recorder recorder
 	crew     crew
 	// distributor starts the blocks of all SMs, one at a time.
@@ -70,6 +72,8 @@ type Machine struct {
 	active []*sm
 	// due are those of the active SMs that have work in this quantum.
 	due []*sm
+	// seatedDue counts those of them that have been given a place.
+	seatedDue int
 	// spareDebts have the memory of each place's debts while no SM does, so that the host's cache keeps it.
 	spareDebts [abreast]debts
 	grids      []*Grid
@@ -172,6 +176,7 @@ type Grid struct {
 	// throttled is how much of the time before end is due to a lower clock.
 	throttled Cycle
 	tally
+	_ [hostLineBytes]byte
 	// ledgers are by worker, and have what is not yet in the tally.
 	ledgers []*ledger
 	// countsBoards says that the kernel may wait for a scoreboard to fall to a count.

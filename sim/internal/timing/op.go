@@ -97,8 +97,8 @@ type op struct {
 
 	in   *exec.Instruction
 	memo *memo
-	// chained is the length of the longest step that has started with it.
-	chained int
+	// step is the ops of the step that starts with it, if there is one.
+	step []*op
 }
 
 // A memo saves work on a memory instruction's next access. No turn touches it.

@@ -14,61 +14,39 @@ type recorder struct {
 	exec.NoHook
 	block *block
 	// step is the instructions that are running.
-	step []*exec.Instruction
+	step []*op
+	// traces and stepped are the block's.
+	traces  [][]record
+	stepped bool
 	// offset is that of the latest access of global memory.
 	offset int32
 	// transaction is the access that is being issued, in a block that is stepped.
 	transaction *transaction
 }
 
-const (
-	// feedLength is how many instructions a block runs ahead before its loops stop.
-	feedLength = 512
-	// A warp with wellFed records unread does not run further ahead, so traces stay short however warps drift apart.
-	wellFed = 256
-)
-
-// feed runs those of the SM's blocks ahead that have yet to start, or that have a warp at the end of its trace.
-func (s *sm) feed() error {
-	if !s.hungry {
-		return nil
-	}
-	s.hungry = false
-	for _, b := range s.blocks {
-		if b.hunger == sated {
-			continue
-		}
-		fresh := b.hunger == unstarted
-		if fresh {
-			b.Block = b.grid.run.StartBlock(b.index, s.id)
-		}
-		var warps uint32
-		for i := range b.warps {
-			warps |= uint32(b2i(len(b.warps[i].trace) < wellFed)) << i
-		}
-		if err := s.machine.recorder.record(b, func() error { return b.Advance(warps, feedLength) }); err != nil {
-			return err
-		}
-		if fresh {
-			s.unwoken = append(s.unwoken, b)
-		}
-	}
-	return nil
+func (r *recorder) enter(b *block) {
+	r.block, r.traces = b, b.traces
+	r.stepped = b.stepped
 }
 
 // record adds to a block's traces all that happens in run.
 func (r *recorder) record(b *block, run func() error) error {
 	alive := b.Alive()
-	for i := range vec.EachLane(alive) {
-		b.traces[i] = append(b.traces[i][:0], b.warps[i].trace...)
+	if b.awake {
+		for i := range vec.EachLane(alive) {
+			b.traces[i] = append(b.traces[i][:0], b.warps[i].trace...)
+		}
 	}
-	r.block, b.hunger = b, sated
+	b.hungry = false
+	r.enter(b)
 	if err := run(); err != nil {
 		return err
 	}
 	r.mark(alive&^b.Alive(), exitRecord)
-	for i := range vec.EachLane(alive) {
-		b.warps[i].trace = b.traces[i]
+	if b.awake {
+		for i := range vec.EachLane(alive) {
+			b.warps[i].trace = b.traces[i]
+		}
 	}
 	b.ops = b.grid.kernel.ops
 	if b.Done() {
@@ -79,31 +57,30 @@ func (r *recorder) record(b *block, run func() error) error {
 
 func (r *recorder) mark(warps uint32, kind recordKind) {
 	for i := range vec.EachLane(warps) {
-		r.block.traces[i] = append(r.block.traces[i], record(kind))
+		r.traces[i] = append(r.traces[i], record(kind))
 	}
 }
 
 // Follow implements [exec.Follower].
 func (r *recorder) Follow(b *exec.Block, warps uint32, instructions []*exec.Instruction) {
-	r.step = instructions
-	first := r.block.grid.chain(instructions)
-	step := record(first.number)<<opShift | record(len(instructions)-1)<<leftShift
+	r.step = r.block.grid.chain(instructions)
+	step := record(r.step[0].number)<<opShift | record(len(instructions)-1)<<leftShift
 	for i := range vec.EachLane(warps) {
 		lanes := uint64(bits.OnesCount32(b.Lanes(i)))
-		r.block.traces[i] = append(r.block.traces[i], step|lanesField.holding(lanes))
+		r.traces[i] = append(r.traces[i], step|lanesField.holding(lanes))
 	}
 }
 
 // Arrive implements [exec.Hook].
 func (r *recorder) Arrive(at exec.Where, _ int, _ uint32, _ bool) {
-	if !r.block.stepped {
+	if !r.stepped {
 		r.mark(1<<at.Warp, arrivalRecord)
 	}
 }
 
 // Meet implements [exec.Hook].
 func (r *recorder) Meet(b *exec.Block) {
-	if !r.block.stepped {
+	if !r.stepped {
 		r.mark(b.Alive(), arrivalRecord)
 	}
 }
@@ -113,11 +90,11 @@ func (*recorder) Wants() exec.Events { return exec.Accesses }
 
 // locate returns the op at a place in the step, and a record that says how many instructions follow it.
 func (r *recorder) locate(at *exec.Where) (*op, record) {
-	if r.block.stepped {
+	if r.stepped {
 		return r.transaction.op, 0
 	}
-	i := int(at.PC-r.step[0].Addr) / sass.WordSize
-	return r.block.grid.kernel.ops[r.step[i].Number], record(len(r.step)-1-i) << leftShift
+	i := int(at.PC-r.step[0].addr) / sass.WordSize
+	return r.step[i], record(len(r.step)-1-i) << leftShift
 }
 
 // Access implements [exec.Hook].
@@ -125,7 +102,7 @@ func (r *recorder) Access(a *exec.Access) {
 	o, access := r.locate(&a.Where)
 	lanes := uint64(bits.OnesCount32(a.Lanes))
 	access |= record(a.Kind)<<accessKindShift | lanesField.holding(lanes) | sizeField.holding(uint64(a.Size))
-	trace := &r.block.traces[a.Warp]
+	trace := &r.traces[a.Warp]
 	if a.Space == warp.Global {
 		*trace = r.appendGlobal(*trace, o, a, access)
 	} else {
@@ -168,7 +145,7 @@ func (r *recorder) appendGlobal(trace []record, o *op, a *exec.Access, access re
 
 // flush hands the access that has just been recorded to the transaction, if the block is stepped.
 func (r *recorder) flush(trace *[]record) {
-	if r.block.stepped {
+	if r.stepped {
 		r.transaction.replay(*trace)
 		*trace = (*trace)[:0]
 	}
@@ -178,7 +155,7 @@ func (r *recorder) flush(trace *[]record) {
 func (r *recorder) Signal(at exec.Where, s warp.Signal) {
 	if s.Kind == warp.Invalidate {
 		_, access := r.locate(&at)
-		trace := &r.block.traces[at.Warp]
+		trace := &r.traces[at.Warp]
 		*trace = append(*trace, access|record(invalidateRecord))
 		r.flush(trace)
 	}

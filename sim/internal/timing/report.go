@@ -110,24 +110,24 @@ func (m *Machine) kernelAt(entry *exec.Instruction) *kernel {
 	return k
 }
 
-// chain returns the op of a step's first instruction, from which the others follow.
-func (g *Grid) chain(step []*exec.Instruction) *op {
+// chain returns the ops of a step, each of which leads to the next.
+func (g *Grid) chain(step []*exec.Instruction) []*op {
 	if g.kernel == nil {
 		g.kernel = g.machine.kernelAt(step[0])
 	}
 	first := g.kernel.op(g.machine, step[0])
-	if first.chained >= len(step) {
-		return first
+	if first.step != nil {
+		return first.step
 	}
-	first.chained = len(step)
-	o := first
-	for _, in := range step[1:] {
+	first.step = append(make([]*op, 0, len(step)), first)
+	for i, in := range step[1:] {
+		o := first.step[i]
 		if o.next == nil { // A worker may be reading one that is set.
 			o.next = g.kernel.op(g.machine, in)
 		}
-		o = o.next
+		first.step = append(first.step, o.next)
 	}
-	return first
+	return first.step
 }
 
 func (k *kernel) op(m *Machine, in *exec.Instruction) *op {

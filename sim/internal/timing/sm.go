@@ -9,25 +9,13 @@ import (
 
 // An sm is a streaming multiprocessor: four sub-cores, and the memory pipe and L1 that they share.
 type sm struct {
+	handover
+	_ [hostLineBytes]byte
 	*costs
-	machine *Machine
-	id      int
-	// at is the time of the next issue, and limit that at which its turn ends.
-	at, limit Cycle
-	// direct says that the SM runs alone, and so has each request answered at once.
-	direct bool
-	// hungry says that some block has to be fed.
-	hungry bool
 	// followed says that an estimate follows each instruction of one of its blocks.
 	followed bool
-	// cold says that the SM has not had a turn in this quantum, and lookUps counts its uses of L1 since it last was.
-	cold    bool
+	// lookUps counts its uses of L1 since it was last cold.
 	lookUps uint64
-
-	blocks []*block
-	// unwoken are the blocks that have been fed for the first time, and ended those that have ended in this turn.
-	unwoken, ended []*block
-	debts          debts
 
 	// pipeFree and fp64Free are when the memory pipe and the FP64 unit are next free.
 	pipeFree, fp64Free Cycle
@@ -45,12 +33,30 @@ type sm struct {
 	banks      calendar
 	multiplied Cycle
 
-	held        footprint
-	nextStart   Cycle
-	spareBlocks []*block
+	_ [hostLineBytes]byte
+}
+
+// handover is the part of an SM that is also used between its turns.
+type handover struct {
+	machine *Machine
+	// worker is the one that had its last turn.
+	id, worker int
+	// at is the time of the next issue, and limit that at which its turn ends.
+	at, limit Cycle
+	// direct says that the SM runs alone, and so has each request answered at once.
+	direct bool
+	// hungry says that some block has to be fed, and cold that the worker's cache is unlikely to hold the SM.
+	hungry, cold bool
+	// reserved counts the warps of its blocks on each sub-core.
+	reserved [subCores]uint8
+	// ended are the blocks that have ended in this turn.
+	blocks, ended, spareBlocks []*block
+	debts                      debts
+
+	held      footprint
+	nextStart Cycle
 	// toppedUp is the last quantum in which it took a block of a last wave.
 	toppedUp uint64
-	_        [hostLineBytes]byte
 }
 
 // pathQuantum is how many instructions one path of a diverged warp may loop for while others wait.
@@ -59,7 +65,8 @@ const pathQuantum = 1 << 11
 // run issues all that falls before the SM's limit. Only a block that is stepped can fail.
 func (s *sm) run() error {
 	for {
-		c := &s.cores[s.soonest()%subCores]
+		core := s.soonest() % subCores
+		c := &s.cores[core]
 		t := c.at
 		if t >= s.limit {
 			s.at = t
@@ -67,7 +74,7 @@ func (s *sm) run() error {
 		}
 		w, _ := c.next()
 		if w.left == 0 && len(w.trace) == 0 && !w.block.stepped {
-			w.block.hunger, s.hungry = starved, true
+			w.block.hungry, s.hungry = true, true
 			s.at = t
 			return nil
 		}
@@ -76,7 +83,7 @@ func (s *sm) run() error {
 		}
 		// Another sub-core can give this one a warp only by way of a barrier or of a new block.
 		notice := s.blockGap
-		if c.count < c.reserved {
+		if c.count < int(s.reserved[core]) {
 			notice = min(notice, s.barrier)
 		}
 		if !s.followed {
@@ -142,15 +149,19 @@ func (s *sm) warm() {
 	s.cold = false
 	prefetch.Value(s)
 	for _, b := range s.blocks {
+		prefetch.Value(b)
+	}
+	for _, b := range s.blocks {
 		prefetch.Slice(b.warps)
 	}
 	if s.l1.used && s.lookUps > s.l1.count/2 {
+		prefetch.Slice(s.misses.times)
 		prefetch.Slice(s.l1.sets[:s.l1.count])
 		prefetch.Slice(s.l1.lines[:s.l1.count*ways])
 	}
 	s.lookUps = 0
 	for _, b := range s.blocks {
-		for i := range b.warps {
+		for i := range vec.EachLane(b.alive & -uint32(b2i(b.awake))) {
 			b.warps[i].warmTrace(2 * recordsPerHostLine)
 		}
 	}
@@ -220,7 +231,8 @@ func (s *sm) step(w *warpState, t Cycle) error {
 	if w.next.effect >= readsClock {
 		b.Cycles = m.clock.wall(t)
 	}
-	m.recorder.block, m.recorder.transaction = b, &s.transaction
+	m.recorder.enter(b)
+	m.recorder.transaction = &s.transaction
 	w.run = min(w.run+w.length, pathQuantum+1)
 	return b.Step(int(w.index), w.run > pathQuantum)
 }

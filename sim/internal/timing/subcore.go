@@ -19,8 +19,6 @@ type subCore struct {
 	unitFree [unitRoom]Cycle
 	entries  [warpsPerCore]entry
 	warps    [warpsPerCore]*warpState
-	// reserved counts the warps of resident blocks.
-	reserved int
 
 	addressFree, xuFree, tensorFree Cycle
 	queue                           ring

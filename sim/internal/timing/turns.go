@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sim/internal/prefetch"
 )
 
 // An SM gets through a quantum in turns. A turn replays its warps' traces and touches nothing outside the SM,
@@ -55,38 +55,73 @@ const abreast = 16
 // and each that gets there gives its place to the next.
 func (m *Machine) takeTurns(until Cycle) (err error) {
 	m.crew.muster(m)
+	m.seatedDue = 0
 	var seated [abreast]*sm
-	waiting := m.due
 	for busy := true; busy; {
 		busy = false
-		for i, s := range &seated {
-			if s != nil {
+		for i := range seated {
+			if s := seated[i]; s != nil {
 				m.crew.await(i)
+				s.warmDebts()
+				m.warmAfter(&seated, i)
 				s.serve()
 				err = cmp.Or(err, s.retireEnded())
 			}
-			// An SM that has debts needs one more turn, to settle them.
-			if s != nil && s.at >= until && len(s.debts.instructions) == 0 {
-				s.debts, m.spareDebts[i] = debts{}, s.debts
-				s = nil
-			}
-			if s == nil && len(waiting) > 0 {
-				s, waiting = waiting[0], waiting[1:]
-				s.debts, s.cold = m.spareDebts[i], true
-				m.crew.seat(i, s)
-			}
-			seated[i] = nil
+			s := m.seat(i, seated[i], until)
 			if s != nil && err == nil {
 				err = s.feed()
 			}
-			if s != nil && err == nil {
-				s.direct, s.limit = false, until
-				seated[i], busy = s, true
-				m.crew.post(i)
+			// After a fault the turns that are running must still end.
+			if s == nil || err != nil {
+				seated[i] = nil
+				continue
 			}
+			s.direct, s.limit = false, until
+			seated[i], busy = s, true
+			m.crew.post(i, s)
 		}
 	}
 	return err
+}
+
+// seat returns the SM that has the next turn in a place, given the one that had the last. Either may be nil.
+func (m *Machine) seat(place int, last *sm, until Cycle) *sm {
+	if last != nil {
+		// An SM that has debts needs one more turn, to settle them.
+		if last.at < until || len(last.debts.instructions) > 0 {
+			return last
+		}
+		last.debts, m.spareDebts[place] = debts{}, last.debts
+	}
+	if m.seatedDue == len(m.due) {
+		return nil
+	}
+	s := m.due[m.seatedDue]
+	m.seatedDue++
+	s.debts, s.cold = m.spareDebts[place], true
+	return s
+}
+
+// warmAfter prefetches, in three stages, what serving the next places will need, if their turns are over.
+func (m *Machine) warmAfter(seated *[abreast]*sm, i int) {
+	over := func(after int) *sm {
+		if place := (i + after) % abreast; m.crew.isOver(place) {
+			return seated[place]
+		}
+		return nil
+	}
+	if s := over(3); s != nil {
+		prefetch.Value(&s.handover)
+	}
+	if s := over(2); s != nil {
+		s.warmDebts()
+	}
+	if s := over(1); s != nil {
+		m.fabric.whole.warm(s.debts.errands)
+		for _, b := range s.ended {
+			prefetch.Slice(b.traces)
+		}
+	}
 }
 
 // takeTurn runs the SM up to its limit, which it may bring forward.
@@ -94,14 +129,18 @@ func (s *sm) takeTurn(worker int) error {
 	if s.cold {
 		s.warm()
 	}
+	prefetch.Slice(s.debts.errands)
+	prefetch.Slice(s.debts.instructions)
 	s.openLedgers(worker)
 	s.settle()
-	for _, b := range s.unwoken {
-		if err := s.wake(b, b.steppable, b.warps[0].since, hw.StallFixed); err != nil {
+	for _, b := range s.blocks {
+		if b.awake {
+			continue
+		}
+		if err := s.awaken(b); err != nil {
 			return err
 		}
 	}
-	s.unwoken = s.unwoken[:0]
 	return s.run()
 }
 
@@ -117,6 +156,7 @@ func (s *sm) openLedgers(worker int) {
 // end notes that a block has ended at t. The turn must end before the next block can start.
 func (s *sm) end(b *block, t Cycle) {
 	b.endedAt = t
+	s.debts.forgive(b)
 	s.ended = append(s.ended, b)
 	s.limit = min(s.limit, t+s.blockGap)
 }
@@ -126,7 +166,6 @@ func (s *sm) retireEnded() error {
 	ended := s.ended
 	s.ended = s.ended[:0]
 	for _, b := range ended {
-		s.debts.forgive(b)
 		if err := s.retire(b, b.endedAt); err != nil {
 			return err
 		}

@@ -152,7 +152,7 @@ const recordsPerHostLine = 8
 // warmTrace prefetches the next records of a warp's trace.
 func (w *warpState) warmTrace(records int) {
 	if len(w.trace) > 0 {
-		prefetch.Slice(w.trace[:min(records, len(w.trace))])
+		prefetch.ToRead(w.trace[:min(records, len(w.trace))])
 	}
 }
 
@@ -175,7 +175,7 @@ func (w *warpState) fetch() error {
 	if err != nil {
 		return err
 	}
-	w.next, w.length = b.grid.chain(instructions), uint16(len(instructions))
+	w.next, w.length = b.grid.chain(instructions)[0], uint16(len(instructions))
 	w.left = w.length - 1
 	b.ops = b.grid.kernel.ops
 	b.ledger = b.grid.ledgerFor(0, len(b.ops))
