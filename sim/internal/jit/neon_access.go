@@ -36,11 +36,11 @@ func (a armRoutine) access() {
 	a.bind(general)
 	a.set(xA, int32(a.size))
 	a.check(xA, miss)
-	switch {
-	case a.kind == probeRoutine:
-	case a.kind == atomicRoutine:
+	switch a.kind {
+	case probeRoutine:
+	case atomicRoutine:
 		a.atomic()
-	case a.kind == loadRoutine:
+	case loadRoutine:
 		a.gather()
 	default:
 		a.scatter()
