@@ -17,6 +17,7 @@ func (b backend) Access(a *warp.Access) vec.Func {
 	switch {
 	case a.Space == warp.Global:
 		a.Window.Index = b.program.globalWindow(b.addr, a.Kind >= warp.Atomic)
+		a.Window.Group = b.program.windowGroup(b.addr, a.Kind)
 	case a.Space == warp.Shared && b.program.limiter != nil:
 		a.Window.Index = b.sharedWindow(a)
 	}

@@ -157,6 +157,9 @@ func (g *Grid) draftBlocks() uint64 {
 
 func (g *Grid) runDraft(blocks uint64) Outcome {
 	e, each := g.executor, max(g.program.drafts.blockWork, 1)
+	if left := g.workUntilHot(); left >= 0 && uint64(left) <= blocks*each {
+		g.program.heatUp()
+	}
 	workers := int(min(uint64(e.Workers), blocks, 1+blocks*each/helperWork))
 	p := &plan{Draft: g.Drafter.Begin(blocks, workers), workers: uint64(workers), end: g.finished + blocks}
 	p.least = helperWork/8/each + 1
@@ -198,6 +201,7 @@ func (g *Grid) keep(p *plan, blocks uint64) {
 	g.started += blocks
 	g.finished += blocks
 	g.spent += int(work)
+	g.program.work += int(work)
 	g.program.drafts.blockWork = work/blocks + 1
 	// Reductions are made by one worker, and far more slowly than generated code makes them.
 	g.draftsOver = 2*uint64(reduce(crew))*reductionWork > work
@@ -232,6 +236,7 @@ func (w *worker) tellWork(p *plan) {
 	if p.work.Add(uint64(w.work)) > maxDraftWork {
 		p.Spoil()
 	}
+	w.lifetime += w.work
 	w.work = 0
 }
 

@@ -63,6 +63,7 @@ type program struct {
 	instrumentRows int
 	// limitedWindows and probeWindows take the place of windows in a limited program.
 	limitedWindows, probeWindows windowSet
+	windowGroups                 map[groupKey]uint32
 	// unwatched are the instructions that each partly watched flavour leaves out.
 	unwatched [flavours - partlyWatched][]hw.VA
 }

@@ -33,8 +33,8 @@ const (
 type segment struct {
 	addr   hw.VA
 	stages [flavours][fullnesses]atomic.Pointer[stage]
-	// general are the plain stages from before the program was hot.
-	general [fullnesses]*stage
+	// general are the stages from before the program was hot.
+	general [flavours][fullnesses]*stage
 	// before are the segments that lead straight here.
 	before []*segment
 	// callable says that a function is known to start here.
@@ -98,8 +98,8 @@ func (w *worker) compile(s *segment, kind fullness, warps uint32) (*stage, error
 		l.WatchWholeLoads() // A card serves every lane of a load, whether or not its value is used.
 	}
 	var made *stage
-	if p.hot && w.flavour == plain {
-		made = e.startFitting(s, kind, l.Finish())
+	if p.hot && (w.flavour == plain || p.followsValues) {
+		made = e.startFitting(s, w.flavour, kind, l.Finish())
 	} else {
 		made = newStage(s, e.compiler.Compile(l.Finish(), kind == whole))
 		l.Release()

@@ -29,7 +29,7 @@ func (g *Grid) Run() (State, error) {
 	workers, limit := g.crew()
 	if left := g.workUntilHot(); left == 0 {
 		g.program.heatUp()
-	} else if left > 0 {
+	} else if left > 0 && !g.orderly { // An orderly grid's slices must not depend on what workers have reached.
 		limit = min(limit, max(left, workers*firstSlice))
 	}
 	g.slice, g.spent = limit, 0

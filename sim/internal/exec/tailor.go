@@ -40,18 +40,20 @@ type heat struct {
 // workUntilHot is how much the grid's program must still do to become hot. It is negative if that cannot happen.
 func (g *Grid) workUntilHot() int {
 	p := g.program
-	if p.hot || g.orderly || p.tracked || g.Instruments != nil || !g.executor.compiler.Tailors() {
+	if p.hot || g.orderly && g.Drafter == nil || p.tracked || g.Instruments != nil || !g.executor.compiler.Tailors() {
 		return -1
 	}
 	return max(g.executor.hotWork*max(p.reachedLength, 1)-p.work, 0)
 }
 
-// heatUp has each plain stage made anew. No worker may be running.
+// heatUp has each stage made anew. No worker may be running.
 func (p *program) heatUp() {
 	p.hot = true
 	for _, s := range p.reached {
-		for kind := range fullnesses {
-			s.general[kind] = s.stages[plain][kind].Swap(nil)
+		for f := range flavours {
+			for kind := range fullnesses {
+				s.general[f][kind] = s.stages[f][kind].Swap(nil)
+			}
 		}
 	}
 }
@@ -59,6 +61,7 @@ func (p *program) heatUp() {
 // A fitting is the making of one tailored stage. While it samples, it is the stage's code.
 type fitting struct {
 	segment *segment
+	flavour flavour
 	kind    fullness
 	general *stage
 	// misses has an entry for each worker.
@@ -81,13 +84,13 @@ type missCount struct {
 }
 
 // startFitting returns the first stage of a segment in a hot program, and keeps the lowered program.
-func (e *Executor) startFitting(s *segment, kind fullness, lowered *vec.Program) *stage {
-	general := s.general[kind]
+func (e *Executor) startFitting(s *segment, flavour flavour, kind fullness, lowered *vec.Program) *stage {
+	general := s.general[flavour][kind]
 	if general == nil {
 		general = newStage(s, e.compiler.Compile(lowered, kind == whole))
 	}
 	general.Unlink()
-	f := &fitting{segment: s, kind: kind, general: general, profile: vec.NewProfile(lowered)}
+	f := &fitting{segment: s, flavour: flavour, kind: kind, general: general, profile: vec.NewProfile(lowered)}
 	f.misses = make([]missCount, e.Workers)
 	return f.keep(newStage(s, f))
 }
@@ -153,8 +156,8 @@ func (f *fitting) tailor(w *worker) {
 		}
 		b.Release()
 	}
-	f.segment.stages[plain][f.kind].Store(made)
-	w.grid.program.link(f.segment, plain, f.kind)
+	f.segment.stages[f.flavour][f.kind].Store(made)
+	w.grid.program.link(f.segment, f.flavour, f.kind)
 }
 
 // recoverMiss finishes the work of a tailored stage that has missed.
@@ -165,7 +168,7 @@ func (w *worker) recoverMiss() error {
 		return f.runGeneral(w, warps)
 	}
 	defer f.mu.Unlock()
-	if f.segment.stages[plain][f.kind].Load() != missed {
+	if f.segment.stages[f.flavour][f.kind].Load() != missed {
 		return f.runGeneral(w, warps)
 	}
 	if err := f.profile.Correct(w.Machine, firstOf(warps), w.Call.Site.Tag); err != nil {

@@ -49,6 +49,9 @@ func (w *worker) runNoticing(st *stage, warps uint32) error {
 	}
 	for warps &^= tainted; warps != 0; {
 		err := w.Running().Code.Run(w.Machine, warps)
+		if err != nil && errors.Is(err, vec.ErrMiss) {
+			err = w.recoverMiss()
+		}
 		if err == nil || !errors.Is(err, undefined.ErrNoticed) {
 			return err
 		}

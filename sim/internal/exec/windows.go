@@ -75,6 +75,26 @@ func (s *windowSet) take(atomic bool) uint16 {
 	return own.windows[(own.repeats-1)%len(own.windows)]
 }
 
+// windowGroup is equal for the accesses whose windows mean the same. That of a load covers only defined bytes.
+func (p *program) windowGroup(pc hw.VA, kind warp.AccessKind) uint32 {
+	if p.limiter == nil {
+		return 0
+	}
+	key := groupKey{p.limiter.Class(pc), kind}
+	if p.windowGroups == nil {
+		p.windowGroups = map[groupKey]uint32{}
+	}
+	if p.windowGroups[key] == 0 {
+		p.windowGroups[key] = uint32(len(p.windowGroups) + 1)
+	}
+	return p.windowGroups[key]
+}
+
+type groupKey struct {
+	class string
+	kind  warp.AccessKind
+}
+
 func (l *lowering) sharedWindow(a *warp.Access) uint16 {
 	n := l.program.limiter.SharedWindow(l.addr, a.Size)
 	if n >= arrayWindows {

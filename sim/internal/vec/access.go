@@ -41,6 +41,8 @@ func Words(size uint8) int { return (int(size) + 3) / 4 }
 type WindowRef struct {
 	InFrame bool
 	Index   uint16 // in Machine.Windows, or a byte offset in the frame
+	// Group is equal for the windows on Wide memory that may stand in for each other.
+	Group uint32
 }
 
 // A Window lets machine code reach a stretch of memory with no call to Go.

@@ -178,8 +178,8 @@ func (t *tailor) checkLayout(l *layout) {
 func (t *tailor) pointerFor(l *layout, a *Access, guess uint32) *pointer {
 	for _, p := range t.pointers[l.address] {
 		r, apart := &t.prog.Reaches[p.reach], int64(a.Offset)-int64(p.first)
-		// The first access's window serves for all of global memory.
-		sameMemory := r.Wide == a.Wide && (a.Wide || r.Window == a.Window)
+		// The first access's window serves for all of its group.
+		sameMemory := r.Wide == a.Wide && (a.Wide && r.Window.Group == a.Window.Group || r.Window == a.Window)
 		if sameMemory && r.Size == a.Size && apart%int64(a.Size) == 0 && max(apart, -apart) < farthest {
 			return p
 		}
