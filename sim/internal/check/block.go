@@ -83,10 +83,10 @@ func (w *Work) BlockStart(source *exec.Block) {
 		b.reset(number)
 	}
 	b.visit.attach(b)
-	w.spare(b)
 	if w.fork != nil {
 		w.fork.startBlock(b)
 	}
+	w.spare(b)
 }
 
 func (b *block) reset(number uint32) {
@@ -110,8 +110,9 @@ func (w *Work) BlockEnd(source *exec.Block) {
 	w.inTurn = w.inTurn && !b.order.Published()
 	if w.fork != nil {
 		w.fork.endBlock(b)
+	} else {
+		w.learnFrom(b)
 	}
-	w.learnFrom(b)
 	if b.used || b.inCluster() {
 		b.checkResizes()
 		b.seeGuestsOff()

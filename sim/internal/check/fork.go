@@ -1,6 +1,8 @@
 package check
 
 import (
+	"slices"
+
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/sass"
 	"github.com/doorbell/doorbell/sim/internal/check/causality"
@@ -23,6 +25,8 @@ type fork struct {
 	access  draft.Access
 	// simple says that the block has had no fence, flag or lock, so that a plain access needs only to be logged.
 	simple bool
+	// judgesShared says that the full checker has its shared memory, and not the sieve.
+	judgesShared bool
 	// alone says that the shadow has no records of other launches.
 	alone bool
 	// told is how much of its log the other workers know of.
@@ -39,15 +43,14 @@ func (f *fork) take(a *exec.Access) (done bool) {
 	in.Lanes, in.Size = a.Lanes, uint32(a.Size)
 	in.Pattern, in.Warp = draft.Pattern(a.Pattern), uint8(a.Warp)
 	global, stores := a.Space == warp.Global, a.Kind == warp.Store
-	if global && stores {
-		f.desk.Save(in)
-	}
 	plain := a.Scope == warp.Weak && a.Kind <= warp.Store
 	if !plain {
 		// Any strong access of global memory but a reduction may be how blocks talk to each other.
 		f.simple = f.simple && a.Kind == warp.Reduction
 		refused := global && (a.Kind != warp.Reduction || a.Scope == warp.BlockScope)
 		if refused {
+			in.Class = shadow.Write // A store must still be undone.
+			f.desk.Add(in)
 			f.draft.Spoil()
 		}
 		return refused
@@ -56,6 +59,9 @@ func (f *fork) take(a *exec.Access) (done bool) {
 		return false
 	}
 	b.accesses++
+	if !global && b == f.sparing.sample {
+		f.sparing.countBytes(a.PC, a.Lanes, in.Size)
+	}
 	in.Tick, in.Horizon = b.order.Now(a.Warp).Tick, b.order.Horizon(a.Warp)
 	in.Agent, in.Manner = causality.Agent(a.Warp), draft.Plain
 	in.Class, in.Tags = shadow.Read, 0
@@ -108,7 +114,6 @@ func (f *fork) addGlobal(v *visit) {
 	case v.Tags&raisesFlag != 0, v.Class == shadow.StrongRead, v.collides():
 		f.draft.Spoil()
 		v.Tags &^= raisesFlag
-		return
 	case v.fetch || v.Tags&atomic != 0:
 		manner = draft.Strict
 	case !v.Plain:
@@ -132,7 +137,7 @@ func (f *fork) addRange(v *visit, bytes hw.Range) {
 }
 
 // sifts reports whether the launch is a fork whose shared memory is left to the sieve.
-func (w *Work) sifts() bool { return w.fork != nil && !w.kernel.history.judgesShared }
+func (w *Work) sifts() bool { return w.fork != nil && !w.fork.judgesShared }
 
 // visitShared gives a visit to shared memory to the sieve, if that can take it.
 func (f *fork) visitShared(v *visit) {
@@ -144,10 +149,18 @@ func (f *fork) visitShared(v *visit) {
 	f.addShared(v.block)
 }
 
+// samplesEarly reports whether b is a sample that the other blocks of the draft do not wait for.
+func (f *fork) samplesEarly(b *block) bool {
+	w := f.draft.launch
+	return !f.draft.inOrder && w.sparing.samplesLeft > 0 && b.source.Index == w.drafting.next
+}
+
 func (f *fork) startBlock(b *block) {
 	f.running = b
-	f.simple = f.sparing.sampleBytes == nil || b != f.sparing.sample
-	f.simple = f.simple && len(f.rivals) == 0 && len(f.kernel.guesses) == 0
+	if f.samplesEarly(b) {
+		f.sparing.copyFrom(&f.draft.launch.sparing)
+	}
+	f.simple = len(f.rivals) == 0 && len(f.kernel.guesses) == 0
 }
 
 // complicate says that later accesses of the running block may need the full checker's attention.
@@ -178,6 +191,10 @@ func (f *fork) endPhase(b *block) {
 func (f *fork) endBlock(b *block) {
 	d := f.draft
 	f.endPhase(b)
+	f.learnFrom(b)
+	if f.samplesEarly(b) && (f.sparing.samplesLeft > 0 || !slices.Equal(f.sparing.spared, d.hoped.spared)) {
+		d.InOrder()
+	}
 	f.ranLast = b.source.Index+1 == d.launch.drafting.next+d.blocks
 	if !f.desk.EndBlock(b.order.ID(), f.alone) {
 		d.Spoil()

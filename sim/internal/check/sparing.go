@@ -220,9 +220,9 @@ func (b *block) standsInForLoad(pc hw.VA) bool {
 }
 
 // countBytes adds an access of shared memory to the sample block's totals.
-func (s *sparing) countBytes(v *visit) {
+func (s *sparing) countBytes(pc hw.VA, lanes, size uint32) {
 	if s.sampleBytes != nil {
-		s.sampleBytes[v.pc] += bits.OnesCount32(v.Active) * int(v.Size)
+		s.sampleBytes[pc] += bits.OnesCount32(lanes) * int(size)
 	}
 }
 
@@ -243,13 +243,21 @@ func (w *Work) learnFrom(b *block) {
 		s.samplesLeft = 0
 		return
 	}
-	var vouched []hw.VA
-	complete, threads := true, int(w.shape.Block.Count())
+	threads := int(w.shape.Block.Count())
 	skipped := func(c survey.Conditional) bool { return s.sampleBytes[c.PC] != threads*c.Size }
-	for _, phase := range s.survey.Phases {
-		switch {
+	s.vouch(func(phase *survey.Phase) bool {
+		return !slices.ContainsFunc(phase.Exits, b.source.ExitedAt) && !slices.ContainsFunc(phase.Conditional, skipped)
+	})
+}
+
+// vouch spares the phases that a sample has run in full, unless a further sample may do better.
+func (s *sparing) vouch(ranInFull func(*survey.Phase) bool) {
+	var vouched []hw.VA
+	complete := true
+	for i := range s.survey.Phases {
+		switch phase := &s.survey.Phases[i]; {
 		case phase.Passive || phase.Sources&^s.readOnly != 0:
-		case slices.ContainsFunc(phase.Exits, b.source.ExitedAt), slices.ContainsFunc(phase.Conditional, skipped):
+		case !ranInFull(phase):
 			complete = false
 		default:
 			vouched = append(vouched, phase.PCs...)
@@ -262,11 +270,21 @@ func (w *Work) learnFrom(b *block) {
 	}
 }
 
+// copyFrom makes s the same as other, in a way that lets either change.
+func (s *sparing) copyFrom(other *sparing) {
+	spared := append(s.spared[:0], other.spared...)
+	*s = *other
+	s.spared, s.shared = spared, slices.Clip(other.shared)
+}
+
 // watchShared is for when the launch's use of shared memory turns out not to be as the survey assumes.
 func (w *Work) watchShared() {
 	s := &w.sparing
 	if s.watchesShared {
 		return
+	}
+	if w.fork != nil && (len(s.shared) > 0 || s.samplesLeft > 0) {
+		w.fork.draft.InOrder() // This changes what is spared in all later blocks.
 	}
 	s.watchesShared, s.shared = true, nil
 	s.sample, s.samplesLeft = nil, 0

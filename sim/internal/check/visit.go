@@ -216,7 +216,7 @@ func (v *visit) startStrong(a *exec.Access) idiom.Set {
 func (v *visit) addShared() {
 	b := v.owner
 	if b == v.launch.sparing.sample {
-		v.launch.sparing.countBytes(v)
+		v.launch.sparing.countBytes(v.pc, v.Active, v.Size)
 	}
 	if v.launch.sifts() {
 		v.launch.fork.visitShared(v)

@@ -17,7 +17,8 @@ import (
 // A Drafter stands for all the hooks of a grid.
 type Drafter interface {
 	// Limit says how many blocks may make up the next draft. It is 0 if there can be no more.
-	Limit(g *Grid) uint64
+	// If inOrder, one worker must run them all.
+	Limit(g *Grid) (blocks uint64, inOrder bool)
 	Begin(blocks uint64, workers int) Draft
 }
 
@@ -72,7 +73,7 @@ const (
 // programDrafts is what is known of a kernel's drafts.
 type programDrafts struct {
 	possible bool
-	// blockWork is the mean of the latest draft's blocks, or 0.
+	// blockWork is the mean of the blocks of the latest draft or launch, or 0.
 	blockWork uint64
 }
 
@@ -129,10 +130,10 @@ func (g *Grid) runDrafts() (state State, drafted bool) {
 	}
 	g.sliceStart = g.executor.cyclesOf(g.executor.Clock()) + 1
 	for g.spent = 0; !g.draftsOver && g.spent < orderlySlice && g.finished < g.blocks; {
-		blocks := min(g.Drafter.Limit(g), g.draftBlocks())
+		blocks, inOrder := g.Drafter.Limit(g)
 		outcome := Discarded
 		if blocks > 0 {
-			outcome = g.runDraft(blocks)
+			outcome = g.runDraft(min(blocks, g.draftBlocks()), inOrder)
 		}
 		g.draftsOver = g.draftsOver || outcome == Discarded
 		drafted = drafted || outcome == Kept
@@ -142,6 +143,9 @@ func (g *Grid) runDrafts() (state State, drafted bool) {
 	}
 	return Running, drafted
 }
+
+// LikelyWork is how many instructions the grid issues if its blocks are like the kernel's latest. It is 0 at first.
+func (g *Grid) LikelyWork() uint64 { return g.program.drafts.blockWork * min(g.blocks, maxDraftWork) }
 
 // draftBlocks is how many blocks the next draft should have.
 func (g *Grid) draftBlocks() uint64 {
@@ -155,12 +159,15 @@ func (g *Grid) draftBlocks() uint64 {
 	return (left + drafts - 1) / drafts
 }
 
-func (g *Grid) runDraft(blocks uint64) Outcome {
+func (g *Grid) runDraft(blocks uint64, inOrder bool) Outcome {
 	e, each := g.executor, max(g.program.drafts.blockWork, 1)
 	if left := g.workUntilHot(); left >= 0 && uint64(left) <= blocks*each {
 		g.program.heatUp()
 	}
 	workers := int(min(uint64(e.Workers), blocks, 1+blocks*each/helperWork))
+	if inOrder {
+		workers = 1
+	}
 	p := &plan{Draft: g.Drafter.Begin(blocks, workers), workers: uint64(workers), end: g.finished + blocks}
 	p.least = helperWork/8/each + 1
 	p.next.Store(g.finished)

@@ -47,6 +47,7 @@ func (g *Grid) Run() (State, error) {
 	case g.err != nil:
 		return Running, g.err
 	case g.finished == g.blocks:
+		g.program.drafts.blockWork = g.instructions / max(g.blocks, 1)
 		return Done, nil
 	}
 	g.detector.Note(1, g.finished != finished)

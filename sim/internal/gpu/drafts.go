@@ -35,9 +35,9 @@ func (d *drafter) offer(grid *Grid) {
 // A draftedGrid is a launch as an [exec.Drafter].
 type draftedGrid Grid
 
-func (g *draftedGrid) Limit(run *exec.Grid) uint64 {
+func (g *draftedGrid) Limit(run *exec.Grid) (blocks uint64, inOrder bool) {
 	if len(g.Hooks) != ownHooks || !g.stale.Idle() {
-		return 0
+		return 0, false
 	}
 	return g.checked.DraftLimit(run)
 }

@@ -100,6 +100,33 @@ func (tr trial) checkDrafts(t *testing.T, again bool) (o aftermath) {
 	return o
 }
 
+// Blocks that keep to themselves must not lose their workers, however they use their own memory.
+func TestDraftsAreKept(t *testing.T) {
+	const (
+		own, neighbour = "IMAD.WIDE R4, R2, R17, a\n", "LOP3.LUT R4, R2, 0x1, RZ, 0x3c, !PT\nIMAD.WIDE R4, R4, R17, a\n"
+		load, store    = "LDG.E R12, [R4.64]\nIADD3 R3, R3, R12, R2\n", "STG.E [R4.64], R3\n"
+		some           = "LOP3.LUT P1, RZ, R0, 0x2, RZ, 0xc0, !PT\n@P1 "
+		swap           = "LOP3.LUT R4, R0, 0x1, RZ, 0x3c, !PT\nLDS R12, [R4.X16]\nIADD3 R3, R3, R12, R2\nSTS [R0.X16], R3\n"
+	)
+	for name, c := range map[string]struct {
+		code     string
+		findings int
+	}{
+		"updates":                     {own + load + store + load + store, 0},
+		"an update in some lanes":     {own + load + some + store, 0},
+		"an exchange after a barrier": {own + store + barrier + neighbour + load, 0},
+		"an exchange within a warp":   {own + store + syncWarp + neighbour + load, 0},
+		"a warning in shared memory":  {swap, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			o := trial{program: program{{code: c.code}}}.checkDrafts(t, false)
+			if !o.drafted || len(o.findings) != c.findings {
+				t.Errorf("kept with several workers: %v; %s", o.drafted, o.words())
+			}
+		})
+	}
+}
+
 // TestDraftsChangeNothing holds findings and memory equal for any number of workers, and equal to a run with no drafts.
 // It grows its programs as TestCheckerEqualsReference does.
 func TestDraftsChangeNothing(t *testing.T) {

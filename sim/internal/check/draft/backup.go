@@ -3,6 +3,7 @@ package draft
 import (
 	"math/bits"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/sim/internal/vec"
@@ -29,45 +30,61 @@ const (
 // A stretch is the addresses from start to before end.
 type stretch struct{ start, end uint64 }
 
-// Save must come before a store takes effect. Its addresses need not be valid.
-func (d *Desk) Save(a *Access) {
-	offset := uint64(int64(a.Offset))
+// save is for a store whose lanes agree in the high word of their addresses. The first of them goes to addr.
+func (d *Desk) save(a *Access, addr uint64) {
+	first, known := lowest(a.Lanes), &d.savedBySite[uint8(a.Site)%savedSites]
+	base := addr - uint64(a.Lo[first])
 	if a.Pattern != scattered {
-		first, last := lowest(a.Lanes), (bits.Len32(a.Lanes)-1)&(vec.Lanes-1)
-		offset += uint64(a.Hi[first]) << 32
-		start, end := offset+uint64(a.Lo[first]), offset+uint64(a.Lo[last])+uint64(a.Size)
-		if known := &d.savedBySite[uint8(a.Site)%savedSites]; start < known.start || end > known.end {
-			d.SaveRange(start, end)
-			d.noteSaved(known, end-1)
-		}
+		d.saveNear(known, addr, base+uint64(a.Lo[highest(a.Lanes)])+uint64(a.Size))
 		return
 	}
-	lo, hi := a.Lo, a.Hi
-	known := &d.savedBySite[uint8(a.Site)%savedSites]
-	for lanes := a.Lanes; lanes != 0; lanes &= lanes - 1 {
-		lane := lowest(lanes)
-		addr := uint64(hi[lane])<<32 + uint64(lo[lane]) + offset
-		if addr-known.start < known.end-known.start {
+	// The lanes of a quarter of the warp mostly lie close together, and then differ only in a few low bits.
+	const quarter = vec.Lanes / 4
+	pairs := (*[vec.Lanes / 2]uint64)(unsafe.Pointer(a.Lo))
+	for q := range 4 {
+		lanes := a.Lanes & ((1<<quarter - 1) << (q * quarter))
+		if lanes == 0 {
 			continue
 		}
-		if saved := d.table.chunk(addr).common.saved[pageIndex(addr)].Load(); saved>>(addr/unitBytes%pageUnits)&1 == 0 {
-			d.SaveRange(addr, addr+1)
-		} else if saved == allBits {
-			d.noteSaved(known, addr)
+		low := uint64(a.Lo[lowest(lanes)])
+		both, four := low<<32|low, pairs[q*quarter/2:][:quarter/2]
+		differs := (four[0] ^ both) | (four[1] ^ both) | (four[2] ^ both) | (four[3] ^ both)
+		if near := uint32(differs>>32 | differs); near < pageBytes {
+			size := uint64(1) << bits.Len32(near)
+			start := base + low&^(size-1)
+			d.saveNear(known, start, start+size-1+uint64(a.Size))
+		} else {
+			d.saveLanes(a.Lo, lanes, base)
 		}
 	}
 }
 
-// noteSaved makes a stretch of saved memory reach the page at addr, if all of that is saved.
-func (d *Desk) noteSaved(known *stretch, addr uint64) {
-	if d.table.chunk(addr).common.saved[pageIndex(addr)].Load() != allBits {
+func (d *Desk) saveLanes(lo *vec.Row, lanes uint32, base uint64) {
+	for ; lanes != 0; lanes &= lanes - 1 {
+		addr := base + uint64(lo[lowest(lanes)])
+		if d.table.chunk(addr).common.saved[pageIndex(addr)].Load()>>(addr/unitBytes%pageUnits)&1 == 0 {
+			d.SaveRange(addr, addr+1)
+		}
+	}
+}
+
+func (d *Desk) saveNear(known *stretch, start, end uint64) {
+	if start < known.start || end > known.end {
+		d.saveAndNote(known, start, end)
+	}
+}
+
+// saveAndNote saves some bytes, and makes a stretch of saved memory reach their page if all of that is saved.
+func (d *Desk) saveAndNote(known *stretch, start, end uint64) {
+	base, page := start&^(pageBytes-1), &d.table.chunk(start).common.saved[pageIndex(start)]
+	if page.Load() != allBits || end > base+pageBytes {
+		d.SaveRange(start, end)
 		return
 	}
-	start := addr &^ (pageBytes - 1)
-	if start != known.end {
-		known.start = start
+	if base != known.end {
+		known.start = base
 	}
-	known.end = start + pageBytes
+	known.end = base + pageBytes
 }
 
 const allBits = ^uint64(0)
@@ -75,7 +92,7 @@ const allBits = ^uint64(0)
 // bitsFrom is a mask of n bits from the first, clipped to 64.
 func bitsFrom(first, n uint64) uint64 { return allBits >> ((64 - min(n, 64)) % 64) << (first % 64) }
 
-// SaveRange is Save for the bytes from start to before end.
+// SaveRange must come before a store to the bytes from start to before end.
 func (d *Desk) SaveRange(start, end uint64) {
 	for start &^= unitBytes - 1; start < end; start = start&^(pageBytes-1) + pageBytes {
 		page := &d.table.chunk(start).common.saved[pageIndex(start)]

@@ -47,13 +47,11 @@ type Desk struct {
 	savedBySite [savedSites]stretch
 
 	// These are room for the end of a block. Its slots have the numbers from firstSlot to before nextSlot.
-	repeats             repeats
-	runs                [vec.Lanes]stretch
-	pending             span
-	pendingAt           uint64
-	spans               [ranks][]span
-	spansSeen           int
-	conflicts           uint64
+	repeats repeats
+	spans   []span
+	changes []change
+	// rereads counts its entries that have added nothing to the footprint.
+	rereads             int
 	sieve               sieve
 	firstSlot, nextSlot uint32
 
@@ -122,11 +120,11 @@ func (l *Ledger) StartLaunch() {
 func (d *Desk) Logged() int { return d.logged }
 
 // write copies the block's log into the ledger, but for the entries that would leave no trace in shadow memory.
-func (d *Desk) write(number uint32, needless func(int) bool) {
+func (d *Desk) write(number uint32, omits func(int) bool) {
 	from := &d.global
 	entries, rows := 0, 0
 	for i := range from.entries {
-		if !needless(i) {
+		if !omits(i) {
 			entries++
 			if from.entries[i].Pattern == scattered {
 				rows++
@@ -138,7 +136,7 @@ func (d *Desk) write(number uint32, needless func(int) bool) {
 	}
 	to := Log{d.entries.take(entries, entrySlab)[:0], d.rows.take(rows, entrySlab)[:0]}
 	for i := range from.entries {
-		if entries < len(from.entries) && needless(i) {
+		if entries < len(from.entries) && omits(i) {
 			continue
 		}
 		e := grow(&to.entries)

@@ -66,7 +66,9 @@ type Access struct {
 type entry struct {
 	Head
 	// base is the address of lane 0, or in a scattered access what is added to each lane's word of the row.
-	base  uint64
+	base uint64
+	// start is the address of the first lane.
+	start uint64
 	row   int32
 	pitch int32
 	warps uint8
@@ -86,7 +88,9 @@ type Writer struct {
 	byWarp [vec.Lanes]int32
 }
 
-func lowest(lanes uint32) int { return bits.TrailingZeros32(lanes) % vec.Lanes }
+func lowest(lanes uint32) int { return bits.TrailingZeros32(lanes) & (vec.Lanes - 1) }
+
+func highest(lanes uint32) int { return (bits.Len32(lanes) - 1) & (vec.Lanes - 1) }
 
 // Len counts the entries.
 func (l *Log) Len() int { return len(l.entries) }
@@ -116,6 +120,7 @@ func (w *Writer) add(a *Access) (addr uint64) {
 		return addr
 	}
 	e := w.next(a)
+	e.start = addr
 	switch a.Pattern {
 	case scattered:
 		e.base, e.row = addr-uint64(a.Lo[first]), int32(len(w.rows))
@@ -150,8 +155,7 @@ func (w *Writer) extend(e *entry, a *Access, addr uint64) bool {
 	if !next || !alike || e.Tick != a.Tick || e.Horizon.Warp != a.Horizon.Warp {
 		return false
 	}
-	first := lowest(a.Lanes)
-	distance, pitch := int64(addr-w.addr(e, first)), e.pitch
+	distance, pitch := int64(addr-e.start), e.pitch
 	if e.warps == 1 {
 		pitch = int32(distance)
 	}
@@ -165,7 +169,7 @@ func (w *Writer) extend(e *entry, a *Access, addr uint64) bool {
 
 // parallel reports whether two rows differ by the same amount in each of some lanes.
 func parallel(a, b *vec.Row, lanes uint32) bool {
-	first, last := lowest(lanes), (bits.Len32(lanes)-1)&(vec.Lanes-1)
+	first, last := lowest(lanes), highest(lanes)
 	step := int64(a[first]) - int64(b[first])
 	if int64(a[last])-int64(b[last]) != step {
 		return false
@@ -214,9 +218,6 @@ func grow[T any](list *[]T) *T {
 	*list = (*list)[:n+1]
 	return &(*list)[n]
 }
-
-// addr is the address of one lane of an entry's first warp.
-func (l *Log) addr(e *entry, lane int) uint64 { return e.base + uint64(l.places(e)[lane%vec.Lanes]) }
 
 // offset is how far the addresses of an entry's nth warp lie from those of its first.
 func (e *entry) offset(n uint8) uint64 { return uint64(int64(e.pitch) * int64(n)) }

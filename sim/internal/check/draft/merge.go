@@ -4,7 +4,7 @@ import "sync/atomic"
 
 // An openPage is one of which a worker has a bitmap.
 type openPage struct {
-	own    **bitmap
+	*page
 	common *[uses]commonBitmap
 	use    use
 }
@@ -17,8 +17,16 @@ func (d *Desk) OpenPages() int { return len(d.open) }
 func (d *Desk) Merge() bool {
 	var conflicts uint64
 	for _, o := range d.open {
-		own := *o.own
-		*o.own = nil
+		// A block may read what it writes. The write stands for both.
+		if written := o.used[writing]; o.use == reading && written != nil {
+			for i := range written {
+				o.used[reading][i] &^= written[i]
+			}
+		}
+	}
+	for _, o := range d.open {
+		own := o.used[o.use]
+		o.used[o.use] = nil
 		// Once a bitmap is common, other workers may add to it.
 		mine := *own
 		if o.common[o.use].CompareAndSwap(nil, own) {
@@ -62,8 +70,8 @@ func (b *bitmap) meets(own *bitmap) (both uint64) {
 // dropFootprint forgets what has not been merged.
 func (d *Desk) dropFootprint() {
 	for _, o := range d.open {
-		d.spareBitmaps = append(d.spareBitmaps, *o.own)
-		*o.own = nil
+		d.spareBitmaps = append(d.spareBitmaps, o.used[o.use])
+		o.used[o.use] = nil
 	}
 	d.open = d.open[:0]
 }

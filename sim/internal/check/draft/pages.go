@@ -14,7 +14,8 @@ const (
 	chunkPages = 512
 	chunkBytes = chunkPages * pageBytes
 	// A slot is the bytes that get room in the sieve together.
-	slotBytes = 512
+	slotBytes    = 512
+	recentChunks = 256
 )
 
 // A use is a way to access bytes. Accesses of one use do not conflict, unless they are writes.
@@ -61,7 +62,7 @@ type commonChunks = memo.Map[uint64, *commonChunk]
 type table struct {
 	common *commonChunks
 	chunks map[uint64]*chunk
-	recent [64]recentChunk
+	recent [recentChunks]recentChunk
 }
 
 // A recentChunk has its number plus one, so that the zero value matches none.
@@ -71,19 +72,19 @@ type recentChunk struct {
 }
 
 func (t *table) chunk(addr uint64) *chunk {
-	r := &t.recent[addr/chunkBytes%uint64(len(t.recent))]
-	if r.key != addr/chunkBytes+1 {
-		t.open(r, addr)
+	if r := &t.recent[addr/chunkBytes%recentChunks]; r.key == addr/chunkBytes+1 {
+		return r.chunk
 	}
-	return r.chunk
+	return t.open(addr)
 }
 
-func (t *table) open(r *recentChunk, addr uint64) {
+func (t *table) open(addr uint64) *chunk {
 	number := addr / chunkBytes
 	if t.chunks[number] == nil {
 		t.chunks[number] = &chunk{common: t.common.Get(number, func() *commonChunk { return new(commonChunk) })}
 	}
-	*r = recentChunk{number + 1, t.chunks[number]}
+	t.recent[number%recentChunks] = recentChunk{number + 1, t.chunks[number]}
+	return t.chunks[number]
 }
 
 func pageIndex(addr uint64) uint64 { return addr / pageBytes % chunkPages }

@@ -63,17 +63,16 @@ func (r *repeats) originalOf(l *Log, i int32) int32 {
 	if e.Manner != Plain || e.crowded() {
 		return i
 	}
-	addr := l.addr(e, lowest(e.Lanes))
 	var hashed *int32
 	if len(r.byAddress) > 0 {
 		const golden = 0x9e3779b97f4a7c15
-		hashed = &r.byAddress[addr*golden>>32*uint64(len(r.byAddress))>>32]
-		if *hashed > 0 && l.covers(&l.entries[*hashed-1], e, addr) {
+		hashed = &r.byAddress[e.start*golden>>32*uint64(len(r.byAddress))>>32]
+		if *hashed > 0 && l.covers(&l.entries[*hashed-1], e) {
 			return *hashed - 1
 		}
 	}
 	for _, earlier := range r.originals[max(len(r.originals)-lookBack, 0):] {
-		if l.covers(&l.entries[earlier], e, addr) {
+		if l.covers(&l.entries[earlier], e) {
 			return earlier
 		}
 	}
@@ -83,14 +82,14 @@ func (r *repeats) originalOf(l *Log, i int32) int32 {
 	return i
 }
 
-// covers reports whether each thread of a plain entry, which starts at addr, has been to the same bytes in an earlier one.
-func (l *Log) covers(earlier, e *entry, addr uint64) bool {
+// covers reports whether each thread of a plain entry has been to the same bytes in an earlier one.
+func (l *Log) covers(earlier, e *entry) bool {
 	skipped := e.Warp - earlier.Warp
 	if skipped >= earlier.warps || e.warps > earlier.warps-skipped || e.Lanes&^earlier.Lanes != 0 {
 		return false
 	}
 	theirs := l.places(earlier)
-	if earlier.base+earlier.offset(skipped)+uint64(theirs[lowest(e.Lanes)]) != addr {
+	if earlier.base+earlier.offset(skipped)+uint64(theirs[lowest(e.Lanes)]) != e.start {
 		return false
 	}
 	alike := earlier.Size == e.Size && earlier.Manner == Plain && (e.warps == 1 || e.pitch == earlier.pitch)

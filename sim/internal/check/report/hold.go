@@ -2,40 +2,82 @@ package report
 
 import "github.com/doorbell/doorbell/hw"
 
-// While a draft runs, the log is on hold. A draft's blocks run in no order, so it can only count repeats.
+// While a draft runs the log is on hold, so that what the draft has found can be taken back.
 
-// A Spoiler is told that a draft has come upon a finding which it cannot add.
-type Spoiler interface{ Spoil() }
-
-// Hold puts the log on hold, until Release.
-func (l *Log) Hold(draft Spoiler) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.draft = draft
+// A Draft is told of the findings that it cannot add.
+type Draft interface {
+	// Spoil says that it must be discarded.
+	Spoil()
+	// InOrder reports whether its blocks run one after another. If they do not, it must run again so that they do.
+	InOrder() bool
 }
 
-// addHeld counts a repeat. The checker relies on pointers keeping to their buffers, so a stray access is never one.
-func (l *Log) addHeld(kind hw.FaultKind, e *entry, known bool) {
+// A hold is what a log needs to take a draft's findings back.
+type hold struct {
+	draft Draft
+	// counted are the entries that the draft has found, and keys those that it has added.
+	counted []*entry
+	keys    []key
+	// The log had so many entries before, and this overflow.
+	entries  int
+	overflow *entry
+}
+
+// Hold puts the log on hold, until Release.
+func (l *Log) Hold(draft Draft) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.hold = hold{draft: draft, entries: len(l.entries), overflow: l.overflow}
+}
+
+// admits reports whether a finding may be added or counted now. A new one names the first thread to come upon it.
+func (h *hold) admits(kind hw.FaultKind, known bool) bool {
 	switch {
-	case !known || kind == hw.ErrOutOfBounds:
-		l.draft.Spoil()
-	case e != nil:
-		if e.held == 0 {
-			l.held = append(l.held, e)
-		}
-		e.held++
+	case h.draft == nil:
+		return true
+	// The checker relies on pointers keeping to their buffers, and a draft does not know where all its undefined values are from.
+	case kind == hw.ErrOutOfBounds, kind == hw.ErrUnwrittenRead && !known:
+		h.draft.Spoil()
+		return false
+	}
+	return known || h.draft.InOrder()
+}
+
+func (l *Log) remember(k key, e *entry) {
+	l.byKey[k] = e
+	if l.hold.draft != nil {
+		l.hold.keys = append(l.hold.keys, k)
 	}
 }
 
-// Release ends a hold. Its repeats count only if the draft is kept.
+func (l *Log) count(e *entry) {
+	if l.hold.draft == nil {
+		e.count++
+		return
+	}
+	if e.held == 0 {
+		l.hold.counted = append(l.hold.counted, e)
+	}
+	e.held++
+}
+
+// Release ends a hold, and takes the draft's findings back unless it is kept.
 func (l *Log) Release(kept bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, e := range l.held {
+	h := l.hold
+	l.hold = hold{}
+	for _, e := range h.counted {
 		if kept {
 			e.count += e.held
 		}
 		e.held = 0
 	}
-	l.draft, l.held = nil, nil
+	if kept {
+		return
+	}
+	for _, k := range h.keys {
+		delete(l.byKey, k)
+	}
+	l.entries, l.overflow = l.entries[:h.entries], h.overflow
 }

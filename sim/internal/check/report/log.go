@@ -30,9 +30,7 @@ type Log struct {
 	entries  []*entry
 	byKey    map[key]*entry // The entry of a suppressed finding is nil.
 	overflow *entry         // counts the findings past maxFindings
-	// draft is set while the log is on hold, and held are the entries that it has repeated.
-	draft Spoiler
-	held  []*entry
+	hold     hold
 }
 
 // An entry is a finding and the number of times that it happened.
@@ -100,16 +98,15 @@ func (l *Log) AddAbout(buffer hw.VA, kind hw.FaultKind, this, other Party, addr 
 	defer l.mu.Unlock()
 	exact := newKey(kind, l.spot(this, addr), l.spot(other, addr))
 	e, known := l.byKey[exact]
-	if l.draft != nil {
-		l.addHeld(kind, e, known)
+	if !l.hold.admits(kind, known) {
 		return
 	}
 	if !known {
 		e = l.entryFor(kind, this, other, addr, buffer, detail)
-		l.byKey[exact] = e
+		l.remember(exact, e)
 	}
 	if e != nil {
-		e.count++
+		l.count(e)
 	}
 }
 
@@ -162,7 +159,7 @@ func (l *Log) entryFor(kind hw.FaultKind, this, other Party, addr, buffer hw.VA,
 	if thisSite.Kernel != "" && otherSite.Kernel != "" {
 		e.suffix = "; this " + this.Action
 	}
-	l.byKey[lines] = e
+	l.remember(lines, e)
 	l.entries = append(l.entries, e)
 	return e
 }

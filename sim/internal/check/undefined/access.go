@@ -84,8 +84,17 @@ func (b *Block) firstRead(space warp.Space, addr uint64, by report.Party) freshR
 // beforeAtomic reports the lanes among suspects that update undefined memory, and leaves garbage there.
 // A word that is partly defined is the neighbourhood of a half or a byte, so updating it is silent.
 func (b *Block) beforeAtomic(c *vec.Call, a *warp.Access, pc hw.VA, suspects uint32) {
+	definedPage := ^uint64(0)
 	for lane := range vec.EachLane(c.Lanes) {
-		addr, words := a.Address(c, lane), b.undefinedAt(c, a, lane)
+		addr := a.Address(c, lane)
+		if a.Space == warp.Global && addr/pageBytes == definedPage {
+			continue
+		}
+		if a.Space == warp.Global && b.global.page(addr) == nil {
+			definedPage = addr / pageBytes
+			continue
+		}
+		words := b.undefinedAt(c, a, lane)
 		if words == [4]uint32{} {
 			continue
 		}

@@ -14,7 +14,7 @@ import (
 
 // forked is what only a fork has.
 type forked struct {
-	draft report.Spoiler
+	draft report.Draft
 	// block is the index of the one that is running.
 	block uint64
 	// added are its new sources, and lastReads has the last place in a buffer that each source has read.
@@ -33,7 +33,7 @@ type lastRead struct {
 }
 
 // Fork makes f a fork of c for one draft, during which c must not change. The zero Checker will do for f.
-func (c *Checker) Fork(f *Checker, draft report.Spoiler) {
+func (c *Checker) Fork(f *Checker, draft report.Draft) {
 	if f.fork == nil {
 		f.fork = &forked{lastReads: map[sourceKey]lastRead{}}
 		f.global, f.numbers = newGlobalShadow(), map[sourceKey]uint32{}
