@@ -1,6 +1,8 @@
 package exec
 
 import (
+	"math"
+
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/sim/internal/joins"
 	"github.com/doorbell/doorbell/sim/internal/vec"
@@ -188,10 +190,12 @@ func (a *Access) Changes() (lanes uint32) {
 	significant := ^uint32(0) >> max(0, 32-8*int(a.Size))
 	for word := range a.Words() {
 		stored, old := a.Stored(word), a.Stored(a.Words()+word)
+		if *stored == *old {
+			continue
+		}
 		for l := range stored {
-			if (stored[l]^old[l])&significant != 0 {
-				lanes |= 1 << l
-			}
+			// The sum carries if they differ. A branch would often be mispredicted.
+			lanes |= uint32((uint64((stored[l]^old[l])&significant)+math.MaxUint32)>>32) << l
 		}
 	}
 	return lanes & a.Lanes

@@ -60,9 +60,13 @@ func (d *Desk) save(a *Access, addr uint64) {
 }
 
 func (d *Desk) saveLanes(lo *vec.Row, lanes uint32, base uint64) {
-	for ; lanes != 0; lanes &= lanes - 1 {
-		addr := base + uint64(lo[lowest(lanes)])
-		if d.table.chunk(addr).common.saved[pageIndex(addr)].Load()>>(addr/unitBytes%pageUnits)&1 == 0 {
+	for lane := lowest(lanes); lanes>>lane != 0; lane++ {
+		if lanes>>lane&1 == 0 {
+			continue
+		}
+		addr := base + uint64(lo[lane&(vec.Lanes-1)])
+		ch := d.table.recentChunk(addr)
+		if ch == nil || ch.common.saved[pageIndex(addr)].Load()>>(addr/unitBytes%pageUnits)&1 == 0 {
 			d.SaveRange(addr, addr+1)
 		}
 	}

@@ -161,11 +161,18 @@ func (d *Desk) addSpans(spans []span, u use, r rank) (met bool) {
 	if r == claiming {
 		as = writing
 	}
+	if len(spans) > 2 && spans[0].unit/pageUnits != spans[2].unit/pageUnits {
+		d.fetched += d.prefetch(spans, u)
+	}
 	before := len(d.changes)
 	changes, n := slices.Grow(d.changes, len(spans))[:before+len(spans)], before
 	for i := 0; i < len(spans); {
 		number := spans[i].unit / pageUnits
-		p := &d.table.chunk(number * pageBytes).pages[number%chunkPages]
+		ch := d.table.recentChunk(number * pageBytes)
+		if ch == nil {
+			ch = d.table.open(number * pageBytes)
+		}
+		p := &ch.pages[number%chunkPages]
 		if p.used[u] == nil {
 			d.openBitmap(p, number*pageBytes, u)
 		}
@@ -189,6 +196,18 @@ func (d *Desk) addSpans(spans []span, u use, r rank) (met bool) {
 	}
 	d.changes = changes[:n]
 	return met
+}
+
+// prefetch reads the words that some scattered spans will change. With no store between them, the cache misses overlap.
+func (d *Desk) prefetch(spans []span, u use) (sum uint64) {
+	for _, s := range spans {
+		if ch := d.table.recentChunk(s.unit * unitBytes); ch != nil {
+			if b := ch.pages[s.unit/pageUnits%chunkPages].used[u]; b != nil {
+				sum += b[s.unit%pageUnits]
+			}
+		}
+	}
+	return sum
 }
 
 func (d *Desk) openBitmap(p *page, addr uint64, u use) {

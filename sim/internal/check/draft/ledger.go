@@ -50,6 +50,8 @@ type Desk struct {
 	repeats repeats
 	spans   []span
 	changes []change
+	// fetched only keeps the compiler from dropping a prefetch.
+	fetched uint64
 	// rereads counts its entries that have added nothing to the footprint.
 	rereads             int
 	sieve               sieve

@@ -72,10 +72,18 @@ type recentChunk struct {
 }
 
 func (t *table) chunk(addr uint64) *chunk {
+	if ch := t.recentChunk(addr); ch != nil {
+		return ch
+	}
+	return t.open(addr)
+}
+
+// recentChunk is the part of chunk that can be inlined. It is nil if the chunk has not been used lately.
+func (t *table) recentChunk(addr uint64) *chunk {
 	if r := &t.recent[addr/chunkBytes%recentChunks]; r.key == addr/chunkBytes+1 {
 		return r.chunk
 	}
-	return t.open(addr)
+	return nil
 }
 
 func (t *table) open(addr uint64) *chunk {

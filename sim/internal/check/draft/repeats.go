@@ -30,11 +30,14 @@ type repeats struct {
 // lookBack is how many of the latest originals are tried for a repeat that starts elsewhere.
 const lookBack = 6
 
+// probes is how many places of byAddress an original may have.
+const probes = 6
+
 func (r *repeats) find(l *Log) {
 	r.kin, r.originals = r.kin[:0], r.originals[:0]
 	r.byAddress = r.byAddress[:0]
 	if len(l.entries) > lookBack {
-		r.byAddress = append(r.byAddress, make([]int32, 2*len(l.entries))...)
+		r.byAddress = append(r.byAddress, make([]int32, 4*len(l.entries))...)
 	}
 	for i := range int32(len(l.entries)) {
 		e, k := &l.entries[i], grow(&r.kin)
@@ -66,9 +69,16 @@ func (r *repeats) originalOf(l *Log, i int32) int32 {
 	var hashed *int32
 	if len(r.byAddress) > 0 {
 		const golden = 0x9e3779b97f4a7c15
-		hashed = &r.byAddress[e.start*golden>>32*uint64(len(r.byAddress))>>32]
-		if *hashed > 0 && l.covers(&l.entries[*hashed-1], e) {
-			return *hashed - 1
+		hash := (e.start + uint64(e.Warp)<<48) * golden >> 32
+		near := r.byAddress[hash*uint64(len(r.byAddress)-probes)>>32:][:probes]
+		for n := range near {
+			hashed = &near[n]
+			if *hashed == 0 {
+				break
+			}
+			if l.covers(&l.entries[*hashed-1], e) {
+				return *hashed - 1
+			}
 		}
 	}
 	for _, earlier := range r.originals[max(len(r.originals)-lookBack, 0):] {

@@ -123,27 +123,31 @@ func (s *sieve) pass(e *Head, warp uint8, lanes uint32, places *vec.Row, offset 
 // barrier. It returns the lanes from the first that is not so.
 func (s *sieve) writeOwn(v viewpoint, lanes uint32, places *vec.Row, offset uint32) (rest uint32) {
 	cells, shift := s.cells, s.shift%32
-	for ; lanes != 0; lanes &= lanes - 1 {
-		lane := lowest(lanes)
-		c, me := &cells[(places[lane]+offset)>>shift], v.now|mark(lane)
+	for lane, place := range places {
+		if lanes>>lane&1 == 0 {
+			continue
+		}
+		c, me := &cells[(place+offset)>>shift], v.now|mark(lane)
 		if c.write >= v.floor && (c.write^me)&whoBits != 0 || c.read >= v.floor && (c.read^me)&whoBits != 0 {
-			break
+			return lanes >> lane << lane
 		}
 		c.write = me
 	}
-	return lanes
+	return 0
 }
 
 // readOwn is the same for a read.
 func (s *sieve) readOwn(v viewpoint, lanes uint32, places *vec.Row, offset uint32) (rest uint32) {
 	cells, shift := s.cells, s.shift%32
-	for ; lanes != 0; lanes &= lanes - 1 {
-		lane := lowest(lanes)
-		c, me := &cells[(places[lane]+offset)>>shift], v.now|mark(lane)
+	for lane, place := range places {
+		if lanes>>lane&1 == 0 {
+			continue
+		}
+		c, me := &cells[(place+offset)>>shift], v.now|mark(lane)
 		if c.write >= v.floor && (c.write^me)&whoBits != 0 || c.read >= v.floor && (c.read^me)&whoBits != 0 {
-			break
+			return lanes >> lane << lane
 		}
 		c.read = me
 	}
-	return lanes
+	return 0
 }

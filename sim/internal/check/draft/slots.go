@@ -54,15 +54,17 @@ func (d *Desk) sift() bool {
 func (d *Desk) placeInSlots(e *entry, n uint8, inSieve *vec.Row) (placed uint32) {
 	base, places := e.base+e.offset(n), d.global.places(e)
 	last, slot := allBits, uint32(0)
-	for lanes := e.Lanes; lanes != 0; lanes &= lanes - 1 {
-		lane := lowest(lanes)
-		addr := base + uint64(places[lane])
+	for lane, place := range places {
+		if e.Lanes>>lane&1 == 0 {
+			continue
+		}
+		addr := base + uint64(place)
 		if addr/slotBytes != last {
 			last, slot = addr/slotBytes, d.table.chunk(addr).pages[pageIndex(addr)].slots[addr%pageBytes/slotBytes]
 		}
 		if slot >= d.firstSlot {
 			inSieve[lane] = (slot-d.firstSlot)*slotBytes + uint32(addr%slotBytes)
-			placed |= lanes & -lanes
+			placed |= 1 << lane
 		}
 	}
 	return placed

@@ -45,9 +45,13 @@ func appendRun(spans []span, start, size uint64) []span {
 
 func (d *Desk) appendLanes(spans []span, e *entry, base uint64) []span {
 	places, one := d.global.places(e), bitsFrom(0, uint64(e.Size))
-	unit, bytes := (base+uint64(places[lowest(e.Lanes)]))/unitBytes, uint64(0)
-	for lanes := e.Lanes; lanes != 0; lanes &= lanes - 1 {
-		at := base + uint64(places[lowest(lanes)])
+	lanes := e.Lanes
+	unit, bytes := (base+uint64(places[lowest(lanes)]))/unitBytes, uint64(0)
+	for lane, place := range places {
+		if lanes>>lane&1 == 0 {
+			continue
+		}
+		at := base + uint64(place)
 		mine := one << (at % unitBytes)
 		if (at/unitBytes^unit)|bytes&mine != 0 {
 			spans = append(spans, span{unit, bytes})

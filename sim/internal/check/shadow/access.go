@@ -79,6 +79,9 @@ func (m *Memory) Add(a *Access) {
 	if a.Size < 1<<wordShift {
 		coarsest = 0
 	}
+	if a.isFarFlung() && len(m.arena.slabs) > 0 {
+		m.fetched += m.prefetch(a)
+	}
 	for rest := a.Active; rest != 0; rest &^= a.Lanes {
 		first := lowest(rest)
 		addr := a.Addr(first)
@@ -103,6 +106,24 @@ func (m *Memory) Add(a *Access) {
 	}
 }
 
+// isFarFlung reports whether the first two lanes of an access go to different pages of global memory.
+func (a *Access) isFarFlung() bool {
+	rest := a.Active & (a.Active - 1)
+	return a.Pattern == warp.Scattered && a.Hi != nil && rest != 0 && a.Lo[lowest(a.Active)]^a.Lo[lowest(rest)] >= pageBytes
+}
+
+// prefetch reads the lines of an access, and their latest records. With no store between them, the cache misses overlap.
+func (m *Memory) prefetch(a *Access) (sum uint32) {
+	for lane := range vec.Lanes { // Searching for the next active lane would make each miss wait for the last.
+		addr := a.Addr(lane)
+		if p := m.recentPage(addr); p != nil && p.lines != nil {
+			ln := p.line(addr)
+			sum += ln.touched[Read] + m.arena.at(ln.heads[Write]).Mask + m.arena.at(ln.heads[Read]).Mask
+		}
+	}
+	return sum
+}
+
 // everyNth has a bit for each element of a line, by the granules that an element has.
 var everyNth = [lineGranules]uint32{2: 0x55555555, 4: 0x11111111, 8: 0x01010101, 16: 0x00010001}
 
@@ -120,8 +141,10 @@ func (a *Access) gather(lanes, start uint32, shift uint8) {
 	taken, starts := uint32(1)<<first, uint32(1)<<start
 	last := start
 	same, misses := false, 0
-	for rest := lanes &^ taken; rest != 0 && misses < patience; rest &= rest - 1 {
-		lane := lowest(rest)
+	for lane := first + 1; lane < vec.Lanes && misses < patience; lane++ {
+		if lanes>>lane&1 == 0 {
+			continue
+		}
 		granule := (lo[lane] - origin) >> shift
 		switch {
 		case granule >= lineGranules || hi[lane] != high:
@@ -136,7 +159,7 @@ func (a *Access) gather(lanes, start uint32, shift uint8) {
 			misses++
 			continue
 		}
-		taken |= rest & -rest
+		taken |= 1 << lane
 		misses = 0
 	}
 	a.Lanes, a.starts = taken, starts

@@ -25,6 +25,8 @@ type Memory struct {
 	used   []*page // the pages that have lines
 	spare  [wordShift + 1][][]line
 	arena  arena
+	// fetched only keeps the compiler from dropping a prefetch.
+	fetched uint32
 }
 
 type chunk [chunkPages]page
