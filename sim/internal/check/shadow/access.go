@@ -79,7 +79,7 @@ func (m *Memory) Add(a *Access) {
 	if a.Size < 1<<wordShift {
 		coarsest = 0
 	}
-	if a.isFarFlung() && len(m.arena.slabs) > 0 {
+	if a.isFarFlung() {
 		m.fetched += m.prefetch(a)
 	}
 	for rest := a.Active; rest != 0; rest &^= a.Lanes {
@@ -112,13 +112,13 @@ func (a *Access) isFarFlung() bool {
 	return a.Pattern == warp.Scattered && a.Hi != nil && rest != 0 && a.Lo[lowest(a.Active)]^a.Lo[lowest(rest)] >= pageBytes
 }
 
-// prefetch reads the lines of an access, and their latest records. With no store between them, the cache misses overlap.
+// prefetch reads the lines of an access. With no store between them, the cache misses overlap.
 func (m *Memory) prefetch(a *Access) (sum uint32) {
 	for lane := range vec.Lanes { // Searching for the next active lane would make each miss wait for the last.
 		addr := a.Addr(lane)
 		if p := m.recentPage(addr); p != nil && p.lines != nil {
 			ln := p.line(addr)
-			sum += ln.touched[Read] + m.arena.at(ln.heads[Write]).Mask + m.arena.at(ln.heads[Read]).Mask
+			sum += ln.touched[Read] + ln.heads[Write] // A line may lie in two of the host's.
 		}
 	}
 	return sum
