@@ -25,6 +25,7 @@ const (
 	maxWatchedBytes  = 256 << 20
 	maxSnapshots     = 1 << 10
 	maxReads         = 1 << 16 // of one reader
+	minSpareBytes    = 256 << 10
 	// flagBytes is the most that a host can poll with one load.
 	flagBytes = 8
 )
@@ -37,6 +38,7 @@ type Checker struct {
 
 	snapshots []*snapshot // The oldest comes first.
 	bytes     uint64
+	spare     []byte // This is room for the next.
 	writes    writes
 	watches   []*watch // The oldest comes first.
 }
@@ -139,7 +141,21 @@ func (c *Checker) copyOf(r hw.Range) []byte {
 			return s.data
 		}
 	}
+	// Much more room than it needs would not count towards the limit.
+	if room := c.spare; len(now) <= cap(room) && cap(room) <= 2*len(now) {
+		c.spare = nil
+		return append(room[:0], now...)
+	}
 	return bytes.Clone(now)
+}
+
+// keepSpare keeps the bytes of a snapshot that has been dropped, unless another shares them.
+// Fresh memory would take several times as long to fill.
+func (c *Checker) keepSpare(data []byte) {
+	shares := func(s *snapshot) bool { return len(s.data) > 0 && &s.data[0] == &data[0] }
+	if len(data) >= minSpareBytes && !slices.ContainsFunc(c.snapshots, shares) {
+		c.spare = data
+	}
 }
 
 // Settle judges the readers and writers that the program learns of through learn, which changes what the host knows.
@@ -178,6 +194,7 @@ func (c *Checker) Recycled(r hw.Range) {
 
 // drop stops watching some snapshots. Their readers are judged by what has happened so far.
 func (c *Checker) drop(which func(*snapshot) bool) {
+	var largest []byte
 	c.snapshots = slices.DeleteFunc(c.snapshots, func(s *snapshot) bool {
 		if !which(s) {
 			return false
@@ -188,9 +205,13 @@ func (c *Checker) drop(which func(*snapshot) bool) {
 			}
 		}
 		c.bytes -= s.Size
+		if len(s.data) > len(largest) {
+			largest = s.data
+		}
 		s.data, s.readers = nil, nil
 		return true
 	})
+	c.keepSpare(largest)
 	if len(c.snapshots) == 0 {
 		c.writes.forget()
 	}
