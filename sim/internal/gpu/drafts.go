@@ -62,6 +62,14 @@ func (d *drafter) Join(worker int, copied *exec.Grid) {
 	copied.Hooks = append(copied.Hooks, d.teamwork[worker])
 }
 
+// Spoilt implements [exec.Draft]. A draft can take seconds, so it gives way to a device that is stopping.
+func (d *drafter) Spoilt() bool {
+	if d.gpu.closing.Load() || d.gpu.stopFor.Load() != nil {
+		d.Spoil()
+	}
+	return d.Draft.Spoilt()
+}
+
 // End implements [exec.Draft].
 func (d *drafter) End() exec.Outcome {
 	d.running = false
