@@ -21,6 +21,8 @@ type Memory struct {
 	Banks [hw.ConstantBanks][]byte
 	// Targets, where given, lists where the indirect branch or call at an address can go.
 	Targets map[hw.VA][]hw.VA
+	// Expected is about how many instructions will be reached, or zero. It only saves growing some lists.
+	Expected int
 }
 
 // Transfer is the way that an instruction passes control on.
@@ -117,6 +119,7 @@ type builder struct {
 func Build(m *Memory, entries []hw.VA, visit func(pc hw.VA, w sass.Word, in *sass.Inst)) *Graph {
 	b := &builder{Memory: m, visit: visit,
 		pages: map[hw.VA]*[pageWords]int32{}, endings: map[int]*ending{}, labels: map[hw.VA]sources{}}
+	b.addresses = make([]hw.VA, 0, m.Expected)
 	for _, entry := range entries {
 		b.label(entry, 0)
 		for len(b.work) > 0 {
@@ -212,6 +215,7 @@ func (b *builder) graph(entries []hw.VA) *Graph {
 	for i := range b.endings {
 		leads[i+1] = true
 	}
+	g.Blocks = make([]Block, 0, len(b.labels)+len(b.endings))
 	for i, pc := range b.addresses {
 		if i == 0 || leads[i] || pc != b.addresses[i-1]+sass.WordSize {
 			g.Blocks = append(g.Blocks, Block{Address: pc, Start: i})

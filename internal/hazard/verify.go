@@ -17,7 +17,7 @@ import (
 // jump tables and for calls through a constant. It also returns the graph and
 // the instructions that it looked at.
 func Prove(m *flow.Memory, entry hw.VA) (proved bool, g *flow.Graph, list []Op) {
-	var ops Ops
+	ops := Ops{List: make([]Op, 0, m.Expected)}
 	g = flow.Build(m, []hw.VA{entry}, ops.Add)
 	return closed(g) && len(checkAll(g, ops.List)) == 0, g, ops.List
 }

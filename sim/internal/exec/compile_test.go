@@ -41,8 +41,8 @@ after%[1]d:
 `
 
 // firstRuns returns a function that times a kernel's first launch, for each of its instructions.
-func firstRuns(b *testing.B, body string) func() float64 {
-	r := newRig(b, drivers[0], 1, 32)
+func firstRuns(b *testing.B, body string, eager bool) func() float64 {
+	r := newRig(b, driver{eager: eager}, 1, 32)
 	r.load(body + storeR6)
 	return func() float64 {
 		clear(r.programs)
@@ -54,15 +54,19 @@ func firstRuns(b *testing.B, body string) func() float64 {
 	}
 }
 
-// BenchmarkFirstRun measures what a kernel's first launch pays for each instruction: proof, lowering and machine code.
+// BenchmarkFirstRun measures what a kernel's first launch pays for each instruction: proof, lowering and a run.
+// A launch of one warp runs in plain Go, and a large one pays for machine code too.
 // The growth is the time for ten times the code, over the time for the code.
 func BenchmarkFirstRun(b *testing.B) {
+	straight := func(int) string { return straightCode }
+	divergent := func(i int) string { return fmt.Sprintf(divergentCode, i, 1<<(i%5)) }
 	for _, kind := range []struct {
-		name string
-		unit func(i int) string
+		name  string
+		eager bool
+		unit  func(i int) string
 	}{
-		{"straight", func(int) string { return straightCode }},
-		{"divergent", func(i int) string { return fmt.Sprintf(divergentCode, i, 1<<(i%5)) }},
+		{"straight", false, straight}, {"divergent", false, divergent},
+		{"straight, as machine code", true, straight}, {"divergent, as machine code", true, divergent},
 	} {
 		b.Run(kind.name, func(b *testing.B) {
 			const units, factor = 100, 10
@@ -70,7 +74,8 @@ func BenchmarkFirstRun(b *testing.B) {
 			for i := range units * factor {
 				parts = append(parts, kind.unit(i))
 			}
-			short, long := firstRuns(b, strings.Join(parts[:units], "")), firstRuns(b, strings.Join(parts, ""))
+			short := firstRuns(b, strings.Join(parts[:units], ""), kind.eager)
+			long := firstRuns(b, strings.Join(parts, ""), kind.eager)
 			var shortTime, longTime float64
 			b.ReportAllocs()
 			for b.Loop() {

@@ -23,7 +23,7 @@ const (
 )
 
 // controls are the meanings of the instructions that concern the scheduler.
-var controls = map[sass.Op]func(*lowering) error{
+var controls = [sass.NumOps]func(*lowering) error{
 	sass.BRA: (*lowering).branch, sass.BRX: (*lowering).branchIndirect, sass.BRXU: (*lowering).branchIndirect,
 	sass.CALL: (*lowering).call, sass.RET: (*lowering).call, sass.EXIT: (*lowering).exitThread,
 	sass.BSSY: (*lowering).setBarrier, sass.BSYNC: (*lowering).syncBarrier, sass.BREAK: (*lowering).leaveBarrier,

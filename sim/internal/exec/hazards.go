@@ -1,8 +1,6 @@
 package exec
 
 import (
-	"bytes"
-
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/internal/flow"
 	"github.com/doorbell/doorbell/internal/hazard"
@@ -13,7 +11,12 @@ import (
 // prove has the program run untracked if no path through it has a hazard.
 func (p *program) prove(g *Grid) {
 	m := g.executor.Memory
-	proved, graph, ops := hazard.Prove(&flow.Memory{Arch: g.executor.GPU.Arch, Fetch: m.Fetch, Banks: g.Banks}, g.Program)
+	code := &flow.Memory{Arch: g.executor.GPU.Arch, Fetch: m.Fetch, Banks: g.Banks}
+	if function, named := m.Code(g.Program); named {
+		const most = 1 << 16 // The name may cover much that the kernel never reaches.
+		code.Expected = int(min(function.Size/sass.WordSize, most))
+	}
+	proved, graph, ops := hazard.Prove(code, g.Program)
 	p.makeRoom(ops)
 	if p.followsValues {
 		p.values = g.Values.NewKernel(g.Program, graph, ops, int(p.frameRegisters))
@@ -23,13 +26,15 @@ func (p *program) prove(g *Grid) {
 		return
 	}
 	// The proof holds for these bytes only.
+	room := make([]byte, len(ops)*sass.WordSize)
 	for _, b := range graph.Blocks {
-		code := m.Fetch(b.Address)[:(b.End-b.Start)*sass.WordSize]
-		if n := len(p.fetched) - 1; n >= 0 && p.fetched[n].addr+hw.VA(len(p.fetched[n].bytes)) == b.Address {
-			p.fetched[n].bytes = append(p.fetched[n].bytes, code...)
-		} else {
-			p.fetched = append(p.fetched, span{b.Address, bytes.Clone(code)})
+		n := len(p.fetched)
+		if n == 0 || p.fetched[n-1].addr+hw.VA(len(p.fetched[n-1].bytes)) != b.Address {
+			p.fetched = append(p.fetched, span{b.Address, room[:0]})
 		}
+		last, size := &p.fetched[len(p.fetched)-1], (b.End-b.Start)*sass.WordSize
+		last.bytes = append(last.bytes, m.Fetch(b.Address)[:size]...)
+		room = room[size:]
 	}
 	p.proved, p.traits = len(p.fetched), traitsOf(ops)
 	if p.stepped {

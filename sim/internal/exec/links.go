@@ -2,6 +2,7 @@ package exec
 
 import (
 	"math"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/doorbell/doorbell/sim/internal/vec"
@@ -12,6 +13,9 @@ import (
 type stage struct {
 	vec.Stage
 	segment *segment
+	// A cold stage is in plain Go for now. It counts the warps that have run it.
+	cold     bool
+	coldRuns atomic.Int32
 	// fitting is set if the stage is tailored, or will be replaced by one that is.
 	fitting *fitting
 }
@@ -35,7 +39,7 @@ const (
 
 // link joins a segment's new stage to those before and after it.
 func (p *program) link(s *segment, f flavour, kind fullness) {
-	if p.stepped || p.tracked {
+	if p.stepped || p.tracked || s.stages[f][kind].Load().cold {
 		return
 	}
 	for _, from := range append(s.before[:len(s.before):len(s.before)], s) {

@@ -102,8 +102,8 @@ func (l *lowering) instruction(code []byte) error {
 	} else {
 		err = l.meaning()
 	}
-	if err := errors.Join(err, l.Err()); err != nil {
-		return err
+	if misuse := l.Err(); err != nil || misuse != nil {
+		return errors.Join(err, misuse)
 	}
 	if l.values != nil {
 		l.values.After(&l.inst)

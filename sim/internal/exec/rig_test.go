@@ -71,6 +71,8 @@ type driver struct {
 	hooks   []Hook
 	stepped bool
 	batched bool
+	// eager drivers make machine code even for the smallest launch.
+	eager bool
 	// hasty drivers tailor each stage to its first warp.
 	hasty bool
 }
@@ -78,6 +80,7 @@ type driver struct {
 var drivers = []driver{
 	{name: "gangs"},
 	{name: "two workers", config: Config{Workers: 2}},
+	{name: "eager", eager: true},
 	{name: "tailored", hasty: true},
 	{name: "tailored by two workers", config: Config{Workers: 2}, hasty: true},
 	{name: "portable", config: Config{Portable: true}},
@@ -108,6 +111,9 @@ func newRig(t testing.TB, d driver, blocks, threads uint32) *rig {
 		Shape: shape, Program: codeBase, Resident: 8, Hooks: d.hooks, Stepped: d.stepped, Batched: d.batched,
 		SharedWindow: 0xfe_0000_0000, LocalWindow: 0xff_0000_0000,
 	}}
+	if d.eager {
+		r.coldWarps = 0
+	}
 	if d.hasty {
 		r.pace = pace{samples: 1, runsPerSample: 1}
 	}

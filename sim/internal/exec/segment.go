@@ -6,6 +6,7 @@ import (
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/sass"
+	"github.com/doorbell/doorbell/sim/internal/vec"
 )
 
 // flavour is a kind of code for a segment.
@@ -74,18 +75,19 @@ func (w *worker) segmentAt(addr hw.VA) *segment {
 func (w *worker) decode(s *segment, warps uint32) (err error) {
 	kind := fullness(w.block.partial >> firstOf(warps) & 1)
 	if s.stages[w.flavour][kind].Load() == nil {
-		_, err = w.compile(s, kind, warps)
+		_, err = w.compile(s, kind, warps, nil)
 	}
 	return err
 }
 
-// compile makes one kind of a segment's code. An error is blamed on the first of the warps.
-func (w *worker) compile(s *segment, kind fullness, warps uint32) (*stage, error) {
+// compile makes one kind of a segment's code, in the place of a cold stage if there is one.
+// An error is blamed on the first of the warps.
+func (w *worker) compile(s *segment, kind fullness, warps uint32, cold *stage) (*stage, error) {
 	e, p := w.executor, w.grid.program
 	e.building.Lock()
 	defer e.building.Unlock()
 	slot := &s.stages[w.flavour][kind]
-	if made := slot.Load(); made != nil {
+	if made := slot.Load(); made != cold {
 		return made, nil
 	}
 	l, err := p.lowerSegment(e.Memory, s, w.flavour, kind)
@@ -98,9 +100,14 @@ func (w *worker) compile(s *segment, kind fullness, warps uint32) (*stage, error
 		l.WatchWholeLoads() // A card serves every lane of a load, whether or not its value is used.
 	}
 	var made *stage
-	if p.hot && (w.flavour == plain || p.followsValues) {
+	switch {
+	case p.hot && (w.flavour == plain || p.followsValues):
 		made = e.startFitting(s, w.flavour, kind, l.Finish())
-	} else {
+	case cold == nil && w.grid.startsCold():
+		made = newStage(s, vec.Portable(l.Finish(), kind == whole))
+		made.cold = true
+		l.Release()
+	default:
 		made = newStage(s, e.compiler.Compile(l.Finish(), kind == whole))
 		l.Release()
 	}
@@ -116,7 +123,10 @@ func (p *program) lowerSegment(m Memory, s *segment, f flavour, kind fullness) (
 	}
 	words, cached := p.fetch(m, s.addr)
 	l, err := p.lower(s.addr, words, f, kind, true)
-	words = bytes.Clone(words[:l.length*sass.WordSize])
+	words = words[:l.length*sass.WordSize]
+	if !cached {
+		words = bytes.Clone(words)
+	}
 	if err != nil && l.length > 0 {
 		// The bad instruction starts the next segment, since a warp may exit before it gets there.
 		l, err = p.lower(s.addr, words, f, kind, false)

@@ -20,15 +20,17 @@ const (
 	maxCorrections = 8
 )
 
-// A pace says how soon programs are tailored.
+// A pace says how soon stages get better code.
 type pace struct {
+	// coldWarps is how many warps must run a stage, or be in a launch, for machine code to pay.
+	coldWarps int
 	// hotWork is what a program must issue for each instruction that it has reached. Tailoring costs about as much.
 	hotWork int
 	// One warp is sampled in every few runs, so that the samples come from several blocks.
 	samples, runsPerSample int
 }
 
-var usualPace = pace{hotWork: 1 << 12, samples: 16, runsPerSample: 5}
+var usualPace = pace{coldWarps: 16, hotWork: 1 << 12, samples: 16, runsPerSample: 5}
 
 // heat is how long a program has run.
 type heat struct {
@@ -86,7 +88,7 @@ type missCount struct {
 // startFitting returns the first stage of a segment in a hot program, and keeps the lowered program.
 func (e *Executor) startFitting(s *segment, flavour flavour, kind fullness, lowered *vec.Program) *stage {
 	general := s.general[flavour][kind]
-	if general == nil {
+	if general == nil || general.cold {
 		general = newStage(s, e.compiler.Compile(lowered, kind == whole))
 	}
 	general.Unlink()

@@ -291,8 +291,8 @@ func (w *worker) run(s *segment, warps uint32) error {
 
 func (w *worker) runStage(s *segment, kind fullness, warps uint32) (err error) {
 	st := s.stages[w.flavour][kind].Load()
-	if st == nil {
-		st, err = w.compile(s, kind, warps)
+	if st == nil || st.cold && w.warmsUp(st, warps) {
+		st, err = w.compile(s, kind, warps, st)
 		if err != nil {
 			return err
 		}

@@ -25,7 +25,7 @@ func Lower(b *warp.Builder, in *sass.Inst) error {
 	}
 	l, _ := lowerings.Get().(*lowering)
 	defer lowerings.Put(l)
-	*l = lowering{Builder: b, inst: in, dst: in.Dst(), src: in.Src(), space: spaces[in.Traits().Space]}
+	*l = lowering{Builder: b, inst: in, dst: in.Dst(), src: in.Src(), space: spaceOf(in.Traits().Space)}
 	l.mods = slices.AppendSeq(l.store[:0], in.Mods())
 	meaning(l)
 	l.refuseLeftovers()
@@ -47,8 +47,16 @@ type lowering struct {
 	refused  string
 }
 
-var spaces = map[trait.Space]warp.Space{
-	trait.Generic: warp.Generic, trait.Global: warp.Global, trait.Shared: warp.Shared, trait.Local: warp.Local,
+func spaceOf(s trait.Space) warp.Space {
+	switch s {
+	case trait.Generic:
+		return warp.Generic
+	case trait.Shared:
+		return warp.Shared
+	case trait.Local:
+		return warp.Local
+	}
+	return warp.Global
 }
 
 var lowerings = sync.Pool{New: func() any { return new(lowering) }}

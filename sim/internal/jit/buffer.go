@@ -15,10 +15,17 @@ type buffer struct {
 	entries map[string]int32
 	refs    []routineRef
 	cold    []func()
+	// labels are kept from one program for the next, which has taken so many.
+	labels      []*label
+	takenLabels int
+	// singles does for single words what entries does for longer constants.
+	singles map[uint32]int32
 }
 
 func (a *buffer) reset() {
 	clear(a.entries)
+	clear(a.singles)
+	a.takenLabels = 0
 	a.code, a.pool = a.code[:0], a.pool[:0]
 	a.refs = a.refs[:0]
 }
@@ -65,6 +72,9 @@ func (o operand) plus(bytes int) operand {
 
 // constant places words in the pool.
 func (a *buffer) constant(words ...uint32) operand {
+	if len(words) == 1 {
+		return a.word(words[0])
+	}
 	data := make([]byte, 0, vec.RowBytes)
 	for _, w := range words {
 		data = binary.LittleEndian.AppendUint32(data, w)
@@ -82,6 +92,19 @@ func (a *buffer) constant(words ...uint32) operand {
 		}
 		disp = -int32(len(a.pool))
 		a.entries[string(data)] = disp
+	}
+	return operand{kind: pooled, disp: disp}
+}
+
+func (a *buffer) word(x uint32) operand {
+	disp, ok := a.singles[x]
+	if !ok {
+		a.pool = binary.BigEndian.AppendUint32(a.pool, x)
+		disp = -int32(len(a.pool))
+		if a.singles == nil {
+			a.singles = map[uint32]int32{}
+		}
+		a.singles[x] = disp
 	}
 	return operand{kind: pooled, disp: disp}
 }
@@ -114,13 +137,22 @@ type label struct {
 	uses  []int
 }
 
+func (a *buffer) newLabel() *label {
+	if a.takenLabels == len(a.labels) {
+		a.labels = append(a.labels, new(label))
+	}
+	l := a.labels[a.takenLabels]
+	a.takenLabels++
+	*l = label{uses: l.uses[:0]}
+	return l
+}
+
 // finish emits the code that was put out of line.
 func (a *buffer) finish() {
-	for len(a.cold) > 0 { // A body may add more.
-		bodies := a.cold
-		a.cold = nil
-		for _, body := range bodies {
-			body()
-		}
+	for done := 0; done < len(a.cold); { // A body may add more.
+		a.cold[done]()
+		done++
 	}
+	clear(a.cold)
+	a.cold = a.cold[:0]
 }

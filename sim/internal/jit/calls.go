@@ -73,7 +73,7 @@ type pendingCall struct {
 
 // call emits a call for its lanes, if there are any. Go makes it unless a routine can.
 func (g *generator) call(c pendingCall) {
-	done, callGo := new(label), func() { g.host.callGo(c.index, c.lanes, c.Rare) }
+	done, callGo := g.newLabel(), func() { g.host.callGo(c.index, c.lanes, c.Rare) }
 	g.host.loadLanes(c.lanes)
 	if c.Access == nil && c.Rare {
 		g.host.seldomIfLanes(done, callGo)

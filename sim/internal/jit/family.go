@@ -157,7 +157,7 @@ func (g *generator) loadInFamily(m *member, results []vec.ID, lanes operand, add
 	if inRegisters {
 		each(func(reg, int, int) {}) // Claiming may spill, so it must come before the code branches.
 	}
-	done, size := new(label), int(m.Size)
+	done, size := g.newLabel(), int(m.Size)
 	g.host.seldomIfApart(m, done, func() {
 		g.host.seldomIfOutside(m, done, func() {
 			alone()

@@ -31,7 +31,7 @@ func (g *generator) generate(p *vec.Program, whole bool) {
 	g.prog, g.whole = p, whole
 	g.calls = make([]vec.Bound, 0, len(p.Calls))
 	g.families = findFamilies(p, g.host.groups)
-	next := new(label)
+	next := g.newLabel()
 	g.host.takeState()
 	g.start = len(g.code)
 	g.operations(1, p.Loop)

@@ -47,7 +47,7 @@ func (a *allocator) reset(p *vec.Program) {
 	a.buffer.reset()
 	a.ops, a.values = p.Ops, zeroed(a.values, len(p.Ops))
 	a.holders = zeroed(a.holders, levels[a.level].registers)
-	a.slots = vec.Slots{}
+	a.slots.Reset()
 	a.inFrame = a.inFrame[:0]
 	total := 0
 	for i := range p.Ops {

@@ -1,12 +1,21 @@
 package jit
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"math/bits"
+)
 
 // An assembler encodes x86-64 instructions, as the Intel SDM's volume 2 gives them.
 type assembler struct{ *buffer }
 
-func (a *assembler) emit(bytes ...byte) { a.code = append(a.code, bytes...) }
-func (a *assembler) emit32(x int32)     { a.code = binary.LittleEndian.AppendUint32(a.code, uint32(x)) }
+// emit adds bytes one by one, since for so few a call of copy would take longer.
+func (a *assembler) emit(bytes ...byte) {
+	for _, b := range bytes {
+		a.code = append(a.code, b)
+	}
+}
+
+func (a *assembler) emit32(x int32) { a.code = binary.LittleEndian.AppendUint32(a.code, uint32(x)) }
 
 // modRM encodes the operands. A short displacement counts in units, and tail bytes follow.
 func (a *assembler) modRM(r reg, o operand, unit int32, tail int) {
@@ -20,7 +29,8 @@ func (a *assembler) modRM(r reg, o operand, unit int32, tail int) {
 		a.emit32(o.disp - int32(len(a.code)+4+tail))
 		return
 	}
-	short := o.disp%unit == 0 && o.disp/unit == int32(int8(o.disp/unit))
+	units := o.disp >> bits.TrailingZeros32(uint32(unit))
+	short := o.disp&(unit-1) == 0 && units == int32(int8(units))
 	mode := byte(0x80)
 	if short {
 		mode = 0x40
@@ -34,7 +44,7 @@ func (a *assembler) modRM(r reg, o operand, unit int32, tail int) {
 		a.emit(mode | field | byte(o.reg&7))
 	}
 	if short {
-		a.emit(byte(o.disp / unit))
+		a.emit(byte(units))
 	} else {
 		a.emit32(o.disp)
 	}
@@ -93,7 +103,7 @@ func (a *assembler) bind(l *label) {
 
 // seldom runs body, out of line, if c holds. The body then goes on at back.
 func (a *assembler) seldom(c condition, back *label, body func()) {
-	start := new(label)
+	start := a.newLabel()
 	a.jump(c, start)
 	a.cold = append(a.cold, func() {
 		a.bind(start)

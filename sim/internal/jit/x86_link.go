@@ -1,7 +1,18 @@
 package jit
 
+import "sync"
+
 // followLink jumps to the next stage if it may, and otherwise falls through.
-func (a *assembler) followLink() {
+func (a *assembler) followLink() { a.code = append(a.code, linkCode()...) }
+
+// linkCode is the same for every stage, so it is assembled once.
+var linkCode = sync.OnceValue(func() []byte {
+	a := assembler{new(buffer)}
+	a.assembleLink()
+	return a.code
+})
+
+func (a *assembler) assembleLink() {
 	const link, target, budget = rdx, rsi, rax
 	var chosen, stay label
 	a.scalar(load32, budget, budgetField)

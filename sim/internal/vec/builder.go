@@ -15,7 +15,7 @@ type Builder struct {
 	// shared is an open hash table of the operations that may be shared. A Go map is too slow for this.
 	shared  []ID
 	folding [4]Row
-	slots   map[Slot]slotState
+	slots   slotTable
 	whole   bool
 
 	firmCalls int
@@ -26,16 +26,8 @@ type Builder struct {
 	spare []Op
 }
 
-// slotState is what a program has done with a slot so far.
-type slotState struct {
-	value ID
-	store ID // This is the latest write, which a later one makes needless.
-	// settled says that a checkpoint depends on that write, and needed that the slot has been read since.
-	settled, needed bool
-}
-
 // builders keeps builders for reuse, since allocating their buffers would take a third of a first launch's time.
-var builders = sync.Pool{New: func() any { return &Builder{slots: map[Slot]slotState{}} }}
+var builders = sync.Pool{New: func() any { return new(Builder) }}
 
 // NewBuilder starts a program. If whole, it will only run with all lanes active.
 func NewBuilder(whole bool) *Builder {
@@ -52,13 +44,13 @@ func NewBuilder(whole bool) *Builder {
 
 // Release gives up the builder and its program, once the program has been compiled.
 func (b *Builder) Release() {
-	clear(b.slots)
+	b.slots.clear()
 	clear(b.prog.Calls)
 	builders.Put(b)
 }
 
 // zeroed is n zero values, in the memory of s if it has room.
-func zeroed[T Op | ID | fate](s []T, n int) []T { return append(s[:0], make([]T, n)...) }
+func zeroed[T Op | ID | fate | Place](s []T, n int) []T { return append(s[:0], make([]T, n)...) }
 
 // Len counts the operations so far, which must stay within [MaxOps].
 func (b *Builder) Len() int { return len(b.prog.Ops) }

@@ -107,6 +107,8 @@ func (b *Builder) call(site CallSite, when M, outputs int, in []V) []V {
 	if !site.Rare {
 		b.firmCalls++
 	}
+	ids := make([]ID, len(in)+outputs)
+	site.In, site.Out = ids[:0:len(in)], ids[len(in):len(in)]
 	for _, v := range in {
 		site.In = append(site.In, v.id)
 	}

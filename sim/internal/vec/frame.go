@@ -1,23 +1,22 @@
 package vec
 
 func (b *Builder) read(kind Kind, s Slot, uniform bool) ID {
-	st := b.slots[s]
+	st := b.slots.at(s)
 	if st.value == 0 {
 		st.value = b.push(Op{Kind: kind, Uniform: uniform, Imm: uint32(s)})
 	}
 	st.needed = st.needed || st.store == 0 || st.store < b.checkpoint
-	b.slots[s] = st
 	return st.value
 }
 
 func (b *Builder) write(kind Kind, s Slot, value, stored ID) {
-	st := b.slots[s]
+	st := b.slots.at(s)
 	if st.value == value {
 		return
 	}
-	b.withdrawWrite(st)
+	b.withdrawWrite(*st)
 	store := b.push(Op{Kind: kind, Args: [3]ID{stored}, Imm: uint32(s)})
-	b.slots[s] = slotState{value: value, store: store, needed: st.needed}
+	*st = slotState{slot: s, value: value, store: store, needed: st.needed}
 }
 
 // Row is a row of the frame.
@@ -26,7 +25,7 @@ func (b *Builder) Row(s Slot) V { return V{b.read(FrameRow, s, false)} }
 // WholeRow is a row of the frame, defined in the inactive lanes too.
 func (b *Builder) WholeRow(s Slot) V {
 	v := b.Row(s)
-	if b.whole || b.slots[s].store == 0 {
+	if b.whole || b.slots.at(s).store == 0 {
 		return v
 	}
 	return b.Select(b.Active(), v, V{b.push(Op{Kind: FrameRow, Imm: uint32(s)})})
@@ -71,8 +70,8 @@ func (b *Builder) SetFlag(s Slot, m M) {
 
 // Discard drops the pending write of each slot that nothing will read.
 func (b *Builder) Discard(dead func(Slot) bool) {
-	for s, st := range b.slots {
-		if st.store != 0 && dead(s) {
+	for _, st := range b.slots.states {
+		if st.store != 0 && dead(st.slot) {
 			b.withdrawWrite(st)
 		}
 	}

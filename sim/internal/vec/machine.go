@@ -116,5 +116,8 @@ func (s *Slots) Take() uint32 {
 	return s.next - RowBytes
 }
 
+// Reset frees every row.
+func (s *Slots) Reset() { s.free, s.next = s.free[:0], 0 }
+
 // Give frees a row.
 func (s *Slots) Give(offset uint32) { s.free = append(s.free, offset) }

@@ -3,6 +3,7 @@ package vec
 import (
 	"math/bits"
 	"slices"
+	"sync"
 	"unsafe"
 )
 
@@ -19,9 +20,21 @@ type portable struct {
 type step struct {
 	kind Kind
 	imm  uint32
-	out  Place
-	args [3]Place
+	out  spot
+	args [3]spot
 }
+
+// A spot is a [Place] in one word, which halves the memory of a step. Its lowest bit says that it is in the frame.
+type spot uint32
+
+func (p Place) spot() spot {
+	if p.InFrame {
+		return spot(p.Offset | 1)
+	}
+	return spot(p.Offset)
+}
+
+func (s spot) place() Place { return Place{InFrame: s&1 != 0, Offset: uint32(s &^ 1)} }
 
 // A planner gives values their places. It leaves them in the frame where it can, which saves most copies.
 type planner struct {
@@ -30,36 +43,65 @@ type planner struct {
 	whole  bool
 	slots  Slots
 	places []Place
-	// rewritten has the rows that are written more than once, where no value can stay.
-	rewritten map[Slot]bool
+	// stores has the last write of each row of the frame, or rewritten.
+	stores   []ID
+	expiring []ID
+}
+
+// rewritten stands for the writes of a row that has several, so that no value can stay there.
+const rewritten ID = -1
+
+// planners keeps planners for their buffers.
+var planners = sync.Pool{New: func() any { return new(planner) }}
+
+// storeOf is the write of the row at a slot, if any.
+func (pl *planner) storeOf(slot uint32) ID {
+	if row := int(slot / RowBytes); row < len(pl.stores) {
+		return pl.stores[row]
+	}
+	return 0
+}
+
+func (pl *planner) findStores() {
+	pl.stores = pl.stores[:0]
+	for id := range pl.Ops {
+		op := &pl.Ops[id]
+		if op.Kind != SetRow {
+			continue
+		}
+		row := int(op.Imm / RowBytes)
+		pl.stores = append(pl.stores, make([]ID, max(row+1-len(pl.stores), 0))...)
+		if pl.stores[row] == 0 {
+			pl.stores[row] = ID(id)
+		} else {
+			pl.stores[row] = rewritten
+		}
+	}
 }
 
 // Portable prepares a program to run on any host. If whole, it will only run with all lanes active.
 func Portable(p *Program, whole bool) Code {
-	pl := planner{Program: p, whole: whole, places: make([]Place, len(p.Ops))}
+	pl, _ := planners.Get().(*planner)
+	defer planners.Put(pl)
+	pl.Program, pl.whole = p, whole
+	pl.places = zeroed(pl.places, len(p.Ops))
+	pl.slots.Reset()
 	pl.code = &portable{tables: p.Tables, counters: p.Counters, calls: make([]Bound, len(p.Calls))}
-	stores := map[Slot]ID{}
-	pl.rewritten = map[Slot]bool{}
-	for id, op := range p.Ops {
-		if op.Kind == SetRow {
-			pl.rewritten[Slot(op.Imm)] = stores[Slot(op.Imm)] != 0
-			stores[Slot(op.Imm)] = ID(id)
-		}
-	}
-	var expiring []ID
+	pl.code.steps = make([]step, 0, len(p.Ops))
+	pl.findStores()
 	for id := ID(1); int(id) < len(p.Ops); id++ {
 		if id == p.Loop {
 			pl.code.loop = len(pl.code.steps)
 		}
 		op := &p.Ops[id]
-		store := stores[Slot(op.Imm)]
-		if op.Kind == FrameRow && !pl.rewritten[Slot(op.Imm)] && (store < id || store >= p.LastUse[id]) {
+		store := pl.storeOf(op.Imm)
+		if op.Kind == FrameRow && store != rewritten && (store < id || store >= p.LastUse[id]) {
 			pl.places[id] = Place{InFrame: true, Offset: op.Imm}
 		} else if op.Kind != Result {
 			pl.plan(id, op)
 		}
-		expiring = p.expiring(id, expiring[:0])
-		for _, a := range expiring {
+		pl.expiring = p.expiring(id, pl.expiring[:0])
+		for _, a := range pl.expiring {
 			if !pl.places[a].InFrame && (a >= p.Loop || id < p.Loop) {
 				pl.slots.Give(pl.places[a].Offset)
 			}
@@ -81,25 +123,25 @@ func (p *Program) expiring(id ID, list []ID) []ID {
 func (pl *planner) plan(id ID, op *Op) {
 	s := step{kind: op.Kind, imm: op.Imm}
 	for i, a := range op.Args {
-		s.args[i] = pl.places[a]
+		s.args[i] = pl.places[a].spot()
 	}
 	switch {
 	case op.Kind == Invoke:
 		pl.code.calls[op.Imm] = pl.bind(&pl.Calls[op.Imm])
-	case op.Kind == SetRow && s.args[0] == Place{InFrame: true, Offset: op.Imm}:
+	case op.Kind == SetRow && s.args[0].place() == Place{InFrame: true, Offset: op.Imm}:
 		return
 	case !op.Kind.isEffect():
-		s.out = pl.destination(id, s.args)
-		pl.places[id] = s.out
+		pl.places[id] = pl.destination(id, s.args)
+		s.out = pl.places[id].spot()
 	}
 	pl.code.steps = append(pl.code.steps, s)
 }
 
 // destination is the row that the next operation would copy a value to, or else one in scratch.
-func (pl *planner) destination(id ID, args [3]Place) Place {
+func (pl *planner) destination(id ID, args [3]spot) Place {
 	if next := &pl.Ops[id+1]; pl.whole && id >= pl.Loop && next.Kind == SetRow && next.Args[0] == id {
 		row := Place{InFrame: true, Offset: next.Imm}
-		if !slices.Contains(args[:], row) && !pl.rewritten[Slot(next.Imm)] {
+		if !slices.Contains(args[:], row.spot()) && pl.storeOf(next.Imm) != rewritten {
 			return row
 		}
 	}
@@ -107,7 +149,9 @@ func (pl *planner) destination(id ID, args [3]Place) Place {
 }
 
 func (pl *planner) bind(site *CallSite) Bound {
-	bound := Bound{Func: site.Func, Tag: site.Tag}
+	places := make([]Place, len(site.In)+len(site.Out))
+	inputs := len(site.In)
+	bound := Bound{Func: site.Func, Tag: site.Tag, In: places[:0:inputs], Out: places[inputs:inputs]}
 	for _, in := range site.In {
 		bound.In = append(bound.In, pl.places[in])
 	}
@@ -137,7 +181,7 @@ func (p *portable) Run(m *Machine, warps uint32) error {
 func (p *portable) run(m *Machine, warp int, steps []step) error {
 	frame := m.Frame(warp)
 	active := *frame.Word(ActiveSlot)
-	row := func(at Place) *Row { return at.row(frame, m.Call.scratch) }
+	row := func(at spot) *Row { return at.place().row(frame, m.Call.scratch) }
 	for i := range steps {
 		s := &steps[i]
 		d, a := row(s.out), row(s.args[0])

@@ -11,10 +11,10 @@ func (b *Builder) MayAbandon() { b.lastExit = ID(b.Len()) }
 // Checkpoint makes the writes so far take effect, except those of slots that nothing will read.
 func (b *Builder) Checkpoint(dead func(Slot) bool) {
 	b.delayWrites()
-	for s, st := range b.slots {
-		st.settled = st.settled || st.store != 0 && !dead(s)
+	for i := range b.slots.states {
+		st := &b.slots.states[i]
+		st.settled = st.settled || st.store != 0 && !dead(st.slot)
 		st.needed = false
-		b.slots[s] = st
 	}
 	b.checkpoint = ID(b.Len())
 }
@@ -25,7 +25,7 @@ func (b *Builder) delayWrites() {
 		return
 	}
 	var early []ID
-	for _, st := range b.slots {
+	for _, st := range b.slots.states {
 		if st.needed && st.store >= b.checkpoint && st.store < b.lastExit && b.op(st.store).Kind != 0 {
 			early = append(early, st.store)
 		}
@@ -34,9 +34,7 @@ func (b *Builder) delayWrites() {
 	for _, id := range early {
 		store := *b.op(id)
 		*b.op(id) = Op{}
-		st := b.slots[Slot(store.Imm)]
-		st.store = b.push(store)
-		b.slots[Slot(store.Imm)] = st
+		b.slots.at(Slot(store.Imm)).store = b.push(store)
 	}
 }
 

@@ -12,8 +12,8 @@ func placeOf(id ID) Place { return Place{Offset: uint32(id) * RowBytes} }
 func NewStepper(p *Program) *Stepper {
 	s := &Stepper{Program: p, code: portable{tables: p.Tables, counters: p.Counters}}
 	for id, op := range p.Ops {
-		args := [3]Place{placeOf(op.Args[0]), placeOf(op.Args[1]), placeOf(op.Args[2])}
-		s.code.steps = append(s.code.steps, step{kind: op.Kind, imm: op.Imm, out: placeOf(ID(id)), args: args})
+		args := [3]spot{placeOf(op.Args[0]).spot(), placeOf(op.Args[1]).spot(), placeOf(op.Args[2]).spot()}
+		s.code.steps = append(s.code.steps, step{kind: op.Kind, imm: op.Imm, out: placeOf(ID(id)).spot(), args: args})
 	}
 	for _, site := range p.Calls {
 		bound := Bound{Func: site.Func, Tag: site.Tag}
