@@ -125,6 +125,35 @@ func TestVectorsRunBothWaysAndFactorsMayVary(t *testing.T) {
 	})
 }
 
+// Factors on the host let the tiled kernel store its results in a quicker way.
+func TestWhereTheFactorsLieChangesNoBit(t *testing.T) {
+	const m, n, k, alpha = 45, 19, 3, 0.3
+	onEachFamily(t, func(r *rig) {
+		for _, in := range []Type{Float32, Float64} {
+			for _, beta := range []complex128{0, 0.7} {
+				random := func(m Matrix) *stored { return r.store(m, 1, r.normal) }
+				onDevice := func(x complex128) Factor {
+					return Factor{Device: r.store(Vector(0, in, 1, 0), 1, constant(in.Decode(encode(in, x)))).Matrix}
+				}
+				d := random(r.layout(Plain, in, m, n))
+				p := Product{
+					A: random(r.layout(Plain, in, m, k)).Matrix, B: random(r.layout(Plain, in, k, n)).Matrix,
+					C: random(r.layout(Transpose, in, m, n)).Matrix, D: d.Matrix, Batch: 1, Compute: ComputeIn(in), Scale: in,
+					Epilogue: Epilogue{BiasUse: AddBias, Bias: random(Vector(0, in, m, 1)).side()},
+					Alpha:    Factor{Value: alpha}, Beta: Factor{Value: beta},
+				}
+				r.run(p)
+				quick := r.download(d.extent)
+				p.Alpha, p.Beta = onDevice(alpha), onDevice(beta)
+				r.run(p)
+				if !slices.Equal(quick, r.download(d.extent)) {
+					r.Errorf("%v with a beta of %v differs", in, beta)
+				}
+			}
+		}
+	})
+}
+
 func gelu(x float64) float64 { return x / 2 * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x))) }
 
 func TestEpilogues(t *testing.T) {
@@ -271,6 +300,9 @@ func BenchmarkProduct(b *testing.B) {
 			{size{512, 512, 512}, Float16, Transpose, Plain},
 			{size{256, 256, 256}, Float64, Plain, Plain},
 			{size{128, 128, 128}, Complex64, Plain, Plain},
+			{size{512, 128, 128}, Float32, Transpose, Plain},
+			{size{128, 512, 128}, Float32, Plain, Transpose},
+			{size{512, 128, 128}, Float16, Transpose, Plain},
 			{size{512, 512, 16}, Float32, Plain, Plain},
 			{size{16, 9, 1024}, Float32, Transpose, Plain},
 			{size{1024, 4, 1024}, Float32, Transpose, Plain},

@@ -21,7 +21,10 @@ struct Matrix {
   bool conjugated;
 
   __device__ char *start(unsigned batch) const {
-    return indirect ? ((char **)at)[batch] : at + batch * batchStride * elementBytes;
+    char *first = indirect ? ((char **)at)[batch] : at + batch * batchStride * elementBytes;
+    // A generic access might reach shared memory, and the checker would then have to watch every load of that.
+    __builtin_assume(__isGlobal(first));
+    return first;
   }
   __device__ long long index(unsigned i, unsigned j) const { return i * rowStride + j * columnStride; }
 };

@@ -98,6 +98,41 @@ template <class T> __device__ void store(const Product &p, Sums<T> &sums, unsign
   }
 }
 
+// isPlain says that a product needs no conversion, no activation and no factor from memory, as most do not.
+template <class T> __device__ bool isPlain(const Product &p) {
+  constexpr Type own = same<T, float> ? Float32 : Float64;
+  bool ownTypes = p.d.type == own && (!p.bias.at || p.bias.type == own);
+  return ownTypes && p.activation == None && !p.alpha.device.at && !p.beta.device.at;
+}
+
+// These are never fused with an addition that follows.
+__device__ inline float rounded(float a, float b) { return __fmul_rn(a, b); }
+__device__ inline double rounded(double a, double b) { return __dmul_rn(a, b); }
+
+// storePlain gives the same bits as store. That takes as long as a hundred steps of k, most of it in branches.
+template <class T>
+__device__ void storePlain(const Product &p, const Sums<T> &sums, unsigned batch, unsigned top, unsigned left) {
+  T alpha = *(const T *)p.alpha.value, beta = *(const T *)p.beta.value;
+#pragma unroll
+  for (unsigned panel = 0; panel < warpPanels; panel++) {
+    unsigned i = top + panel * lanes + threadIdx.x;
+    unsigned columns = i < p.m ? p.n - left : 0;
+    const T *c = (const T *)p.c.start(batch) + p.c.index(i, left);
+    const T *bias = (const T *)p.bias.start(batch) + p.bias.index(i, left);
+    T *d = (T *)p.d.start(batch) + p.d.index(i, left);
+#pragma unroll
+    for (unsigned j = 0; j < warpColumns; j++) {
+      T x = rounded(alpha, sums[j * warpPanels + panel]);
+      if (j < columns && !(beta == T(0))) x = fma(beta, *c, x);
+      if (j < columns && p.bias.at) x += *bias;
+      if (j < columns) *d = x;
+      c += p.c.columnStride;
+      bias += p.bias.columnStride;
+      d += p.d.columnStride;
+    }
+  }
+}
+
 // A block is 32 lanes, by its warps down the tile, by its warps across.
 template <class T> __device__ void tiled(const Product &p) {
   extern __shared__ __align__(16) char shared[];
@@ -128,5 +163,6 @@ template <class T> __device__ void tiled(const Product &p) {
     else multiply<false, false>(sums, aPanels, bPanels, steps);
     __syncthreads();
   }
-  if (inside) store(p, sums, tile.batch, top, left);
+  if (inside && isPlain<T>(p)) storePlain(p, sums, tile.batch, top, left);
+  else if (inside) store(p, sums, tile.batch, top, left);
 }
