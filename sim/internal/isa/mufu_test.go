@@ -21,13 +21,14 @@ func mufu(t *testing.T, name sass.Mod) func(vec.Row) vec.Row {
 	t.Helper()
 	body := func(l *lowering, in []vec.V) []vec.V { return []vec.V{singleFunctions[name](l, in[0])} }
 	code := newRoutine(1, body).code()
-	w, _ := workspaces.New().(*workspace)
+	m, rows := vec.NewMachine(nil), []vec.Row{{vec.AllLanes}, {}, {}}
+	m.Frames = vec.FrameAt(rows)
 	return func(x vec.Row) vec.Row {
-		w.rows[1] = x
-		if err := code.Run(w.machine, 1); err != nil {
+		rows[1] = x
+		if err := code.Run(m, 1); err != nil {
 			t.Fatal(err)
 		}
-		return w.rows[2]
+		return rows[2]
 	}
 }
 

@@ -176,7 +176,7 @@ func multiply[K comparable](l *lowering, p product, key K, build func(inputs int
 		call, _ = products.LoadOrStore(fullKey{p, key}, build(len(in)))
 	}
 	f, _ := call.(vec.Func)
-	l.result(l.Product(f, c, in...)...)
+	l.result(l.InnerProduct(f, c, in...)...)
 }
 
 // accumulate is multiply for a product in which each output is a function of its own.

@@ -14,21 +14,6 @@ type routine struct {
 	code func() vec.Code
 }
 
-// A routine's frame has a row for the executor's words, and then the inputs and the outputs.
-const routineRows = 48
-
-type workspace struct {
-	machine *vec.Machine
-	rows    []vec.Row
-}
-
-var workspaces = sync.Pool{New: func() any {
-	w := &workspace{vec.NewMachine(nil), make([]vec.Row, routineRows)}
-	w.machine.Frames = vec.FrameAt(w.rows)
-	*w.machine.Frames.Word(vec.ActiveSlot) = vec.AllLanes
-	return w
-}}
-
 // newRoutine describes a routine. Its body may decide that its results are not to be used: see [routine.try].
 func newRoutine(inputs int, body func(l *lowering, in []vec.V) []vec.V) *routine {
 	return &routine{sync.OnceValue(func() vec.Code {
@@ -53,16 +38,9 @@ func (r *routine) run(c *vec.Call) error {
 
 // try runs the routine, and reports whether its decision held in no lane.
 func (r *routine) try(c *vec.Call) (bool, error) {
-	w, _ := workspaces.Get().(*workspace)
-	defer workspaces.Put(w)
-	rows := w.rows[1:]
-	for i := range c.Site.In {
-		rows[i] = *c.In(i)
-	}
-	w.machine.Held = 0
-	err := r.code().Run(w.machine, 1)
-	for i := range c.Site.Out {
-		*c.Out(i) = rows[len(c.Site.In)+i]
-	}
-	return w.machine.Held == 0, err
+	m := c.Inner()
+	m.Held = 0
+	err := r.code().Run(m, 1)
+	c.TakeInner()
+	return m.Held == 0, err
 }

@@ -178,7 +178,7 @@ func (t tensorCore) largestExponents(c []vec.V, first, end int) []vec.V {
 		}
 	}
 	for i, keys := range tops {
-		top := l.plus(l.MaxU(l.ShrBy(keys, 16), l.mask(keys, 0xffff)), int32(-2*nonZeroKey-t.A.Bias()-t.B.Bias()))
+		top := l.plus(l.ShrBy(l.MaxHalves(keys, l.ShlBy(keys, 16)), 16), int32(-2*nonZeroKey-t.A.Bias()-t.B.Bias()))
 		size := l.FAbs(l.widen(c[i], t.Acc))
 		own := l.plus(l.ShrBy(size, 23), -127)
 		if t.Acc != fp.F32 { // An FP32 subnormal is tiny either way.

@@ -11,15 +11,15 @@ import (
 
 // runRoutine gives a routine's first outputs, and reports whether it stands by them.
 func runRoutine(t *testing.T, r *routine, in []vec.Row, outputs int) ([]vec.Row, bool) {
-	w, _ := workspaces.Get().(*workspace)
-	defer workspaces.Put(w)
-	copy(w.rows[1:], in)
-	w.machine.Held = 0
-	if err := r.code().Run(w.machine, 1); err != nil {
+	rows := slices.Concat([]vec.Row{{vec.AllLanes}}, in, make([]vec.Row, outputs))
+	routineMachine.Frames, routineMachine.Held = vec.FrameAt(rows), 0
+	if err := r.code().Run(routineMachine, 1); err != nil {
 		t.Fatal(err)
 	}
-	return slices.Clone(w.rows[1+len(in):][:outputs]), w.machine.Held == 0
+	return rows[1+len(in):], routineMachine.Held == 0
 }
+
+var routineMachine = vec.NewMachine(nil)
 
 // sprinkled is rows of numbers near 1, with a few of the special codes among them.
 func sprinkled(random *rand.Rand, rows int, f fp.Format, special ...uint64) []vec.Row {

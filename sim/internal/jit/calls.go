@@ -19,8 +19,12 @@ func places(rows []operand) []vec.Place {
 }
 
 // invoke emits a call. Its inputs and outputs are rows in memory, for Go and for the routines alike.
-func (g *generator) invoke(op *vec.Op) {
+func (g *generator) invoke(id vec.ID, op *vec.Op) {
 	site := &g.prog.Calls[op.Imm]
+	if site.Inner {
+		g.invokeInner(id, op)
+		return
+	}
 	rows := make([]operand, 0, len(site.In)+len(site.Out))
 	var borrowed []operand
 	for _, id := range site.In {
@@ -59,6 +63,38 @@ func (g *generator) invoke(op *vec.Op) {
 		g.host.follow(site.Access)
 	}
 	g.giveRows(borrowed...)
+}
+
+// invokeInner emits a call whose rows are lined up as the frame of its own program.
+func (g *generator) invokeInner(id vec.ID, op *vec.Op) {
+	site := &g.prog.Calls[op.Imm]
+	rows := make([]operand, len(site.In)+len(site.Out))
+	for i := range rows {
+		rows[i] = scratchRow(vec.InnerOffset + uint32(i)*vec.RowBytes)
+	}
+	for i, in := range site.In {
+		for piece := range g.pieces() {
+			g.host.store(g.piece(rows[i], piece), g.register(in, piece))
+			g.unpin()
+		}
+	}
+	for r, h := range g.holders {
+		if h.id != 0 && g.prog.LastUse[h.id] == id {
+			g.drop(h.id, h.piece)
+		}
+		g.evict(reg(r))
+	}
+	g.host.evictMasks()
+	lanes, inputs := op.Args[0], len(site.In)
+	bound := places(rows)
+	g.calls = append(g.calls, vec.Bound{Func: site.Func, Tag: site.Tag, In: bound[:inputs], Out: bound[inputs:]})
+	g.call(pendingCall{site, len(g.calls) - 1, g.mask(lanes), rows, g.ops[lanes].Kind == vec.MaskConst, false})
+	for i, out := range site.Out { // The next such call will overwrite these rows.
+		for piece := 0; piece < g.pieces() && out != 0; piece++ {
+			g.host.move(g.claim(out, piece), g.piece(rows[inputs+i], piece))
+			g.unpin()
+		}
+	}
 }
 
 // A pendingCall has the places of a call's values, which may have moved on by the time its code is emitted out of line.

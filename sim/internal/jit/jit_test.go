@@ -86,6 +86,15 @@ var counters = func() [2]vec.Counter {
 	return [...]vec.Counter{set.New(), set.New()}
 }()
 
+// subtractInside works in the frame of a call's inner machine.
+func subtractInside(c *vec.Call) error {
+	row := func(n vec.Slot) *vec.Row { return c.Inner().Frames.Row(n * vec.RowBytes) }
+	vec.Primitive(vec.Sub)(row(3), row(1), row(2), nil, 0)
+	vec.Primitive(vec.Sub)(row(4), row(2), row(1), nil, 0)
+	c.TakeInner()
+	return nil
+}
+
 // randomProgram draws from every primitive, with enough live values to spill.
 func randomProgram(r *rand.Rand, whole bool, mem []byte) *vec.Program {
 	b := vec.NewBuilder(whole)
@@ -134,6 +143,7 @@ func randomProgram(r *rand.Rand, whole bool, mem []byte) *vec.Program {
 		rows = append(rows, randomAccess(r, b, mem, guards[r.IntN(2)], addresses[r.IntN(4)], v)...)
 		return rows[len(rows)-1]
 	}
+	signed := func() vec.V { return b.Xor(v(), b.Const(r.Uint32N(2)<<31)) }
 	makers := []func() vec.V{
 		access, access, access, access,
 		func() vec.V { return two[r.IntN(len(two))](v(), v()) },
@@ -144,9 +154,25 @@ func randomProgram(r *rand.Rand, whole bool, mem []byte) *vec.Program {
 		func() vec.V { return b.Shuffle(b.Lane(), v()) },
 		func() vec.V { return b.Shuffle(b.WholeRow(rowSlot()), b.Table(&randomFrame(r, false)[1])) },
 		func() vec.V { return b.Ballot(m()) },
-		func() vec.V { return b.FAdd(v(), v(), round()) },
+		func() vec.V { return b.Logic(uint8(r.Uint32()), v(), v(), b.Logic(uint8(r.Uint32()), v(), v(), v())) },
+		func() vec.V {
+			x, n := v(), r.Uint32N(33)
+			return b.Or(b.ShlBy(x, n), b.ShrBy(x, 32-n+r.Uint32N(4)/3))
+		},
+		func() vec.V {
+			var table vec.Row
+			for l, order := 0, r.Uint32(); l < vec.Lanes; l++ {
+				table[l] = uint32(l&^3) + order>>(l%4*2)%4
+			}
+			return b.Shuffle(b.WholeRow(rowSlot()), b.Table(&table))
+		},
+		func() vec.V {
+			when := m()
+			return b.Select(when, b.CallInner(when, subtractInside, 2, v(), v())[r.IntN(2)], v())
+		},
+		func() vec.V { return b.FAdd(signed(), signed(), round()) },
 		func() vec.V { return b.FMul(v(), v(), round()) },
-		func() vec.V { return b.FFma(v(), v(), v(), round()) },
+		func() vec.V { return b.FFma(signed(), signed(), signed(), round()) },
 		func() vec.V { return b.FWhole(v(), round()) },
 		func() vec.V {
 			if curve := fp.Curve(r.IntN(int(fp.Curves))); curve != fp.Log2 {

@@ -80,6 +80,7 @@ func (g *generator) operation(id vec.ID, op *vec.Op) {
 		g.settle(id, g.constant(op.Imm))
 	case vec.FrameRow, vec.FrameMask:
 		g.settle(id, slot)
+	case 0: // The machine has fused it into another.
 	case vec.Result: // Its call has already placed it.
 	case vec.SetRow:
 		g.setRow(slot, op.Args[0])
@@ -97,7 +98,7 @@ func (g *generator) operation(id vec.ID, op *vec.Op) {
 	case vec.Invoke:
 		g.host.setRounding(fp.Nearest)
 		g.evictPointers()
-		g.invoke(op)
+		g.invoke(id, op)
 	case vec.Expect, vec.Anchor, vec.Locate:
 		g.host.setRounding(fp.Nearest) // A miss returns to Go.
 		g.tailor.tailored(id, op)

@@ -10,6 +10,7 @@ type x86 struct {
 	*generator
 	assembler
 	conditions
+	fuser x86Fuser
 	// mode is the host's rounding at this point of the code.
 	mode fp.Round
 	// counted is the counter whose address the latest count has loaded.
@@ -20,6 +21,9 @@ func newX86(g *generator) machine { return &x86{generator: g, assembler: assembl
 
 func (g *x86) begin(p *vec.Program) *vec.Program {
 	g.conditions = conditions{}
+	if g.avx512() {
+		return g.fuser.fuse(p)
+	}
 	return p
 }
 

@@ -79,6 +79,7 @@ var (
 	vpinsrd    = encoding(p66, t3A, 0x22)
 	vpextrd    = encoding(p66, t3A, 0x16)
 	vshufi32x4 = encoding(p66, t3A, 0x43)
+	vpshufd    = encoding(p66, t0F, 0x70)
 	vpshufb    = encoding(p66, t38, 0x00)
 	vshufps    = encoding(pNone, t0F, 0xc6)
 	vpunpckldq = encoding(p66, t0F, 0x62)
@@ -99,6 +100,7 @@ var (
 	vpmovzxdq  = encoding(p66, t38, 0x35)
 
 	vaddps       = encoding(pNone, t0F, 0x58)
+	vsubps       = encoding(pNone, t0F, 0x5c)
 	vmulps       = encoding(pNone, t0F, 0x59)
 	vfmadd132ps  = encoding(p66, t38, 0x98)
 	vfmadd213ps  = encoding(p66, t38, 0xa8)
@@ -147,6 +149,7 @@ var (
 
 // The register fields that choose among the shifts by an immediate.
 const (
+	rotatedLeft     reg = 1
 	logicalRight    reg = 2
 	arithmeticRight reg = 4
 	left            reg = 6

@@ -95,7 +95,7 @@ func (g *x86) computePiece(id vec.ID, op *vec.Op, piece int) {
 			g.peek(arg, piece)
 		}
 	}
-	if op.Kind == vec.FFma && !g.mirrored(op) && g.fuseInPlace(id, op, piece) {
+	if g.computeFused(id, op, piece) || op.Kind == vec.FFma && !g.mirrored(op) && g.fuseInPlace(id, op, piece) {
 		return
 	}
 	dst := g.claim(id, piece)
@@ -132,7 +132,7 @@ func (g *x86) computePiece(id vec.ID, op *vec.Op, piece int) {
 			g.vector(vpxor, dst, dst, g.splat(1<<31))
 			return
 		}
-		g.rounded(op, vfmadd231ps, dst, x, y)
+		g.rounded(op, withSigns(vfmadd231ps, op), dst, x, y)
 	case vec.DFma:
 		g.doubleFMA(op, dst, in(a), in(b), in(c))
 	case vec.Canon:
@@ -171,15 +171,15 @@ func (g *x86) fuseInPlace(id vec.ID, op *vec.Op, piece int) bool {
 	switch {
 	case g.spentInRegister(id, c, piece):
 		x, y := g.pair(vfmadd231ps, a, b, piece, true)
-		g.rounded(op, vfmadd231ps, g.inherit(id, c, piece), x, y)
+		g.rounded(op, withSigns(vfmadd231ps, op), g.inherit(id, c, piece), x, y)
 	case !g.spentInRegister(id, a, piece):
 		return false
 	case g.peek(c, piece).kind == direct:
 		x, y := g.pair(vfmadd132ps, c, b, piece, false)
-		g.rounded(op, vfmadd132ps, g.inherit(id, a, piece), x, y)
+		g.rounded(op, withSigns(vfmadd132ps, op), g.inherit(id, a, piece), x, y)
 	default:
 		x, y := g.pair(vfmadd213ps, b, c, piece, false)
-		g.rounded(op, vfmadd213ps, g.inherit(id, a, piece), x, y)
+		g.rounded(op, withSigns(vfmadd213ps, op), g.inherit(id, a, piece), x, y)
 	}
 	return true
 }

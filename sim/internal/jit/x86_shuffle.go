@@ -8,7 +8,7 @@ import (
 
 func (g *x86) shuffle(id vec.ID, op *vec.Op) {
 	x, lanes := op.Args[0], op.Args[1]
-	if g.broadcastFirsts(id, op) {
+	if g.broadcastFirsts(id, op) || g.shuffleInQuads(id, op) {
 		return
 	}
 	if lane := &g.ops[lanes]; lane.Kind == vec.Const {
@@ -77,6 +77,27 @@ func (g *x86) broadcastFirsts(id vec.ID, op *vec.Op) bool {
 		from := g.peek(op.Args[0], sources[piece])
 		from.broadcast = false
 		g.vector(vpbroadcastd, g.claim(id, piece), 0, from)
+		g.unpin()
+	}
+	return true
+}
+
+// shuffleInQuads serves a shuffle that moves the lanes of each group of four alike, and reports whether it was one.
+func (g *x86) shuffleInQuads(id vec.ID, op *vec.Op) bool {
+	lanes := &g.ops[op.Args[1]]
+	if lanes.Kind != vec.Table || op.Uniform {
+		return false
+	}
+	table, order := g.prog.Tables[lanes.Imm], byte(0)
+	for l, from := range table {
+		if from != uint32(l&^3)+table[l%4]%4 {
+			return false
+		}
+		order |= byte(from % 4 << (l % 4 * 2))
+	}
+	for piece := range g.pieces() {
+		from := g.source(vpshufd, op.Args[0], piece)
+		g.vector(vpshufd, g.claim(id, piece), 0, from, order)
 		g.unpin()
 	}
 	return true

@@ -47,6 +47,7 @@ type Call struct {
 	Warp  int
 
 	scratch unsafe.Pointer
+	inner   *Machine
 }
 
 // In is an input row. It must not be changed.

@@ -84,8 +84,8 @@ type scratched struct {
 // ScratchOffset is the distance from a [Machine] to its scratch rows.
 const ScratchOffset = unsafe.Offsetof(scratched{}.rows)
 
-// ScratchRows leaves room beyond a program's values for machine code's own use.
-const ScratchRows = MaxOps + 48
+// ScratchRows leaves room beyond a program's values for machine code's own use, and then for an inner frame.
+const ScratchRows = MaxOps + 48 + innerRows
 
 // NewMachine returns a machine whose calls carry host.
 func NewMachine(host Host) *Machine {

@@ -184,7 +184,8 @@ func (f *Profile) watch(m *Machine, warp int, note func(*guess, *Row)) error {
 			answer[0] = f.roomOf(m, warp, &s.Calls[s.Ops[g.of].Imm])
 		case g.aspect == apart:
 			op := &s.Ops[g.of]
-			if lieApart(s.Value(m, s.Calls[op.Imm].In[0]), s.Value(m, op.Args[0])[0]) {
+			site := &s.Calls[op.Imm]
+			if site.Access.liesApart(s.Value(m, site.In[0]), s.Value(m, op.Args[0])[0]) {
 				answer[0] = 1
 			}
 		case s.Ops[g.of].Kind.IsMask():
@@ -197,13 +198,16 @@ func (f *Profile) watch(m *Machine, warp int, note func(*guess, *Row)) error {
 	return nil
 }
 
-// lieApart reports whether, among some eight neighbouring lanes, one lies more than a row from the first.
-func lieApart(addresses *Row, lanes uint32) bool {
+// liesApart reports whether, among some eight neighbouring lanes, a load reads more than a row from
+// the first, or a store does not follow on from it.
+func (a *Access) liesApart(addresses *Row, lanes uint32) bool {
 	const eight = 0xff
 	for first := 0; first < Lanes; first += 8 {
 		group := lanes & (eight << first)
 		for l := range EachLane(group) {
-			if addresses[l]-addresses[bits.TrailingZeros32(group)] >= RowBytes {
+			leader := bits.TrailingZeros32(group)
+			distance := addresses[l] - addresses[leader]
+			if distance >= RowBytes || a.Store && distance != uint32(l-leader)*uint32(a.Size) {
 				return true
 			}
 		}

@@ -28,6 +28,8 @@ type CallSite struct {
 	Tag     uint32 // the Builder's, when the call was added
 	// Rare calls are usually skipped for want of lanes.
 	Rare bool
+	// Inner calls run a program of their own: see [Call.Inner].
+	Inner bool
 	// Access, if set, says that Func does no more than this access
 	// wherever the window covers it, so that machine code may do it instead.
 	Access *Access

@@ -61,7 +61,15 @@ func (b *Builder) ShuffleLanes(x, from vec.V) vec.V {
 
 // Product has f compute the words of a matrix product.
 func (b *Builder) Product(f vec.Func, outputs int, in ...vec.V) []vec.V {
-	add := func() []vec.V { return b.Call(b.Guard, f, outputs, in...) }
+	return b.product(func() []vec.V { return b.Call(b.Guard, f, outputs, in...) })
+}
+
+// InnerProduct is Product for an f that uses [vec.Call.Inner].
+func (b *Builder) InnerProduct(f vec.Func, outputs int, in ...vec.V) []vec.V {
+	return b.product(func() []vec.V { return b.CallInner(b.Guard, f, outputs, in...) })
+}
+
+func (b *Builder) product(add func() []vec.V) []vec.V {
 	if b.Sentry == nil {
 		return add()
 	}
