@@ -14,7 +14,7 @@ import (
 func (r *request) filter(out *vec.Row, s *stencil, channel int64) {
 	switch {
 	case r.isSRGB(channel):
-		r.filterSRGB(out, s, channel)
+		filterSRGB(out, s, r.channelOf(channel))
 	case r.Kind != texture.Float:
 		r.filterFractions(out, s, channel)
 	case r.channelBytes == 2:

@@ -40,7 +40,7 @@ func (o *object) convert(out, words *vec.Row, channel int64) {
 	case o.Kind == texture.SignedFraction:
 		mapLanes(out, words, func(w uint32) uint32 { return fraction(c.signed(w), 1<<(o.Bits-1)-1) })
 	case o.isSRGB(channel):
-		mapLanes(out, words, func(w uint32) uint32 { return fp.WidenHalf(linearLight[uint8(c.unsigned(w))]) })
+		mapLanes(out, words, func(w uint32) uint32 { return lightAsFloat(lightOf(c, w).amount) })
 	default:
 		mapLanes(out, words, func(w uint32) uint32 { return fraction(int32(c.unsigned(w)), 1<<o.Bits-1) })
 	}

@@ -10,32 +10,58 @@ import (
 // isSRGB reports whether a channel needs that conversion. The fourth is opacity, which does not.
 func (o *object) isSRGB(channel int64) bool { return o.SRGB && channel < 3 }
 
-// linearLight converts sRGB to a half: the value of IEC 61966-2-1, in 8 bits and a multiple of 2^-14.
-var linearLight = func() (table [256]uint16) {
-	for i := range table {
-		encoded := float64(i) / math.MaxUint8
-		light := encoded / 12.92
-		if encoded > 0.04045 {
-			light = math.Pow((encoded+0.055)/1.055, 2.4)
-		}
-		fraction, exponent := math.Frexp(light)
-		if fraction > 0.9 {
-			exponent++
-		}
-		unit := math.Ldexp(1, max(exponent-8, -14))
-		table[i] = fp.NarrowHalf(math.Float32bits(float32(math.Round(light/unit)*unit)), fp.Zero)
+// exactLight follows IEC 61966-2-1.
+func exactLight(code int) float64 {
+	encoded := float64(code) / math.MaxUint8
+	if encoded <= 0.04045 {
+		return encoded / 12.92
+	}
+	return math.Pow((encoded+0.055)/1.055, 2.4)
+}
+
+// lightBits is the fraction of the fixed point in which light is measured.
+const lightBits = 14
+
+// A light is what a byte of sRGB stands for. Its amount has 8 bits, above some that are blank.
+type light struct{ amount, blank uint32 }
+
+// lights is the unit's table, in which each eight entries share the exponent of their last.
+var lights = func() (table [256]light) {
+	for code := range table {
+		_, exponent := math.Frexp(exactLight(code | 7))
+		blank := max(exponent-8+lightBits, 0)
+		amount := math.Round(math.Ldexp(exactLight(code), lightBits-blank))
+		table[code] = light{uint32(amount) << blank, uint32(blank)}
 	}
 	return table
 }()
 
-// filterSRGB blends a channel as halves, which take the place of the stencil's words.
-func (o *object) filterSRGB(out *vec.Row, s *stencil, channel int64) {
-	c := o.channelOf(channel)
+func lightOf(c channelOf, word uint32) light { return lights[uint8(c.unsigned(word))] }
+
+func lightAsFloat(amount uint32) uint32 { return math.Float32bits(float32(amount) / (1 << lightBits)) }
+
+// filterSRGB cuts each plane's texels to the precision of its largest, and blends them as halves.
+// Those take the place of the stencil's words.
+func filterSRGB(out *vec.Row, s *stencil, c channelOf) {
 	for i := range s.planes {
-		for j := 0; j < len(s.planes[i]) && s.planes[i].inUse(); j++ {
-			words := &s.planes[i][j].words
-			mapLanes(words, words, func(w uint32) uint32 { return uint32(linearLight[uint8(c.unsigned(w))]) })
+		if s.planes[i].inUse() {
+			s.planes[i].lightToHalves(c)
 		}
 	}
 	filterHalves(out, s, channelOf{above: 16, unused: 16})
+}
+
+func (p *plane) lightToHalves(c channelOf) {
+	for lane := range vec.Lanes {
+		var blank uint32
+		for i := range p {
+			if p[i].weights[lane] > 0 {
+				blank = max(blank, lightOf(c, p[i].words[lane]).blank)
+			}
+		}
+		for i := range p {
+			amount := lightOf(c, p[i].words[lane]).amount >> blank << blank
+			p[i].words[lane] = uint32(fp.NarrowHalf(lightAsFloat(amount), fp.Zero))
+		}
+	}
 }
