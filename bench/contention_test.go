@@ -13,51 +13,56 @@ import (
 	"github.com/doorbell/doorbell"
 )
 
-// BenchmarkContention runs workloads on 16 workers in fast mode, with the mutex profile on. It reports how often a
+// BenchmarkContention runs workloads on 16 workers in each mode, with the mutex profile on. It reports how often a
 // worker found one of the simulator's locks held, and the share of the workers' time that went in waiting for locks.
 // It logs where that was. With fewer cores than workers, most of it is a holder that the host has put aside.
 func BenchmarkContention(b *testing.B) {
 	const workers = 16
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(workers))
 	defer runtime.SetMutexProfileFraction(runtime.SetMutexProfileFraction(1))
-	target := Target{Device: "sim", Config: doorbell.Config{Mode: doorbell.Fast, Workers: workers}}
-	for _, bench := range benchmarks(regexp.MustCompile("^kernel/(saxpy|reduce|stencil|black_scholes|spmv|hgemm)/large")) {
-		b.Run(bench.workload.Name, func(b *testing.B) {
-			t, err := bench.prepare(b.Context(), target)
-			if err != nil {
-				b.Fatal(err)
-			}
-			defer func() { _ = t.close() }()
-			run := func() (took time.Duration, instructions uint64) {
-				res, err := t.run()
-				if err != nil {
-					b.Fatal(err)
-				}
-				return res.Elapsed, res.Launches[0].WarpInstructions
-			}
-			const warmingRuns = 3 // These compile the kernel, which one worker does at a time.
-			for range warmingRuns {
-				run()
-			}
-			before, waitedBefore := contendedLocks(), lockWaits()
-			var total time.Duration
-			var issued uint64
-			for b.Loop() {
-				took, instructions := run()
-				total += took
-				issued += instructions
-			}
-			after, contended := contendedLocks(), int64(0)
-			for _, site := range slices.Sorted(maps.Keys(after)) {
-				if count := after[site] - before[site]; count > 0 {
-					b.Logf("%d in %s", count, site)
-					contended += count
-				}
-			}
-			b.ReportMetric(1e6*float64(contended)/float64(issued), "contended/Mwi")
-			b.ReportMetric(100*(lockWaits()-waitedBefore)/(workers*total.Seconds()), "%waiting")
-		})
+	workloads := regexp.MustCompile("^kernel/(saxpy|reduce|stencil|black_scholes|spmv|hgemm)/large")
+	for _, mode := range []doorbell.Mode{doorbell.Fast, doorbell.Timed} {
+		target := Target{Device: "sim", Config: doorbell.Config{Mode: mode, Workers: workers}}
+		for _, bench := range benchmarks(workloads) {
+			b.Run(string(mode)+"/"+bench.workload.Name, func(b *testing.B) { measureContention(b, bench, target) })
+		}
 	}
+}
+
+func measureContention(b *testing.B, bench benchmark, target Target) {
+	t, err := bench.prepare(b.Context(), target)
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer func() { _ = t.close() }()
+	run := func() (took time.Duration, instructions uint64) {
+		res, err := t.run()
+		if err != nil {
+			b.Fatal(err)
+		}
+		return res.Elapsed, res.Launches[0].WarpInstructions
+	}
+	const warmingRuns = 3 // These compile the kernel, which one worker does at a time.
+	for range warmingRuns {
+		run()
+	}
+	before, waitedBefore := contendedLocks(), lockWaits()
+	var total time.Duration
+	var issued uint64
+	for b.Loop() {
+		took, instructions := run()
+		total += took
+		issued += instructions
+	}
+	after, contended := contendedLocks(), int64(0)
+	for _, site := range slices.Sorted(maps.Keys(after)) {
+		if count := after[site] - before[site]; count > 0 {
+			b.Logf("%d in %s", count, site)
+			contended += count
+		}
+	}
+	b.ReportMetric(1e6*float64(contended)/float64(issued), "contended/Mwi")
+	b.ReportMetric(100*(lockWaits()-waitedBefore)/(float64(target.Config.Workers)*total.Seconds()), "%waiting")
 }
 
 // contendedLocks counts the mutex profile's events by the simulator's function that held the lock.

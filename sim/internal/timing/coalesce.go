@@ -9,40 +9,18 @@ import (
 	"github.com/doorbell/doorbell/sim/internal/warp"
 )
 
-// A lineMemo holds an instruction's last scattered access of global memory. Like a [bankMemo], it serves the next if
-// that has the same shape.
+// A lineMemo holds the shape of an instruction's last scattered access of global memory, as a [bankMemo] does.
+// The spans of that shape depend on the word of a line at which it starts, so it keeps them for each such word.
 type lineMemo struct {
 	addrs  vec.Row
 	lanes  uint32
 	passes uint64
-	// first is the address of its first lane.
-	first uint64
+	// offset is the access's own. Only a texture instruction has several.
+	offset int32
+	// known has a bit for each word whose spans are kept. Their lines count from that of the first lane.
+	known uint32
+	kept  [sharedBanks]struct{ start, end uint16 }
 	spans []record
-	// rows describe it, once it has been seen to move, if it is like a few rows of a tile.
-	rows     []row
-	examined bool
-}
-
-// A row is some consecutive bytes, at a distance from the first lane's.
-type row struct{ offset, bytes uint32 }
-
-// findRows describes an access by rows that cannot share a line, if it can.
-func (m *lineMemo) findRows(size uint32) {
-	m.examined, m.rows = true, m.rows[:0]
-	origin := m.addrs[bits.TrailingZeros32(m.lanes)%vec.Lanes]
-	last := row{0, size}
-	for l := range vec.EachLane(m.lanes) {
-		switch offset, end := m.addrs[l]-origin, last.offset+last.bytes; {
-		case offset >= last.offset && offset <= end:
-			last.bytes = max(last.bytes, offset+size-last.offset)
-		case int32(offset-end) >= lineBytes:
-			m.rows, last = append(m.rows, last), row{offset, size}
-		default:
-			m.rows = m.rows[:0]
-			return
-		}
-	}
-	m.rows = append(m.rows, last)
 }
 
 // digest appends the spans that an access of global memory touches, in the order of its lanes.
@@ -59,36 +37,33 @@ func (m *lineMemo) digest(trace []record, a *exec.Access) (_ []record, passes ui
 		passes, _ = bankPasses(addrs, &a.Access.Access, a.Lanes, a.Pattern, true)
 		return appendSpans(trace, first, bytes), passes
 	}
-	alike, aligned := a.Lanes == m.lanes && movedByWords(&m.addrs, addrs), (first-m.first)%lineBytes == 0
-	if alike && !aligned && !m.examined {
-		m.findRows(uint32(a.Size))
+	if a.Lanes != m.lanes || a.Offset != m.offset || !movedByWords(&m.addrs, addrs) {
+		m.addrs, m.lanes = *addrs, a.Lanes
+		m.offset = a.Offset
+		m.known, m.spans = 0, m.spans[:0]
 	}
-	if alike && !aligned && len(m.rows) > 0 {
-		for _, r := range m.rows {
-			trace = appendSpans(trace, first+uint64(r.offset), uint64(r.bytes))
+	word, origin := first/4%sharedBanks, spanOf(first/lineBytes, 0)
+	kept, at := &m.kept[word], len(trace)
+	if m.known>>word&1 != 0 {
+		spans := m.spans[kept.start:kept.end]
+		trace = slices.Grow(trace, len(spans))[:at+len(spans)]
+		for i, span := range spans {
+			trace[at+i] = span + origin
 		}
 		return trace, m.passes
 	}
-	if !alike {
-		m.addrs, m.lanes = *addrs, a.Lanes
-		m.examined = false
+	trace, m.passes = coalesce(trace, a)
+	kept.start = uint16(len(m.spans))
+	for _, span := range trace[at:] {
+		m.spans = append(m.spans, span-origin)
 	}
-	if !alike || !aligned {
-		m.first = first
-		m.spans, m.passes = coalesce(m.spans[:0], a)
-	}
-	at := len(trace)
-	trace = append(trace, m.spans...)
-	if moved := spanOf(first/lineBytes-m.first/lineBytes, 0); moved != 0 {
-		for i := at; i < len(trace); i++ {
-			trace[i] += moved
-		}
-	}
+	kept.end = uint16(len(m.spans))
+	m.known |= 1 << word
 	return trace, m.passes
 }
 
 // coalesce is [lineMemo.digest] for any access.
-func coalesce(spans []record, a *exec.Access) (_ []record, passes uint64) {
+func coalesce(trace []record, a *exec.Access) (_ []record, passes uint64) {
 	lo, hi := a.Rows()
 	// An open hash table gives each line's place, plus one. Whether a lane starts a new line is
 	// too random to branch on, so it writes one in any case, and the count moves only if it was new.
@@ -110,15 +85,16 @@ func coalesce(spans []record, a *exec.Access) (_ []record, passes uint64) {
 		places[h], next = at, next+fresh
 		words[at%(2*vec.Lanes)] |= 1 << (addr / 4 % sharedBanks)
 	}
-	spans = slices.Grow(spans, vec.Lanes)[:next-1]
+	trace = slices.Grow(trace, int(next-1))[:len(trace)+int(next-1)]
+	spans := trace[len(trace)-int(next-1):]
 	for i := range spans {
 		spans[i] = spanOf(numbers[i+1], sectorsOf(words[i+1]))
 	}
 	if a.Size > 4 {
 		passes, _ = bankPasses(lo, &a.Access.Access, a.Lanes, a.Pattern, true)
-		return spans, passes
+		return trace, passes
 	}
-	return spans, mostInOneBank(words[1:next])
+	return trace, mostInOneBank(words[1:next])
 }
 
 // sectorsOf gives the sectors of a line that hold some of its words.

@@ -130,6 +130,10 @@ func (d *debts) forgive(b *block) {
 // settle puts the answers that the fabric has given in place.
 func (s *sm) settle() {
 	d := &s.debts
+	d.soonest = Never
+	if len(d.instructions) == 0 {
+		return
+	}
 	for i := len(d.instructions) - 1; i >= 0; i-- {
 		if owed := &d.instructions[i]; owed.warp != nil {
 			owed.warp.writes = owed.before
@@ -155,10 +159,9 @@ func (s *sm) settle() {
 			}
 		}
 	}
-	if len(d.instructions) > 0 {
-		s.repick()
-	}
-	*d = debts{instructions: d.instructions[:0], errands: d.errands[:0], soonest: Never}
+	s.repick()
+	d.instructions, d.errands = d.instructions[:0], d.errands[:0]
+	d.sent = 0
 }
 
 // settleErrands returns when the last of an instruction's errands is answered.

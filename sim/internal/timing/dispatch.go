@@ -69,13 +69,15 @@ func (b *block) expect(barrier uint64, t Cycle) {
 	b.arrivals[barrier] = max(b.arrivals[barrier], t)
 }
 
+func (g *Grid) hasUnstarted() bool { return g.started < g.blocks }
+
 // wanting returns the oldest grid that has a block for the SM at t, or nil.
 func (s *sm) wanting(t Cycle) *Grid {
 	for _, g := range s.machine.unstarted {
 		if g.start > t {
 			break
 		}
-		if g.started < g.blocks && !g.hasClusters() && s.fits(g, 1) {
+		if g.hasUnstarted() && !g.hasClusters() && s.fits(g, 1) {
 			return g
 		}
 	}
@@ -101,16 +103,18 @@ func (m *Machine) dispatch() error {
 		if err := m.dispatchClusters(); err != nil {
 			return err
 		}
-		for i := range m.sms {
+		for i := 0; i < len(m.sms) && slices.ContainsFunc(m.unstarted, (*Grid).hasUnstarted); i++ {
 			s := &m.sms[i]
-			if g := s.wanting(m.now); g != nil {
-				m.vacancy = true
-				if !slices.Contains(m.active, s) {
-					m.active = append(m.active, s)
-				}
-				if err := s.place(g, m.now); err != nil {
-					return err
-				}
+			g := s.wanting(m.now)
+			if g == nil {
+				continue
+			}
+			m.vacancy = true
+			if !slices.Contains(m.active, s) {
+				m.active = append(m.active, s)
+			}
+			if err := s.place(g, m.now); err != nil {
+				return err
 			}
 		}
 	}

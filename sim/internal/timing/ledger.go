@@ -7,7 +7,9 @@ import (
 // A ledger is what one worker has counted of one grid. Sums do not depend on which worker ran which SM.
 type ledger struct {
 	// sites are by the number of the instruction.
-	sites    []site
+	sites []site
+	// opened says that it may have counted something since it was last gathered.
+	opened   bool
 	issued   uint64
 	counters hw.Counters
 	// busy and wastes have only what does not follow from how often each instruction issued.
@@ -36,6 +38,7 @@ func (g *Grid) ledgerFor(worker, instructions int) *ledger {
 		l = new(ledger)
 		g.ledgers[worker] = l
 	}
+	l.opened = true
 	if lack := instructions - len(l.sites); lack > 0 {
 		l.sites = append(l.sites, make([]site, lack)...)
 	}
@@ -56,7 +59,7 @@ func (g *Grid) issued() uint64 {
 // gather moves the workers' counts to the grid and to its kernel. No worker may be running its blocks.
 func (g *Grid) gather() {
 	for _, l := range g.ledgers {
-		if l == nil {
+		if l == nil || !l.opened {
 			continue
 		}
 		for number := range l.sites {
@@ -77,22 +80,44 @@ func (g *Grid) gather() {
 	}
 }
 
-func (g *Grid) gatherSite(o *op, s *site) {
-	charge := func(o *op, reason hw.Stall, cycles Cycle) {
-		g.kernel.sites[o.number].Stalls[reason] += cycles
-		g.stalls[reason] += cycles
+// closeLedgers gathers the counts of a grid that is done, and keeps its ledgers for another.
+func (g *Grid) closeLedgers() {
+	g.gather()
+	for _, l := range g.ledgers {
+		if l != nil {
+			l.sites = l.sites[:0]
+		}
 	}
+	m := g.machine
+	m.spareLedgers, g.ledgers = append(m.spareLedgers, g.ledgers), nil
+}
+
+// newLedgers returns a ledger's place for each worker.
+func (m *Machine) newLedgers() []*ledger {
+	last := len(m.spareLedgers) - 1
+	if last < 0 {
+		return make([]*ledger, m.Workers)
+	}
+	ledgers := m.spareLedgers[last]
+	m.spareLedgers = m.spareLedgers[:last]
+	return ledgers
+}
+
+func (g *Grid) gatherSite(o *op, s *site) {
 	s.stalls[hw.StallIssue] += s.hurried
 	s.stalls[hw.StallNotSelected] += s.notSelected
 	s.stalls[hw.StallPipe+hw.Stall(b2i(o.unit == memoryUnit))] += s.unitBusy
-	for reason, cycles := range s.stalls {
-		charge(o, hw.Stall(reason), cycles)
+	total := &g.kernel.sites[o.number]
+	for reason, cycles := range &s.stalls {
+		total.Stalls[reason] += cycles
+		g.stalls[reason] += cycles
 	}
 	if s.hurried > 0 {
-		charge(o.next, hw.StallFixed, s.hurried*(o.gap-1))
+		fixed := s.hurried * (o.gap - 1)
+		g.kernel.sites[o.next.number].Stalls[hw.StallFixed] += fixed
+		g.stalls[hw.StallFixed] += fixed
 	}
 	g.counters.RegisterConflicts += s.lost
-	total := &g.kernel.sites[o.number]
 	total.Sectors += s.sectors
 	total.BankConflicts += s.conflicts
 	g.counters.Sectors += s.sectors

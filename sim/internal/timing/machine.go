@@ -88,6 +88,7 @@ type Machine struct {
 	placed uint32
 	// quanta counts the quanta since the start, and turn those since the machine was last idle.
 	quanta, turn uint64
+	spareLedgers [][]*ledger
 	kernels      *kernels
 	estimator    *estimator // It is nil unless Estimate is set.
 }
@@ -202,7 +203,7 @@ func (m *Machine) Start(l exec.Launch) (*Grid, error) {
 		machine: m, run: run, footprint: footprintOf(&l.Shape), occupancy: m.GPU.Occupancy(&l.Shape),
 		blocks: l.Grid.Count(), resident: make([]uint8, len(m.sms)), visited: make([]bool, len(m.sms)),
 		launched: m.now, launchedWall: m.clock.wall(m.now), start: m.now + Nanoseconds(&m.Model, t.LaunchNS),
-		ledgers: make([]*ledger, m.Workers), countsBoards: run.MayRun(sass.DEPBAR) || run.MayRun(sass.WARPGROUP),
+		ledgers: m.newLedgers(), countsBoards: run.MayRun(sass.DEPBAR) || run.MayRun(sass.WARPGROUP),
 	}
 	run.Cancel = g.cancel
 	total, carved := cycles(t.L1KiB)<<10, uint64(m.GPU.CarveOut(l.SharedBytes*uint32(g.occupancy)))
@@ -342,8 +343,7 @@ func (m *Machine) finish() bool {
 	m.grids = slices.DeleteFunc(m.grids, func(g *Grid) bool {
 		g.Done = g.BlocksDone == g.blocks && g.end <= m.now
 		if g.Done {
-			g.gather()
-			g.ledgers = nil
+			g.closeLedgers()
 			g.run.Release()
 			if m.estimator != nil {
 				m.estimator.end(g)

@@ -31,7 +31,7 @@ func (m *Machine) runQuantum(until Cycle) error {
 
 // runAlone brings an SM up to a time while no other runs.
 func (s *sm) runAlone(until Cycle) error {
-	s.direct, s.cold = true, true
+	s.direct, s.cold = true, len(s.machine.active) > 1
 	for s.at < until {
 		if err := s.feed(); err != nil {
 			return err

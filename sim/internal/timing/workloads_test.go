@@ -2,6 +2,7 @@ package timing_test
 
 import (
 	"io"
+	"math"
 	"os"
 	"testing"
 
@@ -78,36 +79,49 @@ func TestWorkloadsAreRightAndRepeat(t *testing.T) {
 	}
 }
 
-// BenchmarkTimed gives the model's speed, in millions of warp instructions a second on one core.
+// BenchmarkTimed gives the model's speed on one worker, in millions of warp instructions a second,
+// and how many times as fast two workers are. It ends with the geometric means.
 func BenchmarkTimed(b *testing.B) {
+	var logSpeeds, logGains, count float64
 	for _, w := range kernels.All() {
 		if w.Group != kernels.Peer && w.Group != kernels.Application {
 			continue
 		}
 		b.Run(w.Name, func(b *testing.B) {
-			l, err := w.Job(w.Large).Load(b.Context(), open(b, "rtx3090"), quiet)
-			if err != nil {
-				b.Fatal(err)
-			}
-			_, err = l.Run(b.Context())
-			check(b, err)
-			var instructions, cycles uint64
+			job := w.Job(w.Large)
+			runs := [...]func() float64{timer(b, job, 1), timer(b, job, 2)}
+			var best [len(runs)]float64
 			for b.Loop() {
-				result, err := l.Run(b.Context())
-				if err != nil {
-					b.Fatal(err)
-				}
-				cycles = 0
-				for _, launch := range result.Launches {
-					instructions += launch.WarpInstructions
-					cycles += launch.Cycles
-					if os.Getenv("V") != "" {
-						b.Logf("%d %+v", launch.WarpInstructions, launch.Profile.Counters)
-					}
+				for i, run := range runs {
+					best[i] = max(best[i], run())
 				}
 			}
-			b.ReportMetric(float64(instructions)/b.Elapsed().Seconds()/1e6, "Minstr/s")
-			b.ReportMetric(float64(cycles), "cycles")
+			b.ReportMetric(best[0], "Mwi/s")
+			b.ReportMetric(best[1]/best[0], "x-on-two")
+			logSpeeds += math.Log(best[0])
+			logGains += math.Log(best[1] / best[0])
+			count++
 		})
 	}
+	b.Run("mean", func(b *testing.B) {
+		b.ReportMetric(math.Exp(logSpeeds/max(count, 1)), "Mwi/s")
+		b.ReportMetric(math.Exp(logGains/max(count, 1)), "x-on-two")
+	})
+}
+
+// timer loads a job and runs it once. It returns a function that runs it again, and gives its speed.
+func timer(b *testing.B, job *kernels.Job, n int) func() float64 {
+	l, err := job.Load(b.Context(), open(b, "rtx3090", workers(n)), quiet)
+	check(b, err)
+	run := func() float64 {
+		result, err := l.Run(b.Context())
+		check(b, err)
+		var instructions uint64
+		for _, launch := range result.Launches {
+			instructions += launch.WarpInstructions
+		}
+		return float64(instructions) / result.Elapsed.Seconds() / 1e6
+	}
+	run()
+	return run
 }
