@@ -1,9 +1,7 @@
 package timing
 
 import (
-	"maps"
 	"math/rand/v2"
-	"slices"
 	"testing"
 
 	"github.com/doorbell/doorbell/sim/internal/vec"
@@ -26,9 +24,10 @@ func TestTagPasses(t *testing.T) {
 
 func TestCountingBanksByLinesIsCountingThemByLanes(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
+	var c coalescer
 	for range 2000 {
 		var addrs vec.Row
-		span, stride := uint32(1)<<random.IntN(12), uint32(4)<<random.IntN(6)
+		span, stride := uint32(1)<<random.IntN(20), uint32(4)<<random.IntN(6)
 		words := map[uint32]uint32{}
 		for l := range addrs {
 			addrs[l] = random.Uint32N(span) * stride
@@ -38,7 +37,14 @@ func TestCountingBanksByLinesIsCountingThemByLanes(t *testing.T) {
 			}
 		}
 		want := deepestBank(&addrs, 0, vec.AllLanes, 2, sharedBanks-1, true)
-		if got := mostInOneBank(slices.Collect(maps.Values(words))); got != want {
+		var merged []uint32
+		for leader := range vec.EachLane(c.merge(c.load(&addrs, &vec.Row{}, 0, vec.AllLanes))) {
+			merged = append(merged, c.words[leader])
+			if c.words[leader] != words[uint32(c.lines[leader])] {
+				t.Fatalf("%v uses the words %#x of line %d", addrs, c.words[leader], c.lines[leader])
+			}
+		}
+		if got := mostInOneBank(merged); got != want || len(merged) != len(words) {
 			t.Fatalf("%v takes %d passes, want %d", addrs, got, want)
 		}
 	}

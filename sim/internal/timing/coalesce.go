@@ -25,7 +25,7 @@ type lineMemo struct {
 
 // digest appends the spans that an access of global memory touches, in the order of its lanes.
 // It also counts the access's trips through the banks of L1.
-func (m *lineMemo) digest(trace []record, a *exec.Access) (_ []record, passes uint64) {
+func (m *lineMemo) digest(trace []record, a *exec.Access, c *coalescer) (_ []record, passes uint64) {
 	lane := bits.TrailingZeros32(a.Lanes)
 	first, run := a.Addr(lane), a.Lanes>>lane
 	addrs, _ := a.Rows()
@@ -37,7 +37,8 @@ func (m *lineMemo) digest(trace []record, a *exec.Access) (_ []record, passes ui
 		passes, _ = bankPasses(addrs, &a.Access.Access, a.Lanes, a.Pattern, true)
 		return appendSpans(trace, first, bytes), passes
 	}
-	if a.Lanes != m.lanes || a.Offset != m.offset || !movedByWords(&m.addrs, addrs) {
+	alike := a.Lanes == m.lanes && a.Offset == m.offset && movedByWords(&m.addrs, addrs)
+	if !alike {
 		m.addrs, m.lanes = *addrs, a.Lanes
 		m.offset = a.Offset
 		m.known, m.spans = 0, m.spans[:0]
@@ -52,7 +53,10 @@ func (m *lineMemo) digest(trace []record, a *exec.Access) (_ []record, passes ui
 		}
 		return trace, m.passes
 	}
-	trace, m.passes = coalesce(trace, a)
+	trace, m.passes = c.coalesce(trace, a)
+	if !alike {
+		return trace, m.passes // Most shapes that come once never come again.
+	}
 	kept.start = uint16(len(m.spans))
 	for _, span := range trace[at:] {
 		m.spans = append(m.spans, span-origin)
@@ -62,39 +66,70 @@ func (m *lineMemo) digest(trace []record, a *exec.Access) (_ []record, passes ui
 	return trace, m.passes
 }
 
+// A coalescer finds the lanes of an access that share a line. The host is slow to load what it may just have
+// stored, so this works in passes, each of which only stores to its table or only loads from it.
+type coalescer struct {
+	// These have the line of each active lane, and its word as a bit.
+	lines [vec.Lanes]uint64
+	words [vec.Lanes]uint32
+	// firsts has the first of the lanes with each hash. Only what an access has written is read.
+	firsts [1 << lineHashBits]uint8
+}
+
+const lineHashBits = 12
+
+func hashLine(line uint64) uint64 { return line * goldenRatio >> (64 - lineHashBits) }
+
 // coalesce is [lineMemo.digest] for any access.
-func coalesce(trace []record, a *exec.Access) (_ []record, passes uint64) {
+func (c *coalescer) coalesce(trace []record, a *exec.Access) (_ []record, passes uint64) {
 	lo, hi := a.Rows()
-	// An open hash table gives each line's place, plus one. Whether a lane starts a new line is
-	// too random to branch on, so it writes one in any case, and the count moves only if it was new.
-	var places [256]uint8
-	var numbers [2 * vec.Lanes]uint64
-	var words [2 * vec.Lanes]uint32
-	next, offset := uint8(1), uint64(int64(a.Offset))
-	for lanes := a.Lanes; lanes != 0; lanes &= lanes - 1 {
-		l := bits.TrailingZeros32(lanes) % vec.Lanes
-		addr := uint64(hi[l])<<32 + uint64(lo[l]) + offset
-		number := addr / lineBytes
-		numbers[0], numbers[next%(2*vec.Lanes)] = number, number
-		h := uint8(number * goldenRatio >> 56)
-		for numbers[places[h]%(2*vec.Lanes)] != number {
-			h++
-		}
-		fresh := uint8(b2i(places[h] == 0))
-		at := places[h] | next&-fresh
-		places[h], next = at, next+fresh
-		words[at%(2*vec.Lanes)] |= 1 << (addr / 4 % sharedBanks)
-	}
-	trace = slices.Grow(trace, int(next-1))[:len(trace)+int(next-1)]
-	spans := trace[len(trace)-int(next-1):]
+	leaders := c.merge(c.load(lo, hi, uint64(int64(a.Offset)), a.Lanes))
+	at, count := len(trace), bits.OnesCount32(leaders)
+	trace = slices.Grow(trace, count)[:at+count]
+	spans := trace[at:]
 	for i := range spans {
-		spans[i] = spanOf(numbers[i+1], sectorsOf(words[i+1]))
+		leader := bits.TrailingZeros32(leaders) % vec.Lanes
+		leaders &= leaders - 1
+		spans[i] = spanOf(c.lines[leader], sectorsOf(c.words[leader]))
+		c.words[i%vec.Lanes] = c.words[leader]
 	}
 	if a.Size > 4 {
 		passes, _ = bankPasses(lo, &a.Access.Access, a.Lanes, a.Pattern, true)
 		return trace, passes
 	}
-	return trace, mostInOneBank(words[1:next])
+	return trace, mostInOneBank(c.words[:count])
+}
+
+// load packs the addresses of some lanes, and counts them.
+func (c *coalescer) load(lo, hi *vec.Row, offset uint64, lanes uint32) (n uint) {
+	for ; lanes != 0; lanes &= lanes - 1 {
+		l := bits.TrailingZeros32(lanes) % vec.Lanes
+		addr := uint64(hi[l])<<32 + uint64(lo[l]) + offset
+		c.lines[n%vec.Lanes], c.words[n%vec.Lanes] = addr/lineBytes, 1<<(addr/4%sharedBanks)
+		n++
+	}
+	return n
+}
+
+// merge gives the first lane of each line the words of all, and returns those lanes.
+func (c *coalescer) merge(n uint) (leaders uint32) {
+	lines := c.lines[:n]
+	for i, line := range slices.Backward(lines) {
+		c.firsts[hashLine(line)] = uint8(i)
+	}
+	for i, line := range lines {
+		leaders |= uint32(b2i(c.firsts[hashLine(line)] == uint8(i))) << (i % vec.Lanes)
+	}
+	for rest := uint32(1<<n-1) &^ leaders; rest != 0; rest &= rest - 1 {
+		i := bits.TrailingZeros32(rest) % vec.Lanes
+		first := int(c.firsts[hashLine(c.lines[i])] % vec.Lanes)
+		if c.lines[first] != c.lines[i] { // Only the hash is the same.
+			first = slices.Index(lines, c.lines[i])
+			leaders |= 1 << first
+		}
+		c.words[first] |= c.words[i]
+	}
+	return leaders
 }
 
 // sectorsOf gives the sectors of a line that hold some of its words.

@@ -48,6 +48,10 @@ type errand struct {
 
 const notKept = ^uint32(0)
 
+func (d *debts) add(span record, kept uint32) {
+	d.errands = append(d.errands, errand{span: span, kept: kept})
+}
+
 // fill notes that an errand's sectors arrive at t, and returns when the whole of its line has.
 func (s *sm) fill(kept uint32, t Cycle) Cycle {
 	if kept == notKept {

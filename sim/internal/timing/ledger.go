@@ -23,12 +23,15 @@ const hostLineBytes = 128
 
 // A site has the counts of one instruction.
 type site struct {
-	// hurried counts the issues that [sm.hurry] has made. They and the stall counts after them are not in stalls.
-	hurried uint64
-	// Nor are the cycles for which a warp was ready to issue it. lost are those of register conflicts.
+	// issued counts the issues that [sm.issue] has made, and hurried those of [sm.hurry].
+	issued, hurried uint64
+	// fixed is the stall counts before it, except those of hurried instructions.
+	fixed Cycle
+	// A warp was ready to issue it for unitBusy and notSelected cycles. lost are those of register conflicts.
 	unitBusy, notSelected, lost Cycle
-	stalls                      hw.Stalls
 	sectors, conflicts          uint64
+	// stalls has the other waits. The host would be slow to update one counter by both a fixed and a varying index.
+	stalls hw.Stalls
 }
 
 // ledgerFor returns a worker's ledger of a grid, with room for so many instructions.
@@ -104,7 +107,8 @@ func (m *Machine) newLedgers() []*ledger {
 }
 
 func (g *Grid) gatherSite(o *op, s *site) {
-	s.stalls[hw.StallIssue] += s.hurried
+	s.stalls[hw.StallIssue] = s.issued + s.hurried
+	s.stalls[hw.StallFixed] += s.fixed
 	s.stalls[hw.StallNotSelected] += s.notSelected
 	s.stalls[hw.StallPipe+hw.Stall(b2i(o.unit == memoryUnit))] += s.unitBusy
 	total := &g.kernel.sites[o.number]

@@ -1,8 +1,6 @@
 package timing
 
 import (
-	"slices"
-
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/sass"
 	"github.com/doorbell/doorbell/sim/internal/warp"
@@ -184,7 +182,7 @@ func (x *transaction) transfer(spans []record, sectors uint64, cached bool) {
 		return
 	}
 	for _, span := range spans {
-		d.errands = append(d.errands, errand{span: span, kept: notKept})
+		d.add(span, notKept)
 		if !x.demand.has(reading) {
 			stored, _ := s.l1.touch(span.line())
 			stored.valid |= span.sectors()
@@ -196,21 +194,21 @@ func (x *transaction) transfer(spans []record, sectors uint64, cached bool) {
 // lookUp makes an errand of each span that L1 lacks or awaits, and counts the sectors that it lacks.
 func (x *transaction) lookUp(spans []record) (missed uint64) {
 	l1, d := &x.sm.l1, &x.sm.debts
-	n := len(d.errands)
-	errands := slices.Grow(d.errands, len(spans))[:n+len(spans)]
+	answered := x.answered
 	for _, span := range spans {
 		place, _ := l1.find(span.line())
 		kept := &l1.lines[place]
+		answered = max(answered, kept.ready)
 		missing := span.sectors() &^ kept.valid
+		if missing == 0 && kept.flight == 0 {
+			continue
+		}
 		kept.valid |= missing
-		kept.flight |= uint16(missing)
+		kept.flight = 1
 		missed += missing.count()
-		x.answered = max(x.answered, kept.ready)
-		// It is written in any case, and kept only if it is needed.
-		errands[n].span, errands[n].kept = spanOf(span.line(), missing), uint32(place)
-		n += b2i(kept.flight != 0)
+		d.add(spanOf(span.line(), missing), uint32(place))
 	}
-	d.errands = errands[:n]
+	x.answered = answered
 	return missed
 }
 
@@ -229,7 +227,6 @@ func (x *transaction) send(first int) {
 	for i := range errands {
 		e := &errands[i]
 		if e.span.sectors() == 0 {
-			e.at = 0
 			x.answered = max(x.answered, d.soonest)
 			continue
 		}
@@ -259,7 +256,7 @@ func (x *transaction) spill() {
 	d := &x.sm.debts
 	x.demand = writing | spilling
 	for range x.op.spillLines {
-		d.errands = append(d.errands, errand{span: spanOf(0, allSectors), kept: notKept})
+		d.add(spanOf(0, allSectors), notKept)
 	}
 	x.send(x.firstErrand)
 	x.answered = 0

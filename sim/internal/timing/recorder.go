@@ -22,6 +22,7 @@ type recorder struct {
 	offset int32
 	// transaction is the access that is being issued, in a block that is stepped.
 	transaction *transaction
+	coalescer   coalescer
 }
 
 func (r *recorder) enter(b *block) {
@@ -119,7 +120,7 @@ func (r *recorder) Access(a *exec.Access) {
 // appendGlobal adds the record of an access of global memory, and its spans.
 func (r *recorder) appendGlobal(trace []record, o *op, a *exec.Access, access record) []record {
 	at := len(trace)
-	trace, passes := o.memo.global.digest(append(trace, 0), a)
+	trace, passes := o.memo.global.digest(append(trace, 0), a, &r.coalescer)
 	spans := uint64(len(trace) - at - 1)
 	access |= record(globalRecord) | passesField.holding(passes) | spansField.holding(spans)
 	if a.Kind >= warp.Atomic {

@@ -172,12 +172,15 @@ func (s *sm) issue(c *subCore, w *warpState, t Cycle) error {
 	o, b := w.next, w.block
 	_, e := c.next()
 	counts := &b.ledger.sites[o.number]
-	counts.stalls[hw.StallIssue]++
+	counts.issued++
 	b.ledger.issued++
 	c.account(counts, e, t)
-	lost := c.reuseOperands(&o.operands, t, s.registerReads)
-	counts.lost += lost
-	c.free = t + 1 + lost
+	c.free = t + 1
+	if o.operands.reads != [2]uint8{} {
+		lost := c.reuseOperands(&o.operands, t, s.registerReads)
+		counts.lost += lost
+		c.free += lost
+	}
 	w.since, w.fixed = t+1, t+o.gap
 	w.reason = hw.StallFixed
 	if o.unit == memoryUnit {

@@ -83,12 +83,12 @@ func (w *warpState) prolong(board sass.Scoreboard, others uint8, until Cycle, re
 
 // wait returns when the next instruction can issue, from t on, and charges it with the cycles until then.
 func (w *warpState) wait(t Cycle) Cycle {
-	stalls := w.stalls()
-	stalls[hw.StallFixed] += w.fixed - w.since
+	counts := &w.block.ledger.sites[w.next.number]
+	counts.fixed += w.fixed - w.since
 	if w.next.waits {
 		return w.await(t)
 	}
-	stalls[w.reason] += t - w.fixed
+	counts.stalls[w.reason] += t - w.fixed
 	return t
 }
 
