@@ -4,5 +4,5 @@ package prefetch
 
 import "unsafe"
 
-func toRead(unsafe.Pointer, uintptr) {}
+func toRead(unsafe.Pointer, uintptr)  {}
 func toWrite(unsafe.Pointer, uintptr) {}

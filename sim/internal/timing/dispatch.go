@@ -5,7 +5,6 @@ import (
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/sim/internal/exec"
-	"github.com/doorbell/doorbell/sim/internal/prefetch"
 )
 
 // A footprint is what blocks take of an SM.
@@ -193,10 +192,7 @@ func (b *block) reset(g *Grid, index uint64) {
 		grid: g, index: index, origin: g.start, stepped: g.isStepped(), steppable: all, alive: all,
 		warps: resized(b.warps, warps), traces: resized(b.traces, warps), histories: b.histories[:0], arrivals: b.arrivals,
 	}
-	for i := range b.traces {
-		prefetch.Slice(b.traces[i][:min(len(b.traces[i]), wellFed)])
-		b.traces[i] = b.traces[i][:0]
-	}
+	b.emptyTraces()
 	if g.countsBoards {
 		b.histories = resized(b.histories, warps)
 	}

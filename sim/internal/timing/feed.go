@@ -36,6 +36,23 @@ func (s *sm) feed() error {
 	return nil
 }
 
+// emptyTraces readies a new block's traces to be written. Those that have no memory yet get some side by side.
+func (b *block) emptyTraces() {
+	const room = 4 * recordsPerHostLine
+	var fresh []record
+	for i, trace := range b.traces {
+		if cap(trace) == 0 {
+			if len(fresh) == 0 {
+				fresh = make([]record, room*(len(b.traces)-i))
+			}
+			trace, fresh = fresh[:0:room], fresh[room:]
+		}
+		prefetch.Slice(trace[:min(len(trace), wellFed)])
+		b.traces[i] = trace[:0]
+	}
+}
+
+// underfed gives the warps that may run further ahead.
 func (b *block) underfed() (warps uint32) {
 	prefetch.Slice(b.warps)
 	for i := range b.warps {

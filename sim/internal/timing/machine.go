@@ -1,5 +1,5 @@
-// Package timing is the cycle model. It decides when each warp issues, and has
-// package exec run the instruction. docs/cycle-model.md describes what it models.
+// Package timing is the cycle model. It decides when each warp issues, and has package exec run the
+// instructions. docs/cycle-model.md describes what it models, and docs/cycle-engine.md how it runs.
 package timing
 
 import (
@@ -17,8 +17,8 @@ import (
 // maxRivals limits [Config.Rivals].
 const maxRivals = 1000
 
-// quantum is how long one SM is simulated for before the next, which keeps its
-// warps in the host's cache. It is about one trip to DRAM, so that SMs are never
+// quantum is how long an SM is simulated for before it makes way for another, which keeps
+// its warps in the host's cache. It is about one trip to DRAM, so that SMs are never
 // much further apart than a message between them would take.
 const quantum Cycle = 512
 

@@ -35,6 +35,7 @@ func TestDeadlock(t *testing.T) {
 	setBy := func(comparison, work string) string {
 		return "ISETP.EQ.AND P1, PT, " + comparison + ", PT; @P1 BRA set;" + awaitFlag + "; EXIT; set:" + work + setFlag
 	}
+	weak := func(body string) string { return strings.ReplaceAll(body, ".STRONG.GPU", "") }
 	const firstWarpWaits = "ISETP.GE.AND P1, PT, R0, 0x20, PT; @P1 BRA met;" + awaitFlag + "; met: BAR.SYNC 0x0"
 	for _, c := range []struct {
 		name, body      string
@@ -49,6 +50,8 @@ func TestDeadlock(t *testing.T) {
 		{"the setter cannot become resident", setBy("R1, 999", ""), 1000, 32, true},
 		{"the setter is slow", setBy("R1, 0x1", count), 2, 32, false},
 		{"the setter sleeps", setBy("R1, 0x1", "NANOSLEEP 1000000;"), 9, 32, false},
+		{"an ordinary load, which runs ahead", weak(awaitFlag), 3, 128, true},
+		{"an ordinary load, and a slow setter", weak(setBy("R1, 0x1", count)), 2, 32, false},
 		{"the setter is a lane of the same warp", setBy("R0, 0x1f", ""), 1, 32, false},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -9,6 +9,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/doorbell/doorbell/conformance/kernels"
+	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/plan"
 	"github.com/doorbell/doorbell/sim"
 )
@@ -107,6 +109,37 @@ func TestWorkersChangeNothing(t *testing.T) {
 				t.Errorf("seed %d: %d workers differ from one:\n%s", seed, n, diff)
 			}
 		}
+	}
+}
+
+func TestWorkersChangeNothingInClusters(t *testing.T) {
+	workloads := kernels.ForClusters(hw.SM90)
+	if !long() {
+		workloads = workloads[:2]
+	}
+	for _, w := range workloads {
+		var want []plan.LaunchResult
+		for _, n := range []int{1, 2, 16} {
+			got, err := w.Run(t.Context(), open(t, "h100", workers(n)), w.Test, quiet)
+			check(t, err)
+			if n == 1 {
+				want = got.Launches
+			} else if diff := cmp.Diff(want, got.Launches); diff != "" {
+				t.Errorf("%s: %d workers differ from one:\n%s", w.Name, n, diff)
+			}
+		}
+	}
+}
+
+// The waiting warp must not run ahead, or it would find the flag set before the other's slow load could have ended.
+func TestAWaitForSharedMemoryTakesItsTime(t *testing.T) {
+	const body = `STS [RZ], RZ; BAR.SYNC.DEFER_BLOCKING 0x0; ISETP.LT.AND P1, PT, R0, 0x20, PT; @P1 BRA set
+		poll: YIELD; LDS R4, [RZ]; ISETP.EQ.AND P0, PT, R4, RZ, PT; @P0 BRA poll
+		LDG.E R4, [R2.64+0x1000]; FADD R4, R4, R4; EXIT
+		set: LDG.E R4, [R2.64]; IADD3 R4, R4, 0x1, RZ; STS [RZ], R4`
+	const twoTripsToDRAM = 2 * 540
+	if l := launch(t, body, 1, 64); l.Cycles-l.Profile.LaunchCycles < twoTripsToDRAM {
+		t.Errorf("it takes %d cycles", l.Cycles-l.Profile.LaunchCycles)
 	}
 }
 
