@@ -127,6 +127,13 @@ func TestShardsShareTheCases(t *testing.T) {
 	}
 }
 
+func TestARunWithNoTimeStillTriesEachProperty(t *testing.T) {
+	config := conformance.Config{For: time.Nanosecond, Shard: 1, Shards: 2, Properties: []string{"plans", "schedules"}}
+	if cases := conform(t, config).Cases; cases != 2 {
+		t.Errorf("two properties had %d cases", cases)
+	}
+}
+
 func TestBadConfig(t *testing.T) {
 	for want, config := range map[string]conformance.Config{
 		"no shard 2 of 2":   {Shard: 2, Shards: 2},

@@ -69,7 +69,8 @@ func (all *sessions) runProperty(ctx context.Context, p property, allowed time.D
 	}
 	t.more = func(index int) bool { return index < count }
 	if !p.isFixed() && first.For > 0 {
-		t.more = func(int) bool { return time.Since(start) < allowed }
+		// Each shard has its first case however late it is, so that no property passes untried.
+		t.more = func(index int) bool { return index < first.Shards || time.Since(start) < allowed }
 	} else {
 		width = min(width, 1+(count-1)/first.Shards)
 	}
