@@ -102,7 +102,7 @@ func (a *arm) nextWarp(again *label) {
 
 func (a *arm) followLink() {
 	const link, target, budget, rank = xLowRow, xHighRow, xLanes, xOffset
-	chosen, stay := new(label), new(label)
+	chosen, stay := a.newLabel(), a.newLabel()
 	a.memory(a64.LDRW, budget, budgetField)
 	a.jump(a64.CBZ(budget), stay)
 	a.memory(a64.LDRX, link, stageField)
@@ -138,7 +138,7 @@ func (a *arm) followLink() {
 
 // fetchAnew discards what this thread has fetched, if any thread has published code since it last did.
 func (a *arm) fetchAnew() {
-	done := new(label)
+	done := a.newLabel()
 	a.memory(a64.LDRX, xA, publishedSlot)
 	a.memory(a64.LDRX, xA, inRow(xA, 0))
 	a.memory(a64.LDRX, xB, seenSlot)

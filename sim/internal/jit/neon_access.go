@@ -29,7 +29,7 @@ func windowField(field int32) operand { return inRow(xWindow, int(field)) }
 func dataAt(word, lane int) operand { return inRow(xFirstData+a64.Reg(word), 4*lane) }
 
 func (a armRoutine) access() {
-	general, miss := new(label), new(label)
+	general, miss := a.newLabel(), a.newLabel()
 	if a.hasShortcut() {
 		a.shortcut(general)
 	}
@@ -79,7 +79,7 @@ const (
 // check goes on only if the window has, for every lane, as many bytes as a register says. It sets xPlaces and xHost.
 func (a armRoutine) check(reach a64.Reg, miss *label) {
 	const first, limit = xOffset, xB
-	careful, placed := new(label), new(label)
+	careful, placed := a.newLabel(), a.newLabel()
 	a.memory(a64.LDRX, limit, windowField(windowSize))
 	a.scalar64(a64.SUBS, limit, limit, reach)
 	a.jumpIf(a64.LO, miss)
@@ -222,7 +222,7 @@ func (a armRoutine) transferElements(s a64.Structure, lane int) {
 
 // scatter stores in the order of the lanes: with no test while whole pieces are active, and then in a loop.
 func (a armRoutine) scatter() {
-	rest, end := new(label), new(label)
+	rest, end := a.newLabel(), a.newLabel()
 	for piece := range a.pieces() {
 		first := piece * a.pieceLanes()
 		a.put(a64.UBFX(xOffset, xLanes, first, a.pieceLanes()))
@@ -234,7 +234,7 @@ func (a armRoutine) scatter() {
 	}
 	a.bind(rest)
 	a.jump(a64.CBZ(xLanes), end)
-	next := new(label)
+	next := a.newLabel()
 	a.bind(next)
 	a.scatterLowest()
 	a.jump(a64.CBNZ(xLanes), next)

@@ -258,7 +258,7 @@ func (a *arm) aim(ref routineRef, distance int) { a.aimAt(ref.end-4, distance) }
 
 // seldom runs body, out of line, if a branch is taken. The body then goes on at back.
 func (a *arm) seldom(branch a64.Inst, back *label, body func()) {
-	start := new(label)
+	start := a.newLabel()
 	a.jump(branch, start)
 	a.cold = append(a.cold, func() {
 		a.bind(start)

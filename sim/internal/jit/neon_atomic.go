@@ -24,7 +24,7 @@ const (
 // atomic updates memory for one lane after another.
 func (a armRoutine) atomic() {
 	a.beginFloats()
-	done := new(label)
+	done := a.newLabel()
 	switch {
 	case !a.wide:
 		a.updateRuns(false)
@@ -69,8 +69,8 @@ func (a armRoutine) updateRuns(shared bool) {
 	if a.size == 8 {
 		load, store = a64.LDRX, a64.STRX
 	}
-	run, lane := new(label), new(label)
-	end, same := new(label), new(label)
+	run, lane := a.newLabel(), a.newLabel()
+	end, same := a.newLabel(), a.newLabel()
 	a.bind(run)
 	a.copyScalar(xRest, xLanes)
 	a.lowestLane(xLane, xRest)
@@ -122,7 +122,7 @@ func (a armRoutine) updateRuns(shared bool) {
 // compareAndSwap stores the value, or jumps if memory no longer has the old one.
 func (a armRoutine) compareAndSwap(changed *label) {
 	const found = xFar
-	again := new(label)
+	again := a.newLabel()
 	a.bind(again)
 	if cpu.ARM64.HasATOMICS {
 		a.copyScalar(found, xOld)

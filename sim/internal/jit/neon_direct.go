@@ -129,7 +129,7 @@ func (n *neon) write(op *vec.Op) {
 // writing the other lanes' words back could undo the stores of another thread.
 func (a *arm) writeSome(s stretch, data [2]a64.Reg) {
 	const lanes, address, value = xA, xC, xB
-	done := new(label)
+	done := a.newLabel()
 	a.put(a64.UBFX(lanes, xLanes, s.first, a.pieceLanes()))
 	a.put(a64.SUBS.Immediate(a64.ZR, lanes, int(a.pieceMask(0))))
 	a.seldom(a64.BranchIf(a64.NE), done, func() {

@@ -338,7 +338,7 @@ func (a *arm) passNaNs(result [2]a64.Reg, inputs ...[2]a64.Reg) {
 	a.do(a64.FMAX.Double(), v0, result[0], result[1])
 	a.unary(a64.FMAXP.Double(), v0, v0)
 	a.do(a64.FCMP.Double(), 0, v0, v0)
-	done := new(label)
+	done := a.newLabel()
 	a.seldom(a64.BranchIf(a64.VS), done, func() {
 		a.splat64(quietBit, 1<<51)
 		for half, d := range result {

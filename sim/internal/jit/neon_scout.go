@@ -20,11 +20,11 @@ const (
 )
 
 func (a armRoutine) scoutLanes() {
-	apart, outside := new(label), new(label)
+	apart, outside := a.newLabel(), a.newLabel()
 	a.jump(a64.CBZ(xLanes), outside)
 	a.check(xReach, outside)
 	if !a.apart {
-		partial := new(label)
+		partial := a.newLabel()
 		a.skipUnlessWhole(partial)
 		a.scoutPieces(true, apart)
 		a.bind(partial)

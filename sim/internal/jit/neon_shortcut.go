@@ -31,7 +31,7 @@ func (a armRoutine) shortcut(fail *label) {
 	a.put(a64.LDPW.At(xFirstLow, stride, xLowRow, 0))
 	a.scalar32(a64.SUB, stride, stride, xFirstLow)
 	if a.kind == loadRoutine {
-		same := new(label)
+		same := a.newLabel()
 		a.jump(a64.CBZ(stride), same)
 		a.cold = append(a.cold, func() {
 			a.bind(same)
