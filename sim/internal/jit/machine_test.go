@@ -17,10 +17,11 @@ import (
 )
 
 // A lacking machine has no accesses, and none of some primitives.
+// No machine fuses those, as it would not if it lacked them.
 type lacking struct{ machine }
 
 func (l lacking) compute(id vec.ID, op *vec.Op) bool {
-	lacks := []vec.Kind{vec.Add, vec.Shuffle, vec.Ballot, vec.FFma, vec.DAdd, vec.UnzipOdd, vec.MaskXor}
+	lacks := []vec.Kind{vec.Add, vec.Shuffle, vec.Ballot, vec.FMul, vec.DAdd, vec.UnzipOdd, vec.MaskXor}
 	return !slices.Contains(lacks, op.Kind) && l.machine.compute(id, op)
 }
 

@@ -2,6 +2,7 @@ package jit
 
 import (
 	"math/bits"
+	"slices"
 
 	"github.com/doorbell/doorbell/sim/internal/fp"
 	"github.com/doorbell/doorbell/sim/internal/jit/a64"
@@ -12,7 +13,7 @@ import (
 type neon struct {
 	*generator
 	arm
-	fuser fuser
+	rewriting rewriting
 	// mode is the host's rounding at this point of the code.
 	mode fp.Round
 	// inRows marks the masks that are kept as rows of truth values, since they only select.
@@ -32,13 +33,13 @@ var (
 )
 
 func (n *neon) begin(p *vec.Program) *vec.Program {
-	p = n.fuser.fuse(p)
+	p = fuseForNEON(&n.rewriting, p)
 	n.inRows = append(n.inRows[:0], make([]bool, len(p.Ops))...)
 	n.chooseMarkers(p)
 	return p
 }
 
-// chooseMarkers gives the spare registers to the parts of the frame whose rows are used most.
+// chooseMarkers gives the spare registers to the rows of inner calls, and to the frame's busiest parts.
 func (n *neon) chooseMarkers(p *vec.Program) {
 	var uses [32]int
 	for i := range p.Ops {
@@ -50,6 +51,9 @@ func (n *neon) chooseMarkers(p *vec.Program) {
 	}
 	uses[0] = 0 // The frame's own register serves it.
 	n.markers = append(n.markers[:0], scratchMarkers[:]...)
+	if slices.ContainsFunc(p.Calls, func(c vec.CallSite) bool { return c.Inner }) {
+		n.markers = append(n.markers, marker{machineReg, int(scratchRow(vec.InnerOffset).disp) + markerSpan/2})
+	}
 	for len(n.markers) <= int(xLastMarker-xFirstMarker) {
 		best := 0
 		for part := range uses {
@@ -91,7 +95,7 @@ func (a *arm) findFrame() {
 	a.scalar64(a64.MUL, xFrame, xFrame, xA)
 	a.scalar64(a64.ADD, xFrame, xFrame, xB)
 	for i := len(scratchMarkers); i < len(a.markers); i++ {
-		a.add(xFirstMarker+a64.Reg(i), xFrame, a.markers[i].distance)
+		a.add(xFirstMarker+a64.Reg(i), a64.Reg(a.markers[i].base), a.markers[i].distance)
 	}
 }
 

@@ -10,27 +10,18 @@ const (
 	ofUpperWords
 )
 
-// A fuser rewrites a copy of a program into the operations that suit NEON. It is kept for its buffers.
-type fuser struct{ program vec.Program }
-
-func (f *fuser) fuse(original *vec.Program) *vec.Program {
-	p := &f.program
-	ops, lastUse := append(p.Ops[:0], original.Ops...), zeroed(p.LastUse, len(original.Ops))
-	*p = *original
-	p.Ops, p.LastUse = ops, lastUse
-	for id := vec.ID(len(ops) - 1); id > 0; id-- {
-		op := &ops[id]
-		switch op.Kind {
+// fuseForNEON rewrites a program into the operations that suit NEON.
+func fuseForNEON(f *rewriting, original *vec.Program) *vec.Program {
+	ops := f.start(original)
+	for id := range ops {
+		switch op := &ops[id]; op.Kind {
 		case vec.MulWideU, vec.MulWideS:
 			fuseProduct(ops, op)
-		case vec.ZipLow, vec.ZipHigh:
-			if lastUse[id] == 0 {
-				*op = vec.Op{}
-			}
+		case vec.FAdd, vec.FFma:
+			f.fuseNegations(op)
 		}
-		p.Inputs(op, func(in vec.ID) { lastUse[in] = max(lastUse[in], id) })
 	}
-	return p
+	return f.finish()
 }
 
 func fuseProduct(ops []vec.Op, product *vec.Op) {

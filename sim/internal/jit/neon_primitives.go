@@ -21,7 +21,7 @@ var neonInstructions = [vec.Kinds]a64.Vector{
 	vec.Add: a64.VADD, vec.Sub: a64.VSUB, vec.Mul: a64.VMUL, vec.Abs: a64.ABS,
 	vec.And: a64.VAND, vec.Or: a64.VORR, vec.Xor: a64.VEOR, vec.AndNot: a64.VBIC,
 	vec.MinS: a64.SMIN, vec.MaxS: a64.SMAX, vec.MinU: a64.UMIN, vec.MaxU: a64.UMAX, vec.MaxHalves: a64.UMAX8H,
-	vec.FAdd: a64.FADD, vec.FMul: a64.FMUL, vec.IntToFloat: a64.SCVTF,
+	vec.FMul: a64.FMUL, vec.IntToFloat: a64.SCVTF,
 	vec.ZipLow: a64.ZIP1, vec.ZipHigh: a64.ZIP2, vec.UnzipEven: a64.UZP1, vec.UnzipOdd: a64.UZP2,
 	vec.Add64: a64.VADD.Double(), vec.DAdd: a64.FADD.Double(), vec.DMul: a64.FMUL.Double(),
 }
@@ -41,7 +41,7 @@ var neonSteps = [vec.Kinds]func(*neon, step){
 	vec.Shl: (*neon).shiftWords, vec.Shr: (*neon).shiftWords, vec.Sar: (*neon).shiftWords,
 	vec.Shl64: (*neon).shiftElements, vec.Shr64: (*neon).shiftElements,
 	vec.MulWideU: (*neon).multiplyWide, vec.MulWideS: (*neon).multiplyWide,
-	vec.FFma: (*neon).multiplyAdd, vec.DFma: (*neon).multiplyAdd,
+	vec.FAdd: (*neon).addFloats, vec.FFma: (*neon).multiplyAdd, vec.DFma: (*neon).multiplyAdd,
 	vec.FWhole: (*neon).roundWhole, vec.DWhole: (*neon).roundWhole,
 	vec.FloatToInt: (*neon).floatToInt, vec.DoubleToInt: (*neon).doubleToInt,
 	vec.PickBytes: (*neon).pickBytes, vec.Canon: (*neon).canon, vec.Flush: (*neon).flushStep,
@@ -51,7 +51,7 @@ var neonSteps = [vec.Kinds]func(*neon, step){
 
 func (n *neon) compute(id vec.ID, op *vec.Op) bool {
 	switch {
-	case op.Kind == 0: // The fuser has removed it.
+	case op.Kind == 0: // Its reader has taken it in.
 	case (op.Kind == vec.MulWideU || op.Kind == vec.MulWideS) && op.Imm == ofElements:
 		return false // The builder makes no product that cannot be fused.
 	case op.Kind == vec.Ballot:
@@ -238,18 +238,33 @@ func (n *neon) pickBytes(s step) {
 	n.do(a64.TBL, s.d, s.a, index)
 }
 
+func (n *neon) addFloats(s step) {
+	if s.Imm&negatedAddend != 0 {
+		n.do(a64.FSUB, s.d, s.a, s.b)
+	} else {
+		n.do(a64.FADD, s.d, s.a, s.b)
+	}
+}
+
 func (n *neon) multiplyAdd(s step) {
-	switch {
-	case mirrors(s.Op):
+	signs, fma := s.Imm, a64.FMLA
+	if mirrors(s.Op) {
+		signs ^= negatedAddend | negatedProduct
+	}
+	if signs&negatedProduct != 0 {
+		fma = a64.FMLS
+	}
+	if s.Kind == vec.DFma {
+		fma = fma.Double()
+	}
+	if signs&negatedAddend != 0 {
 		n.unary(a64.FNEG, s.d, s.c)
-		n.do(a64.FMLS, s.d, s.a, s.b)
+	} else {
+		n.copyVector(s.d, s.c)
+	}
+	n.do(fma, s.d, s.a, s.b)
+	if mirrors(s.Op) {
 		n.unary(a64.FNEG, s.d, s.d)
-	case s.Kind == vec.DFma:
-		n.copyVector(s.d, s.c)
-		n.do(a64.FMLA.Double(), s.d, s.a, s.b)
-	default:
-		n.copyVector(s.d, s.c)
-		n.do(a64.FMLA, s.d, s.a, s.b)
 	}
 }
 

@@ -6,35 +6,14 @@ import (
 	"github.com/doorbell/doorbell/sim/internal/vec"
 )
 
-// AVX-512 does in one instruction what takes several primitives. These bits of an operation's Imm say that it has
-// taken in others, above the byte that holds its rounding or its number.
-const (
-	// fusedLogic marks any function of the three arguments, whose truth table is in the low byte.
-	fusedLogic = 1 << (8 + iota)
-	// fusedRotation marks a rotation of A to the left, by the low byte.
-	fusedRotation
-	// negatedAddend marks a sum that subtracts its last argument, and negatedProduct an FMA that subtracts its product.
-	negatedAddend
-	negatedProduct
-)
-
 // argumentTables are the truth tables of A, B and C themselves.
 var argumentTables = [3]uint8{0xf0, 0xcc, 0xaa}
 
-// An x86Fuser rewrites a copy of a program into such operations. It is kept for its buffers.
-type x86Fuser struct {
-	vec.Program
-	readers []vec.ID
-}
+// An x86Fuser rewrites a program into the operations that AVX-512 has one instruction for.
+type x86Fuser struct{ rewriting }
 
 func (f *x86Fuser) fuse(original *vec.Program) *vec.Program {
-	ops, lastUse := append(f.Ops[:0], original.Ops...), zeroed(f.LastUse, len(original.Ops))
-	f.Program = *original
-	f.Ops, f.LastUse = ops, lastUse
-	f.readers = zeroed(f.readers, len(ops))
-	for id := range ops {
-		f.Inputs(&ops[id], func(in vec.ID) { f.readers[in]++ })
-	}
+	ops := f.start(original)
 	for id := range vec.ID(len(ops)) {
 		switch op := &ops[id]; op.Kind {
 		case vec.And, vec.Or, vec.Xor, vec.AndNot:
@@ -45,13 +24,7 @@ func (f *x86Fuser) fuse(original *vec.Program) *vec.Program {
 			f.fuseNegations(op)
 		}
 	}
-	for id := vec.ID(len(ops) - 1); id > 0; id-- {
-		if f.readers[id] > 0 && lastUse[id] == 0 && ops[id].Kind != vec.Invoke {
-			ops[id] = vec.Op{}
-		}
-		f.Inputs(&ops[id], func(in vec.ID) { lastUse[in] = max(lastUse[in], id) })
-	}
-	return &f.Program
+	return f.finish()
 }
 
 // yields reports whether taking an operation into its reader saves work.
@@ -139,33 +112,6 @@ func (f *x86Fuser) takeIn(op *vec.Op, taken [2]bool) bool {
 	op.Args = [3]vec.ID{leaves[0], leaves[0], leaves[0]}
 	copy(op.Args[:], leaves)
 	return true
-}
-
-// fuseNegations may change the sign of a NaN, which the primitives leave open.
-func (f *x86Fuser) fuseNegations(op *vec.Op) {
-	negated := func(i int) bool {
-		arg := &f.Ops[op.Args[i]]
-		sign := &f.Ops[arg.Args[1]]
-		if arg.Kind != vec.Xor || arg.Imm != 0 || sign.Kind != vec.Const || sign.Imm != 1<<31 {
-			return false
-		}
-		op.Args[i] = arg.Args[0]
-		return true
-	}
-	if op.Kind == vec.FAdd {
-		if negated(1) {
-			op.Imm |= negatedAddend
-		} else if negated(0) {
-			op.Args[0], op.Args[1] = op.Args[1], op.Args[0]
-			op.Imm |= negatedAddend
-		}
-		return
-	}
-	for i, flag := range [...]uint32{negatedProduct, negatedProduct, negatedAddend} {
-		if negated(i) {
-			op.Imm ^= flag
-		}
-	}
 }
 
 // withSigns is the form of an FMA that has an operation's negations.

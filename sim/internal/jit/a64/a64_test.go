@@ -71,7 +71,7 @@ var binaries = map[string]Vector{
 	"umull 2d 2s": UMULL, "smull2 2d 4s": SMULL.Upper(), "fadd 4s": FADD, "fmul 2d": FMUL.Double(), "fmla 4s": FMLA,
 	"fmls 4s": FMLS, "fmax 2d": FMAX.Double(), "fmaxnm 4s": FMAXNM, "fcmeq 4s": FCMEQ, "fcmge 4s": FCMGE,
 	"fcmgt 2d": FCMGT.Double(), "facgt 4s": FACGT, "zip1 4s": ZIP1, "zip2 4s": ZIP2, "uzp1 4s": UZP1, "uzp2 4s": UZP2,
-	"uzp1 8h": UZP18H,
+	"uzp1 8h": UZP18H, "fsub 4s": FSUB,
 }
 
 var unaries = map[string]Vector{

@@ -34,6 +34,7 @@ const (
 	SMULL  Vector = 0x0ea0c000
 
 	FADD   Vector = 0x4e20d400
+	FSUB   Vector = 0x4ea0d400
 	FMUL   Vector = 0x6e20dc00
 	FMLA   Vector = 0x4e20cc00
 	FMLS   Vector = 0x4ea0cc00
