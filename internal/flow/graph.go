@@ -21,6 +21,8 @@ type Memory struct {
 	Banks [hw.ConstantBanks][]byte
 	// Targets, where given, lists where the indirect branch or call at an address can go.
 	Targets map[hw.VA][]hw.VA
+	// MayCall, where given, tells functions from the data that a bank also points to. A call of anything else must fault.
+	MayCall func(hw.VA) bool
 	// Expected is about how many instructions will be reached, or zero. It only saves growing some lists.
 	Expected int
 }

@@ -49,9 +49,11 @@ func (b *builder) resolve(e *ending, pc hw.VA, in *sass.Inst) {
 	}
 	offsets, from := b.tableEntries(pc, register, in.Op == sass.CALL)
 	for _, offset := range offsets {
-		e.targets = append(e.targets, base+hw.VA(offset))
+		if target := base + hw.VA(offset); in.Op != sass.CALL || b.MayCall == nil || b.MayCall(target) {
+			e.targets = append(e.targets, target)
+		}
 	}
-	e.derivedFrom, e.open = from, len(offsets) == 0
+	e.derivedFrom, e.open = from, len(e.targets) == 0
 	e.loadedAt, _ = b.definition(pc, register.Kind, register.Reg)
 }
 

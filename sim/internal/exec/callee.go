@@ -10,15 +10,20 @@ import (
 
 // isFunction reports whether a call through a pointer may lead to a segment.
 func (w *worker) isFunction(s *segment) bool {
-	if s.callable.Load() {
-		return true
+	if !s.callable.Load() && w.grid.mayCall(s.addr) {
+		s.callable.Store(true)
 	}
-	m := w.executor.Memory
-	code := m.Fetch(s.addr)
+	return s.callable.Load()
+}
+
+// mayCall reports whether a function starts at an address.
+func (g *Grid) mayCall(addr hw.VA) bool {
+	m := g.executor.Memory
+	code := m.Fetch(addr)
 	// ptxas counts pointers from the start of the kernel, so a null one leads there.
-	callable := s.addr%sass.WordSize == 0 && len(code) >= sass.WordSize && s.addr != w.grid.Program
-	function, named := m.Code(s.addr)
-	kernel, _ := m.Code(w.grid.Program)
+	callable := addr%sass.WordSize == 0 && len(code) >= sass.WordSize && addr != g.Program
+	function, named := m.Code(addr)
+	kernel, _ := m.Code(g.Program)
 	switch {
 	case !callable:
 	case !named:
@@ -27,10 +32,9 @@ func (w *worker) isFunction(s *segment) bool {
 	case function.Layout != nil:
 		// Code from an assembler may call labels that have no symbol.
 		entries := function.Layout.Entries
-		unlabelled := function.Base == w.grid.Program && len(entries) == 0
-		callable = unlabelled || slices.Contains(entries, uint32(s.addr-function.Base))
+		unlabelled := function.Base == g.Program && len(entries) == 0
+		callable = unlabelled || slices.Contains(entries, uint32(addr-function.Base))
 	}
-	s.callable.Store(callable)
 	return callable
 }
 

@@ -11,7 +11,7 @@ import (
 // prove has the program run untracked if no path through it has a hazard.
 func (p *program) prove(g *Grid) {
 	m := g.executor.Memory
-	code := &flow.Memory{Arch: g.executor.GPU.Arch, Fetch: m.Fetch, Banks: g.Banks}
+	code := &flow.Memory{Arch: g.executor.GPU.Arch, Fetch: m.Fetch, Banks: g.Banks, MayCall: g.mayCall}
 	if function, named := m.Code(g.Program); named {
 		const most = 1 << 16 // The name may cover much that the kernel never reaches.
 		code.Expected = int(min(function.Size/sass.WordSize, most))

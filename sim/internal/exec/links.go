@@ -16,7 +16,7 @@ type stage struct {
 	// A cold stage is in plain Go for now. It counts the warps that have run it.
 	cold     bool
 	coldRuns atomic.Int32
-	// fitting is set if the stage is tailored, or will be replaced by one that is.
+	// fitting is set in a hot program.
 	fitting *fitting
 }
 

@@ -16,8 +16,8 @@ const (
 	missCost = 32
 	// A stage is tailored again if its misses take up more than one part in missShare of a worker's work.
 	missShare = 32
-	// maxCorrections bounds the code that is made for one segment.
-	maxCorrections = 8
+	// maxStages bounds the code that is made for one segment.
+	maxStages = 10
 )
 
 // A pace says how soon stages get better code.
@@ -94,6 +94,7 @@ func (e *Executor) startFitting(s *segment, flavour flavour, kind fullness, lowe
 	general.Unlink()
 	f := &fitting{segment: s, flavour: flavour, kind: kind, general: general, profile: vec.NewProfile(lowered)}
 	f.misses = make([]missCount, e.Workers)
+	f.keep(general)
 	return f.keep(newStage(s, f))
 }
 
@@ -151,7 +152,7 @@ func (f *fitting) tailor(w *worker) {
 	e.building.Lock()
 	defer e.building.Unlock()
 	if b := f.profile.Tailor(); b != nil {
-		if len(f.made) <= maxCorrections {
+		if len(f.made) < maxStages {
 			if code := e.compiler.CompileTailored(b.Finish(), f.kind == whole); code != nil {
 				made = f.keep(newStage(f.segment, code))
 			}
