@@ -149,7 +149,7 @@ func (d *Draft) Join(worker int, copied *exec.Grid) {
 	f.judgesShared = w.kernel.history.judgesShared || w.drafting.retry.judgesShared
 	f.alone, f.told = len(w.c.launches) == 1, 0
 	f.ranLast = false
-	copied.Hooks = append(copied.Hooks, &f.Work)
+	copied.Hooks = append(copied.Hooks, f)
 	copied.Terse = f.sifts() && len(w.rivals) == 0
 }
 

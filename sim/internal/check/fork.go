@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/doorbell/doorbell/hw"
-	"github.com/doorbell/doorbell/sass"
 	"github.com/doorbell/doorbell/sim/internal/check/causality"
 	"github.com/doorbell/doorbell/sim/internal/check/draft"
 	"github.com/doorbell/doorbell/sim/internal/check/shadow"
@@ -35,11 +34,33 @@ type fork struct {
 	ranLast bool
 }
 
-// take is the start of every access in a draft. It reports whether that is all that the access needs.
+// Access implements [exec.Hook].
+func (f *fork) Access(a *exec.Access) {
+	if !f.continues(a) && !f.take(a) {
+		f.Work.Access(a)
+	}
+}
+
+// continues is a short cut for the commonest access of all, in which a whole warp goes on where the last one has been.
+func (f *fork) continues(a *exec.Access) bool {
+	if a.Pattern != warp.Contiguous || a.Lanes != vec.AllLanes || a.Space != warp.Global || !f.simple {
+		return false
+	}
+	b := f.running
+	lo, hi := a.Rows()
+	addr := uint64(hi[0])<<32 + uint64(lo[0]) + uint64(a.Offset)
+	if !f.desk.Continue(f.siteOf(a.PC), uint8(a.Warp), b.order.Now(a.Warp).Tick, addr) {
+		return false
+	}
+	b.accesses++
+	return true
+}
+
+// take is the start of every other access. It reports whether that is all that the access needs.
 func (f *fork) take(a *exec.Access) (done bool) {
 	b, in := f.running, &f.access
 	in.Lo, in.Hi = a.Rows()
-	in.Offset, in.Site = a.Offset, int32((a.PC-f.program)/sass.WordSize)
+	in.Offset, in.Site = a.Offset, f.siteOf(a.PC)
 	in.Lanes, in.Size = a.Lanes, uint32(a.Size)
 	in.Pattern, in.Warp = draft.Pattern(a.Pattern), uint8(a.Warp)
 	global, stores := a.Space == warp.Global, a.Kind == warp.Store

@@ -84,7 +84,7 @@ func (v *visit) start(at *exec.Where, space warp.Space) {
 	v.owner, v.tensorMap = v.block, 0
 	v.stored, v.knowsChanges = nil, false
 	v.SetStamp(v.block.order.Now(at.Warp))
-	v.Site, v.Warp = int32((at.PC-v.launch.program)/sass.WordSize), uint8(at.Warp)
+	v.Site, v.Warp = v.launch.siteOf(at.PC), uint8(at.Warp)
 	v.Class, v.Tags = shadow.Read, v.block.pathTags(at)
 	v.Active = at.Lanes
 	v.Plain, v.Essential = false, false
@@ -97,15 +97,14 @@ func (b *block) pathTags(at *exec.Where) shadow.Tags {
 	return 0
 }
 
+func (w *Work) siteOf(pc hw.VA) int32 { return int32((pc - w.program) / sass.WordSize) }
+
 func (w *Work) pcOf(r *shadow.Record) hw.VA { return w.program + hw.VA(r.Site)*sass.WordSize }
 
 // Access implements [exec.Hook].
 func (w *Work) Access(a *exec.Access) {
 	if a.Space == warp.Cluster {
 		w.accessPeers(a)
-		return
-	}
-	if w.fork != nil && w.fork.take(a) {
 		return
 	}
 	b := w.blocks[a.Block.Slot]

@@ -16,16 +16,16 @@ const (
 
 // Pattern gives the [Pattern] of an access.
 func (b *Builder) Pattern(when vec.M, size uint8, address []vec.V) vec.V {
-	varies := func(v vec.V) vec.M { return b.MaskAnd(when, b.Compare(vec.Ne, v, b.First(when, v))) }
-	high := b.False()
-	if len(address) > 1 {
-		high = varies(address[1])
-	}
-	unless := func(bad vec.M, p Pattern, otherwise vec.V) vec.V {
-		return b.Select(b.Any(b.MaskOr(high, bad)), otherwise, b.Const(uint32(p)))
-	}
+	first := b.First(when, address[0])
 	// Lanes that wrap the low word under one high word lie 4 GiB apart, so the top bit must agree too.
-	lane0 := b.Sub(address[0], b.Mul(b.Lane(), b.Const(uint32(size))))
-	apart := b.MaskOr(varies(lane0), varies(b.ShrBy(address[0], 31)))
-	return unless(apart, Contiguous, unless(varies(address[0]), Broadcast, b.Const(uint32(Scattered))))
+	far := b.And(b.Xor(address[0], first), b.Const(1<<31))
+	if len(address) > 1 {
+		far = b.Or(far, b.Xor(address[1], b.First(when, address[1])))
+	}
+	unless := func(bad vec.V, p Pattern, otherwise vec.V) vec.V {
+		return b.Select(b.Any(b.MaskAnd(when, b.NonZero(b.Or(far, bad)))), otherwise, b.Const(uint32(p)))
+	}
+	distance, place := b.Sub(address[0], first), b.Mul(b.Lane(), b.Const(uint32(size)))
+	apart := b.Xor(distance, b.Sub(place, b.First(when, place)))
+	return unless(apart, Contiguous, unless(distance, Broadcast, b.Const(uint32(Scattered))))
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/doorbell/doorbell/sim/internal/check/shadow"
+	"github.com/doorbell/doorbell/sim/internal/vec"
 )
 
 // A footprint is the bytes of global memory that have been read, written and reduced. Each block is held against the
@@ -52,6 +53,26 @@ func (d *Desk) Add(a *Access) bool {
 		}
 	}
 	return d.global.Len() <= maxEntries
+}
+
+// Continue is Add for all the lanes of a warp, which go to the bytes from addr on. It reports false, and does nothing,
+// unless earlier warps have set a pitch for the same plain access, which this one keeps to.
+func (d *Desk) Continue(site int32, warp uint8, tick uint32, addr uint64) bool {
+	w := &d.global
+	latest, own := w.bySite[uint8(site)], &w.byWarp[warp%vec.Lanes]
+	if latest <= *own {
+		return false
+	}
+	e := &w.entries[latest-1]
+	if !e.open || e.Site != site || e.Warp+e.warps != warp || e.Tick != tick || e.start+e.offset(e.warps) != addr {
+		return false
+	}
+	e.warps++
+	*own = latest
+	if e.Class == shadow.Write {
+		d.saveNear(&d.savedBySite[uint8(site)%savedSites], addr, addr+vec.Lanes*uint64(e.Size))
+	}
+	return true
 }
 
 // AddRange is Add for one lane's access to some bytes.

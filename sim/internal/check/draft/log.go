@@ -72,6 +72,8 @@ type entry struct {
 	row   int32
 	pitch int32
 	warps uint8
+	// open says that a further warp needs no comparison but of its address and its tick.
+	open bool
 }
 
 // A Log is some accesses of one block. Each warp's are in their order.
@@ -144,6 +146,7 @@ func (w *Writer) next(a *Access) *entry {
 	e.Manner, e.Pattern = a.Manner, a.Pattern
 	e.Agent, e.Warp = a.Agent, a.Warp
 	e.pitch, e.warps = 0, 1
+	e.open = false
 	w.byWarp[a.Warp%vec.Lanes] = int32(len(w.entries))
 	return e
 }
@@ -163,6 +166,7 @@ func (w *Writer) extend(e *entry, a *Access, addr uint64) bool {
 		return false
 	}
 	e.pitch = pitch
+	e.open = e.Pattern == contiguous && e.Lanes == vec.AllLanes && e.Manner == Plain && e.Tick == e.Horizon.Block
 	e.warps++
 	return true
 }

@@ -119,6 +119,12 @@ func (s *sieve) pass(e *Head, warp uint8, lanes uint32, places *vec.Row, offset 
 	return true
 }
 
+// foreign is not 0 if a mark is another thread's, and not below floor. A branch on the second would often be mispredicted.
+func (m mark) foreign(me, floor mark) mark {
+	below := mark((int64(m) - int64(floor)) >> 63)
+	return (m ^ me) & whoBits &^ below
+}
+
 // writeOwn is the usual case of a write: one cell for each lane, which no other thread has used since the last
 // barrier. It returns the lanes from the first that is not so.
 func (s *sieve) writeOwn(v viewpoint, lanes uint32, places *vec.Row, offset uint32) (rest uint32) {
@@ -128,7 +134,7 @@ func (s *sieve) writeOwn(v viewpoint, lanes uint32, places *vec.Row, offset uint
 			continue
 		}
 		c, me := &cells[(place+offset)>>shift], v.now|mark(lane)
-		if c.write >= v.floor && (c.write^me)&whoBits != 0 || c.read >= v.floor && (c.read^me)&whoBits != 0 {
+		if c.write.foreign(me, v.floor)|c.read.foreign(me, v.floor) != 0 {
 			return lanes >> lane << lane
 		}
 		c.write = me
@@ -144,7 +150,7 @@ func (s *sieve) readOwn(v viewpoint, lanes uint32, places *vec.Row, offset uint3
 			continue
 		}
 		c, me := &cells[(place+offset)>>shift], v.now|mark(lane)
-		if c.write >= v.floor && (c.write^me)&whoBits != 0 || c.read >= v.floor && (c.read^me)&whoBits != 0 {
+		if c.write.foreign(me, v.floor)|c.read.foreign(me, v.floor) != 0 {
 			return lanes >> lane << lane
 		}
 		c.read = me

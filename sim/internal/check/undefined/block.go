@@ -1,6 +1,7 @@
 package undefined
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"unsafe"
@@ -58,6 +59,9 @@ type Block struct {
 	gathered []stretch
 	// peers is empty unless the block is in a cluster.
 	peers []*Block
+	// kernel is that of the latest start, and traced says that a trace has run since.
+	kernel *Kernel
+	traced bool
 	// badBranches counts the findings at branches.
 	badBranches int
 	// terms counts those that have been named.
@@ -93,17 +97,15 @@ type wordNote struct {
 	term term
 }
 
+var undefinedBytes = bytes.Repeat([]byte{0xff}, 4<<10)
+
 func (s *shadow) reset(size int) {
 	if cap(s.bits) < size+vec.Slack {
 		s.bits = make([]byte, size, size+vec.Slack)
 	}
 	s.bits, s.notes = s.bits[:size], s.notes[:0]
-	if size == 0 {
-		return
-	}
-	s.bits[0] = 0xff
-	for filled := 1; filled < size; {
-		filled += copy(s.bits[filled:], s.bits[:filled])
+	for filled := 0; filled < size; {
+		filled += copy(s.bits[filled:], undefinedBytes)
 	}
 }
 
@@ -137,10 +139,15 @@ func (b *Block) Start(l *Launch, index uint64, shared []byte, frame func(warp in
 	b.index, b.sharedData = index, shared
 	b.Tainted, b.badBranches = 0, 0
 	b.terms, b.lastRead = 0, freshRead{}
+	asBefore := b.kernel == k && !b.traced && len(b.warps) == warps && b.warps[0].frame == frame(0)
+	b.kernel, b.traced = k, false
 	b.warps = slices.Grow(b.warps[:0], warps)[:warps]
 	b.shared.reset(l.SharedBytes)
 	clear(b.shared.bits[:min(l.ReservedShared, l.SharedBytes)])
 	b.local.reset(warps * l.LocalBytes)
+	if asBefore && l.LocalBytes == 0 && len(k.suspects) == 0 {
+		return
+	}
 	for w := range warps {
 		f := frame(w)
 		state := &b.warps[w]

@@ -82,7 +82,7 @@ func (t *Tracer) Run(trace *Trace, m *vec.Machine, b *Block, w int) error {
 	t.warp, t.state = w, &b.warps[w]
 	t.frame = m.Frame(w)
 	t.active = *t.frame.Word(vec.ActiveSlot)
-	t.used = 0
+	t.used, b.traced = 0, true
 	ops := trace.code.Ops
 	t.taints = append(t.taints[:0], make([]*taint, len(ops))...)
 	t.endDetours()
