@@ -23,8 +23,10 @@ import (
 // BenchmarkChecked reports checked mode's time as a multiple of fast mode's with one worker, how many times
 // as fast two workers are, and the memory that it adds as a multiple of the buffers' size.
 func BenchmarkChecked(b *testing.B) {
-	b.Run("small", func(b *testing.B) { benchmarkChecked(b, func(w kernels.Workload) int { return w.Small }) })
-	b.Run("large", func(b *testing.B) { benchmarkChecked(b, func(w kernels.Workload) int { return w.Large }) })
+	small, large := func(w kernels.Workload) int { return w.Small }, func(w kernels.Workload) int { return w.Large }
+	b.Run("small", func(b *testing.B) { benchmarkChecked(b, kernels.All(), small) })
+	b.Run("large", func(b *testing.B) { benchmarkChecked(b, kernels.All(), large) })
+	b.Run("held-out", func(b *testing.B) { benchmarkChecked(b, kernels.Untuned(), large) })
 }
 
 func heapBytes() float64 {
@@ -83,9 +85,9 @@ func loading(b *testing.B, job *kernels.Job) func(*sim.Device) rerun {
 	}
 }
 
-func benchmarkChecked(b *testing.B, size func(kernels.Workload) int) {
+func benchmarkChecked(b *testing.B, workloads []kernels.Workload, size func(kernels.Workload) int) {
 	var costs, gains, n float64
-	for _, w := range kernels.All() {
+	for _, w := range workloads {
 		if w.Small == 0 || w.Group == kernels.Family {
 			continue
 		}

@@ -16,6 +16,7 @@ type checkerBug struct {
 
 var checkerBugs = slices.Concat(
 	raceBugs,
+	draftBugs,
 	warpBugs,
 	valueBugs,
 	hostBugs,

@@ -52,6 +52,9 @@ func (w *worker) leave(s *segment, warps uint32) error {
 	case exiting:
 		return b.exit(held)
 	case arriving:
+		if held == b.alive && b.values.WantsBarrier() {
+			b.values.Barrier(w.Machine)
+		}
 		return w.arriveAll(s, held)
 	case converging:
 		return w.converge(s, held)

@@ -67,7 +67,7 @@ func (w *worker) allowLinks(b *Block, warps uint32) {
 	}
 	if n := len(b.ready); n > 0 {
 		w.Bound = uint64(b.ready[n-1].at.addr)
-	} else if b.passesBarriers(warps) {
+	} else if b.passesBarriers(warps) && !b.values.WantsBarrier() {
 		w.Bound = anyRank
 	}
 }

@@ -5,18 +5,19 @@ import (
 	"errors"
 	"math/bits"
 	"slices"
+	"unsafe"
 
 	"github.com/doorbell/doorbell/sim/internal/vec"
 	"github.com/doorbell/doorbell/sim/internal/warp"
 )
 
-// A sum of floats depends on its order. So a draft puts off its reductions of global memory,
-// and they are made in the order of their blocks once it is kept. The checker sees to it that nothing reads them sooner.
+// A sum of floats depends on its order. So a draft puts off its reductions of global memory, and makes them
+// in the order of their blocks once it is kept. The checker sees to it that nothing reads them sooner.
 
 // A reduction is one lane's.
 type reduction struct {
 	access  *warp.Access
-	memory  []byte
+	memory  *byte
 	operand uint64
 }
 
@@ -34,10 +35,16 @@ func (w *worker) putOff(c *vec.Call, a *warp.Access, v *cover) error {
 	if a.Kind != warp.Reduction || a.Update.Operands() > 1 {
 		return errNeedsTurn
 	}
-	x := operandOf(c, a, 0)
-	for lane := range vec.EachLane(v.lanes) {
-		s.reductions = append(s.reductions, reduction{a, v.bytes(lane), x.at(lane)})
+	x, list := operandOf(c, a, 0), slices.Grow(s.reductions, vec.Lanes)
+	for lane, offset := range &v.offsets {
+		if v.lanes>>lane&1 != 0 {
+			list = list[:len(list)+1]
+			r := &list[len(list)-1]
+			r.access, r.memory = a, &v.data[offset]
+			r.operand = x.at(lane)
+		}
 	}
+	s.reductions = list
 	w.work += bits.OnesCount32(v.lanes) * reductionWork
 	return nil
 }
@@ -53,7 +60,8 @@ func reduce(crew []*worker) (count int) {
 	slices.SortFunc(claims, func(a, b claim) int { return cmp.Compare(a.first, b.first) })
 	for _, c := range claims {
 		for _, r := range c.reductions {
-			write(r.memory, r.access.NewValue(read(r.memory), r.operand, 0))
+			b := unsafe.Slice(r.memory, r.access.Size)
+			write(b, r.access.NewValue(read(b), r.operand, 0))
 		}
 		count += len(c.reductions)
 	}

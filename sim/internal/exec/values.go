@@ -90,4 +90,5 @@ func (w *worker) noteBulk(at Where, space warp.Space, addr uint64, data []byte, 
 	if w.block.values.Bulk(bulkAccess(at, space, addr, data, use)) {
 		w.closeWindows()
 	}
+	w.block.values.Enter(w.Machine)
 }

@@ -100,14 +100,17 @@ func (tr trial) checkDrafts(t *testing.T, again bool) (o aftermath) {
 	return o
 }
 
+// These are parts of programs.
+const (
+	own, neighbour = "IMAD.WIDE R4, R2, R17, a\n", "LOP3.LUT R4, R2, 0x1, RZ, 0x3c, !PT\nIMAD.WIDE R4, R4, R17, a\n"
+	load, store    = "LDG.E R12, [R4.64]\nIADD3 R3, R3, R12, R2\n", "STG.E [R4.64], R3\n"
+	some           = "LOP3.LUT P1, RZ, R0, 0x2, RZ, 0xc0, !PT\n@P1 "
+	swap           = "LOP3.LUT R4, R0, 0x1, RZ, 0x3c, !PT\n" + loadShared + "STS [R0.X16], R3\n"
+	loadShared     = "LDS R12, [R4.X16]\nIADD3 R3, R3, R12, R2\n"
+)
+
 // Blocks that keep to themselves must not lose their workers, however they use their own memory.
 func TestDraftsAreKept(t *testing.T) {
-	const (
-		own, neighbour = "IMAD.WIDE R4, R2, R17, a\n", "LOP3.LUT R4, R2, 0x1, RZ, 0x3c, !PT\nIMAD.WIDE R4, R4, R17, a\n"
-		load, store    = "LDG.E R12, [R4.64]\nIADD3 R3, R3, R12, R2\n", "STG.E [R4.64], R3\n"
-		some           = "LOP3.LUT P1, RZ, R0, 0x2, RZ, 0xc0, !PT\n@P1 "
-		swap           = "LOP3.LUT R4, R0, 0x1, RZ, 0x3c, !PT\nLDS R12, [R4.X16]\nIADD3 R3, R3, R12, R2\nSTS [R0.X16], R3\n"
-	)
 	for name, c := range map[string]struct {
 		code     string
 		findings int
@@ -122,6 +125,28 @@ func TestDraftsAreKept(t *testing.T) {
 			o := trial{program: program{{code: c.code}}}.checkDrafts(t, false)
 			if !o.drafted || len(o.findings) != c.findings {
 				t.Errorf("kept with several workers: %v; %s", o.drafted, o.words())
+			}
+		})
+	}
+}
+
+// Each of these races is of a kind that only one part of a draft can see.
+func TestDraftsMissNoRace(t *testing.T) {
+	const (
+		inFirst = "IMAD.WIDE R4, R0, R17, a\nISETP.EQ.AND P1, PT, R1, 0x1, PT\n@P1 "
+		inLast  = "IMAD.WIDE R4, R0, R17, a\nISETP.EQ.AND P1, PT, R1, 0xf, PT\n@P1 "
+		// The lanes of the last block read the next warp's places, and those of other blocks their own.
+		across = "ISETP.EQ.AND P1, PT, R1, 0xf, PT\nSEL R4, RZ, 0x20, !P1\nIADD3 R4, R4, R0, RZ\n"
+	)
+	for name, code := range map[string]string{
+		"two blocks write":                inFirst + store + "IADD3 R3, R2, 0x1, RZ\n" + inLast + store,
+		"one block reads, and one writes": inFirst + load + inLast + store,
+		"an update in some lanes":         neighbour + load + own + load + some + store,
+		"a meeting of the wrong warp":     "STS [R0.X16], R2\n" + syncWarp + across + loadShared,
+	} {
+		t.Run(name, func(t *testing.T) {
+			if o := (trial{program: program{{code: code}}}).checkDrafts(t, false); len(o.findings) == 0 {
+				t.Error("nothing was found")
 			}
 		})
 	}

@@ -81,6 +81,8 @@ const (
 	RankWord
 	// TerseWord is not 0 while the watcher needs neither what stores replace, nor the signal [Converge].
 	TerseWord
+	// FilledWord is not 0 while all of the block's shared memory is known to be defined.
+	FilledWord
 )
 
 // The windows of a [vec.Machine]. Global accesses share the rest.

@@ -136,7 +136,7 @@ func (w *Writer) add(a *Access) (addr uint64) {
 	return addr
 }
 
-// next starts an entry. It copies the fields one by one, since they have just been written so, and wider loads would stall.
+// next starts an entry. It copies the fields one by one, as they were written, since wider loads would stall.
 func (w *Writer) next(a *Access) *entry {
 	e := grow(&w.entries)
 	e.Site, e.Tags = a.Site, a.Tags

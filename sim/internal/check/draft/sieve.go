@@ -119,7 +119,7 @@ func (s *sieve) pass(e *Head, warp uint8, lanes uint32, places *vec.Row, offset 
 	return true
 }
 
-// foreign is not 0 if a mark is another thread's, and not below floor. A branch on the second would often be mispredicted.
+// foreign is not 0 if a mark is another thread's, and not below floor. A branch would often be mispredicted.
 func (m mark) foreign(me, floor mark) mark {
 	below := mark((int64(m) - int64(floor)) >> 63)
 	return (m ^ me) & whoBits &^ below

@@ -35,7 +35,7 @@ func (h *hold) admits(kind hw.FaultKind, known bool) bool {
 	switch {
 	case h.draft == nil:
 		return true
-	// The checker relies on pointers keeping to their buffers, and a draft does not know where all its undefined values are from.
+	// Sparing relies on pointers keeping to their buffers. And a draft cannot say all about an undefined value's origin.
 	case kind == hw.ErrOutOfBounds, kind == hw.ErrUnwrittenRead && !known:
 		h.draft.Spoil()
 		return false

@@ -109,7 +109,10 @@ func (m *Memory) Add(a *Access) {
 // isFarFlung reports whether the first two lanes of an access go to different pages of global memory.
 func (a *Access) isFarFlung() bool {
 	rest := a.Active & (a.Active - 1)
-	return a.Pattern == warp.Scattered && a.Hi != nil && rest != 0 && a.Lo[lowest(a.Active)]^a.Lo[lowest(rest)] >= pageBytes
+	if a.Pattern != warp.Scattered || a.Hi == nil || rest == 0 {
+		return false
+	}
+	return a.Lo[lowest(a.Active)]^a.Lo[lowest(rest)] >= pageBytes
 }
 
 // prefetch reads the lines of an access. With no store between them, the cache misses overlap.

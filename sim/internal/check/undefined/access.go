@@ -249,6 +249,10 @@ func (t *Tracer) storeToShadow(a *warp.Access, words []vec.ID, lanes uint32) {
 			undefined = true
 		}
 	}
+	if undefined && a.Space != warp.Local {
+		t.block.filling.filled = false
+		t.block.Enter(t.machine)
+	}
 	if undefined && a.Space == warp.Local && !t.inPrintf() {
 		t.state.lastLocalStore = t.pc
 	}

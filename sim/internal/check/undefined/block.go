@@ -60,8 +60,9 @@ type Block struct {
 	// peers is empty unless the block is in a cluster.
 	peers []*Block
 	// kernel is that of the latest start, and traced says that a trace has run since.
-	kernel *Kernel
-	traced bool
+	kernel  *Kernel
+	traced  bool
+	filling filling
 	// badBranches counts the findings at branches.
 	badBranches int
 	// terms counts those that have been named.
@@ -140,6 +141,7 @@ func (b *Block) Start(l *Launch, index uint64, shared []byte, frame func(warp in
 	b.Tainted, b.badBranches = 0, 0
 	b.terms, b.lastRead = 0, freshRead{}
 	asBefore := b.kernel == k && !b.traced && len(b.warps) == warps && b.warps[0].frame == frame(0)
+	b.filling.start(b.kernel == k, l.canStayFilled())
 	b.kernel, b.traced = k, false
 	b.warps = slices.Grow(b.warps[:0], warps)[:warps]
 	b.shared.reset(l.SharedBytes)
@@ -164,6 +166,10 @@ func (b *Block) Start(l *Launch, index uint64, shared []byte, frame func(warp in
 // Enter readies a machine to run the block.
 func (b *Block) Enter(m *vec.Machine) {
 	m.Windows[sharedShadowWindow].Window = vec.NewWindow(0, b.shared.bits)
+	m.Words[warp.FilledWord] = 0
+	if b.filling.filled {
+		m.Words[warp.FilledWord] = 1
+	}
 }
 
 // shadowAt returns the shadow that holds a warp's address outside global memory, and the offset there.

@@ -88,6 +88,7 @@ func (b *Block) bulkStretches(a BulkAccess) (list []stretch) {
 func (b *Block) bulkToShared(a BulkAccess, stretches []stretch) {
 	to, start := b.shadowAt(a.Space, a.Warp, a.Addr)
 	clear(to.bits[start:][:len(a.Data)])
+	b.filling.filled = b.filling.filled && len(stretches) == 0
 	for _, s := range stretches {
 		for i := range s.size {
 			to.undefine(start+s.offset+i, s.from.plus(i&^3))

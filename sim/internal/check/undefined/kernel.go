@@ -2,6 +2,7 @@ package undefined
 
 import (
 	"math/bits"
+	"slices"
 	"unsafe"
 
 	"github.com/doorbell/doorbell/hw"
@@ -18,10 +19,11 @@ import (
 // A suspect is a register that some path reads before writing it. For each one, a
 // warp's frame has a word with the lanes in which it is still unwritten.
 type Kernel struct {
-	checker *Checker
-	entry   hw.VA
-	graph   *flow.Graph
-	ops     []hazard.Op
+	checker      *Checker
+	entry        hw.VA
+	graph        *flow.Graph
+	ops          []hazard.Op
+	copiesInBulk bool
 	// base is where the rows that the checker adds to a frame begin. The window on the local shadow comes first.
 	base     vec.Slot
 	suspects map[vec.Slot]*suspect
@@ -112,6 +114,7 @@ func (c *Checker) NewKernel(entry hw.VA, graph *flow.Graph, ops []hazard.Op, reg
 		checker: c, entry: entry, graph: graph, ops: ops, base: vec.Slot(warp.FrameRows(registers) * vec.RowBytes),
 		suspects: map[vec.Slot]*suspect{}, suspectReads: map[hw.VA][]*suspect{},
 	}
+	k.copiesInBulk = slices.ContainsFunc(ops, copiesInBulk)
 	for i, unwritten := range k.unwrittenAtBlocks() {
 		block := &graph.Blocks[i]
 		for n := block.Start; n < block.End; n++ {

@@ -242,11 +242,14 @@ func (l *Lowering) noticeShadowed(t warp.Transfer) []vec.V {
 		l.Access(t.When, shadow, clearShadow(a), in...)
 		return nil
 	}
-	bits := l.Const(0)
-	for _, word := range l.Access(t.When, shadow, loadShadow(a), address) {
+	bits, when := l.Const(0), t.When
+	if a.Space == warp.Shared {
+		when = l.mayBeUnfilled(when)
+	}
+	for _, word := range l.Access(when, shadow, loadShadow(a), address) {
 		bits = l.Or(bits, word)
 	}
-	undefined := l.MaskAnd(t.When, l.NonZero(bits))
+	undefined := l.MaskAnd(when, l.NonZero(bits))
 	if a.Kind == warp.Load {
 		l.abandon(undefined)
 	} else {
