@@ -7,7 +7,7 @@ var (
 
 var draftBugs = []checkerBug{
 	raceBug("workers' writes do not meet", "draft", "conflicts |= again", "conflicts |= again & 0", byDrafts),
-	raceBug("a worker's reads do not meet another's writes", "draft", "both |= atomic.LoadUint64(&b[i]) & bytes", "both |= bytes & 0", byDrafts),
+	raceBug("a worker's reads do not meet another's writes", "draft", "both |= atomic.LoadUint64(&b[i]) & bytes", "both |= b[i] & bytes & 0", byDrafts),
 	raceBug("a discarded draft is not undone", "draft", "		d.restore()\n", "", byDrafts),
 	raceBug("a store in some lanes claims nothing", "draft", "		as = writing\n", "", byDrafts),
 	raceBug("the sieve takes a meeting of one warp for a barrier", "draft", "differs&warpBits == 0 && earlier < v.synced", "earlier < v.synced", byDrafts),

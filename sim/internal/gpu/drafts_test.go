@@ -22,6 +22,19 @@ const (
 	endFlag = flagBytes - 8
 )
 
+// mapDevice maps memory at deviceBase. It is not Go's, whose race detector would mind the kernels' own races.
+func (r *rig) mapDevice(size uint64) []byte {
+	object, err := mem.New(size)
+	r.check(err)
+	whole := hw.Range{Base: deviceBase, Size: size}
+	r.check(r.Map(whole, object.Bytes, false))
+	r.t.Cleanup(func() {
+		r.Unmap(whole)
+		r.check(object.Free())
+	})
+	return object.Bytes
+}
+
 // These steps make blocks long enough for each to get a worker, say when the last has ended, and add floats.
 var (
 	dawdle = step{code: "MOV R6, 0x7d0\nloop#:\nIADD3 R6, R6, -0x1, RZ\nISETP.NE.AND P0, PT, R6, RZ, PT\n@P0 BRA loop#\n"}
@@ -55,8 +68,7 @@ func (o aftermath) sites() string {
 func (tr trial) aftermath(t *testing.T, config Config, again bool) (o aftermath) {
 	config.Mode, config.Seed = Checked, tr.seed
 	r := newRig(t, config)
-	memory := make([]byte, 4*globalRoom, 4*globalRoom+mem.Slack)
-	r.check(r.Map(hw.Range{Base: deviceBase, Size: uint64(len(memory))}, memory, false))
+	memory := r.mapDevice(4 * globalRoom)
 	var pointers []hw.VA
 	for i := range hw.VA(4) {
 		buffer := hw.Range{Base: deviceBase + i*globalRoom, Size: globalRoom}
@@ -132,17 +144,19 @@ func TestDraftsAreKept(t *testing.T) {
 
 // Each of these races is of a kind that only one part of a draft can see.
 func TestDraftsMissNoRace(t *testing.T) {
-	const (
-		inFirst = "IMAD.WIDE R4, R0, R17, a\nISETP.EQ.AND P1, PT, R1, 0x1, PT\n@P1 "
-		inLast  = "IMAD.WIDE R4, R0, R17, a\nISETP.EQ.AND P1, PT, R1, 0xf, PT\n@P1 "
-		// The lanes of the last block read the next warp's places, and those of other blocks their own.
-		across = "ISETP.EQ.AND P1, PT, R1, 0xf, PT\nSEL R4, RZ, 0x20, !P1\nIADD3 R4, R4, R0, RZ\n"
-	)
+	const isLast = "ISETP.EQ.AND P1, PT, R1, 0xf, PT\n"
+	inBlock := func(n int) string {
+		return fmt.Sprintf("IADD3 R3, R3, R1, R0\nIMAD.WIDE R4, R0, R17, a\nISETP.EQ.AND P1, PT, R1, %d, PT\n@P1 ", n)
+	}
 	for name, code := range map[string]string{
-		"two blocks write":                inFirst + store + "IADD3 R3, R2, 0x1, RZ\n" + inLast + store,
-		"one block reads, and one writes": inFirst + load + inLast + store,
+		"two blocks write":                inBlock(1) + store + inBlock(15) + store,
+		"one block reads, and one writes": inBlock(1) + load + inBlock(15) + store,
+		"a block that was kept":           inBlock(0) + store + inBlock(15) + load,
 		"an update in some lanes":         neighbour + load + own + load + some + store,
-		"a meeting of the wrong warp":     "STS [R0.X16], R2\n" + syncWarp + across + loadShared,
+		"a meeting of the wrong warp": isLast + "MOV R4, 0x7f\nSEL R4, R4, 0x1f, !P1\nLOP3.LUT R4, R4, R0, RZ, 0xc0, !PT\n" +
+			"STS [R0.X16], R2\n" + syncWarp + loadShared,
+		"the same pattern elsewhere": isLast + "MOV R4, 0x60\nSEL R4, R4, 0x20, !P1\nIADD3 R4, R4, R0, RZ\n" +
+			"STS [R0.X4], R2\nLDS R12, [R4.X4]\nIADD3 R3, R3, R12, R2\n",
 	} {
 		t.Run(name, func(t *testing.T) {
 			if o := (trial{program: program{{code: code}}}).checkDrafts(t, false); len(o.findings) == 0 {

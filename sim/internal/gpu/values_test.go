@@ -4,7 +4,6 @@ import (
 	"testing"
 
 	"github.com/doorbell/doorbell/hw"
-	"github.com/doorbell/doorbell/sim/internal/mem"
 )
 
 // Each kernel runs for long enough to be tailored, and uses an undefined value only in its last block.
@@ -31,7 +30,7 @@ func TestShortCutsHideNoUndefinedValue(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, Config{Mode: Checked})
 			buffer := hw.Range{Base: deviceBase, Size: 2 * half}
-			r.check(r.Map(buffer, make([]byte, buffer.Size, buffer.Size+mem.Slack), false))
+			r.mapDevice(buffer.Size)
 			r.NameBuffer(buffer, "a")
 			r.HostWrote(hw.Range{Base: buffer.Base, Size: buffer.Size - 1})
 			qmd := r.kernelOf(start+code+end, blocks, threads, buffer.Base)
