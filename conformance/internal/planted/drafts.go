@@ -1,13 +1,14 @@
 package main
 
 var (
+	byDesks     = [2]string{"./sim/internal/check/draft", "."}
 	byDrafts    = [2]string{"./sim/internal/gpu", "TestDrafts"}
 	byShortCuts = [2]string{"./sim/internal/gpu", "TestShortCuts"}
 )
 
 var draftBugs = []checkerBug{
-	raceBug("workers' writes do not meet", "draft", "conflicts |= again", "conflicts |= again & 0", byDrafts),
-	raceBug("a worker's reads do not meet another's writes", "draft", "both |= atomic.LoadUint64(&b[i]) & bytes", "both |= b[i] & bytes & 0", byDrafts),
+	raceBug("workers' writes do not meet", "draft", "conflicts |= again", "conflicts |= again & 0", byDesks),
+	raceBug("a worker's reads do not meet another's writes", "draft", "both |= atomic.LoadUint64(&b[i]) & bytes", "both |= b[i] & bytes & 0", byDesks),
 	raceBug("a discarded draft is not undone", "draft", "		d.restore()\n", "", byDrafts),
 	raceBug("a store in some lanes claims nothing", "draft", "		as = writing\n", "", byDrafts),
 	raceBug("the sieve takes a meeting of one warp for a barrier", "draft", "differs&warpBits == 0 && earlier < v.synced", "earlier < v.synced", byDrafts),

@@ -145,8 +145,9 @@ func TestDraftsAreKept(t *testing.T) {
 // Each of these races is of a kind that only one part of a draft can see.
 func TestDraftsMissNoRace(t *testing.T) {
 	const isLast = "ISETP.EQ.AND P1, PT, R1, 0xf, PT\n"
+	const fresh = "MOV R12, RZ\nIADD3 R3, R3, R1, R0\n"
 	inBlock := func(n int) string {
-		return fmt.Sprintf("IADD3 R3, R3, R1, R0\nIMAD.WIDE R4, R0, R17, a\nISETP.EQ.AND P1, PT, R1, %d, PT\n@P1 ", n)
+		return fresh + fmt.Sprintf("IMAD.WIDE R4, R0, R17, a\nISETP.EQ.AND P1, PT, R1, %d, PT\n@P1 ", n)
 	}
 	for name, code := range map[string]string{
 		"two blocks write":                inBlock(1) + store + inBlock(15) + store,
@@ -159,8 +160,9 @@ func TestDraftsMissNoRace(t *testing.T) {
 			"STS [R0.X4], R2\nLDS R12, [R4.X4]\nIADD3 R3, R3, R12, R2\n",
 	} {
 		t.Run(name, func(t *testing.T) {
-			if o := (trial{program: program{{code: code}}}).checkDrafts(t, false); len(o.findings) == 0 {
-				t.Error("nothing was found")
+			o := trial{program: program{{code: code}}}.checkDrafts(t, false)
+			if len(o.findings) != 1 || o.findings[0].Kind != hw.ErrRace {
+				t.Errorf("want one race, got %v", o.findings)
 			}
 		})
 	}
