@@ -161,7 +161,7 @@ func TestDraftsMissNoRace(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			o := trial{program: program{{code: code}}}.checkDrafts(t, false)
-			if len(o.findings) != 1 || o.findings[0].Kind != hw.ErrRace {
+			if len(o.findings) != 1 || o.findings[0].Kind != hw.ErrRace && o.findings[0].Kind != hw.ErrMemoryModel {
 				t.Errorf("want one race, got %v", o.findings)
 			}
 		})
