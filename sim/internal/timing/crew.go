@@ -18,6 +18,8 @@ type crew struct {
 	engaged bool
 	// The helpers rest until then, because the host has been too busy to give them cores.
 	resting time.Time
+	// called is the helper that the driver last woke for a turn of its own.
+	called int
 	// unfinished has a bit for each place whose turn the driver has posted, and not yet seen to be over.
 	unfinished uint32
 	_          [hostLineBytes]byte
@@ -79,8 +81,12 @@ func (c *crew) post(i int, s *sm) {
 	number := s.worker
 	c.unfinished |= 1 << i
 	c.collect(number, c.workers[number].mail.Or(1<<i))
-	// The driver's own turns wake the first helper, which may have lost all its SMs.
-	c.wake(max(number, 1))
+	if number == 0 {
+		// The driver has had to take turns over, so it calls on the helpers that may have lost all their SMs.
+		c.called = c.called%(len(c.workers)-1) + 1
+		number = c.called
+	}
+	c.wake(number)
 }
 
 func (c *crew) wake(number int) {
@@ -176,7 +182,7 @@ func (c *crew) idle(waited time.Duration) {
 	const spin, nap = 20 * time.Microsecond, 20 * time.Microsecond
 	if waited > longestTurn {
 		time.Sleep(nap)
-		c.rest(min(waited, 10*longestTurn))
+		c.rest(min(waited, 100*longestTurn))
 	} else if waited > spin {
 		runtime.Gosched()
 	}
