@@ -76,7 +76,7 @@ func (s *sm) wanting(t Cycle) *Grid {
 		if g.start > t {
 			break
 		}
-		if g.hasUnstarted() && !g.hasClusters() && s.fits(g, 1) {
+		if g.hasUnstarted() && !g.hasClusters() && s.fits(g, 1) && g.hasQuota(s) {
 			return g
 		}
 	}
@@ -143,6 +143,9 @@ func (s *sm) place(g *Grid, t Cycle) error {
 	index := g.nextIndex()
 	if g.sampling != nil && g.sampling.population > 0 {
 		index = spread(g.started, g.blocks, g.sampling.population)
+		if quotas := g.sampling.quotas; quotas != nil {
+			quotas[s.id]--
+		}
 	}
 	b := s.admit(g, index, t)
 	if b.stepped {

@@ -1,6 +1,7 @@
 package timing
 
 import (
+	"cmp"
 	"fmt"
 	"hash/maphash"
 	"math"
@@ -64,6 +65,10 @@ type sampling struct {
 	merges merges
 	// rerun says that some of its blocks have run twice.
 	rerun bool
+	// uneven says that the blocks of its dry run differed in length.
+	uneven bool
+	// quotas, unless nil, are how many more blocks each SM of a sample may start.
+	quotas []uint64
 
 	// These are the estimate's outcome. There is no profile if the grid ran whole.
 	profile      *hw.LaunchProfile
@@ -239,6 +244,7 @@ func (g *Grid) dryRun() (float64, error) {
 	}
 	defer run.Release()
 	n := min(dryRunBlocks, g.blocks)
+	var first uint64
 	for i := range n {
 		// Reversed bits keep the choice even where it is cut short.
 		turn := i
@@ -248,11 +254,18 @@ func (g *Grid) dryRun() (float64, error) {
 		if done, err := run.RunBlock(spread(turn, n, g.blocks), dryRunBudget); err != nil || !done {
 			return 0, err
 		}
+		first = cmp.Or(first, run.WarpInstructions())
+		g.sampling.uneven = g.sampling.uneven || run.WarpInstructions() != first*(i+1)
 		if run.WarpInstructions() > dryRunBudget/8 {
 			break
 		}
 	}
 	return float64(run.WarpInstructions()) / float64(run.BlocksDone()), nil
+}
+
+// hasQuota reports whether an SM may start another of the grid's blocks.
+func (g *Grid) hasQuota(s *sm) bool {
+	return g.sampling == nil || g.sampling.quotas == nil || g.sampling.quotas[s.id] > 0
 }
 
 // A checkpoint is the instructions issued by a time.
@@ -288,6 +301,12 @@ func (g *Grid) sample(perBlock float64) error {
 	part.blocks = blocks
 	part.sampling = &sampling{histories: replays(g.sampling.histories, sms, m.now-g.start), population: g.blocks}
 	part.sampling.merges = g.merges
+	if !g.sampling.uneven {
+		// On the card, SMs that share data keep each other in step. Those of a sample drift apart,
+		// and by luck one might take a whole block more than its share.
+		const slackPercent = 3
+		part.sampling.quotas = slices.Repeat([]uint64{ceilDiv(blocks*(100+slackPercent), sms*100)}, int(sms))
+	}
 
 	steady := []checkpoint{{part.start, 0}}
 	for part.BlocksDone < blocks && part.WarpInstructions() < sampleBudget+sampleBudget/4 && m.Yield() {
