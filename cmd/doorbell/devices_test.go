@@ -58,7 +58,7 @@ func TestProbeLeavesReportLogsAndRecordings(t *testing.T) {
 		"--timeout", "5m", "-o", dir, "--json")
 	var report checkup.Report
 	err := json.Unmarshal([]byte(output), &report)
-	if err != nil || status != exitOK || len(report.Rungs) != 13 || report.Hardware {
+	if err != nil || status != exitOK || len(report.Rungs) != 14 || report.Hardware {
 		t.Fatalf("status %d: %s", status, output)
 	}
 	log, err := os.ReadFile(report.Rungs[0].Attempts[0].Log)
