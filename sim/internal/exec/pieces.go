@@ -142,6 +142,9 @@ func (w *worker) follow(s *segment, r route) (*piece, error) {
 	for _, word := range &r.tainted {
 		hash = (hash ^ word) * golden
 	}
+	if w.choices == nil {
+		w.choices = new([256]choice)
+	}
 	recent := &w.choices[hash>>32%uint64(len(w.choices))]
 	if recent.segment == s && recent.route == r {
 		return recent.piece, nil

@@ -41,7 +41,7 @@ type worker struct {
 
 	scribe scribe
 	// choices saves most searches for a piece, since warps tend to follow each other's routes.
-	choices [256]choice
+	choices *[256]choice
 	// fence is a word whose atomic update orders the worker's earlier stores before its later loads.
 	fence atomic.Uint32
 

@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"math/rand/v2"
@@ -15,9 +16,10 @@ import (
 )
 
 // Drafts keep out of the host's memory, so these runs have their buffers on the device.
+const deviceBase hw.VA = 0x4_0000_0000
+
 const (
-	deviceBase  hw.VA = 0x4_0000_0000
-	draftBlocks       = 16
+	draftBlocks = 16
 	// endFlag is the word of the flags that the last thread sets as it ends.
 	endFlag = flagBytes - 8
 )
@@ -142,6 +144,21 @@ func TestDraftsAreKept(t *testing.T) {
 	}
 }
 
+// A draft hears of a store before its address is checked.
+func TestDraftsLeaveAWildStoreToFault(t *testing.T) {
+	r := newRig(t, Config{Mode: Checked})
+	r.mapDevice(globalRoom)
+	wild := program{{code: "MOV R4, -0x100\nMOV R5, -0x1\n" + store}}
+	qmd := r.kernelOf(wild.source(), draftBlocks, programThreads, deviceBase, deviceBase, deviceBase, deviceBase)
+	err := r.run(func(p *hw.Push) {
+		p.Launch(qmd)
+		p.WaitIdle()
+	})
+	if !errors.Is(err, hw.ErrOutOfBounds) {
+		t.Errorf("got %v", err)
+	}
+}
+
 // Each of these races is of a kind that only one part of a draft can see.
 func TestDraftsMissNoRace(t *testing.T) {
 	const isLast = "ISETP.EQ.AND P1, PT, R1, 0xf, PT\n"
@@ -154,8 +171,8 @@ func TestDraftsMissNoRace(t *testing.T) {
 		"one block reads, and one writes": inBlock(1) + load + inBlock(15) + store,
 		"a block that was kept":           inBlock(0) + store + inBlock(15) + load,
 		"an update in some lanes":         neighbour + load + own + load + some + store,
-		"a meeting of the wrong warp": isLast + "MOV R4, 0x7f\nSEL R4, R4, 0x1f, !P1\nLOP3.LUT R4, R4, R0, RZ, 0xc0, !PT\n" +
-			"STS [R0.X16], R2\n" + syncWarp + loadShared,
+		"a meeting of the wrong warp": isLast + "MOV R4, 0x7f\nSEL R4, R4, 0x1f, !P1\n" +
+			"LOP3.LUT R4, R4, R0, RZ, 0xc0, !PT\nSTS [R0.X16], R2\n" + syncWarp + loadShared,
 		"the same pattern elsewhere": isLast + "MOV R4, 0x60\nSEL R4, R4, 0x20, !P1\nIADD3 R4, R4, R0, RZ\n" +
 			"STS [R0.X4], R2\nLDS R12, [R4.X4]\nIADD3 R3, R3, R12, R2\n",
 	} {

@@ -1,6 +1,7 @@
 package draft
 
 import (
+	"math"
 	"math/bits"
 	"sync/atomic"
 	"unsafe"
@@ -98,6 +99,9 @@ func bitsFrom(first, n uint64) uint64 { return allBits >> ((64 - min(n, 64)) % 6
 
 // SaveRange must come before a store to the bytes from start to before end.
 func (d *Desk) SaveRange(start, end uint64) {
+	if end > math.MaxInt64 { // The store will fault, and the loop would wrap.
+		return
+	}
 	for start &^= unitBytes - 1; start < end; start = start&^(pageBytes-1) + pageBytes {
 		page := &d.table.chunk(start).common.saved[pageIndex(start)]
 		wanted := bitsFrom(start/unitBytes, (end-start+unitBytes-1)/unitBytes)
