@@ -154,26 +154,18 @@ func (d *Desk) addBlock() bool {
 	return true
 }
 
-// noBits stands for a bitmap that a page lacks.
-var noBits bitmap
-
-// rivalUses are those that conflict with each use, besides writing.
-var rivalUses = [uses][2]use{reading: {reducing, reducing}, writing: {reading, reducing}, reducing: {reading, reading}}
-
-// rivals gives the bitmaps of a page that a use conflicts with.
-func (p *page) rivals(u use) (written, x, y *bitmap) {
-	written, x = p.used[writing], p.used[rivalUses[u][0]]
-	y = p.used[rivalUses[u][1]]
-	if written == nil {
-		written = &noBits
+// rivals gives the bytes of a unit at which a use conflicts.
+func (p *page) rivals(unit uint64, u use) (bytes uint64) {
+	if b := p.used[writing]; b != nil {
+		bytes = b[unit%pageUnits]
 	}
-	if x == nil {
-		x = &noBits
+	if b := p.used[reading]; b != nil && u != reading {
+		bytes |= b[unit%pageUnits]
 	}
-	if y == nil {
-		y = &noBits
+	if b := p.used[reducing]; b != nil && u != reducing {
+		bytes |= b[unit%pageUnits]
 	}
-	return written, x, y
+	return bytes
 }
 
 // addSpans reports whether any of them meets something.
@@ -186,37 +178,55 @@ func (d *Desk) addSpans(spans []span, u use, r rank) (met bool) {
 		d.fetched += d.prefetch(spans, u)
 	}
 	before := len(d.changes)
-	changes, n := slices.Grow(d.changes, len(spans))[:before+len(spans)], before
-	for i := 0; i < len(spans); {
-		number := spans[i].unit / pageUnits
-		ch := d.table.recentChunk(number * pageBytes)
-		if ch == nil {
-			ch = d.table.open(number * pageBytes)
+	for len(spans) > 0 {
+		spans = d.addUsual(spans, u, as, r != vouched)
+		if len(spans) == 0 {
+			break
 		}
-		p := &ch.pages[number%chunkPages]
+		s := spans[0]
+		p := &d.table.chunk(s.unit * unitBytes).pages[s.unit/pageUnits%chunkPages]
 		if p.used[u] == nil {
-			d.openBitmap(p, number*pageBytes, u)
+			d.openBitmap(p, s.unit*unitBytes, u)
 		}
-		own := p.used[u]
-		written, x, y := p.rivals(as)
-		for ; i < len(spans) && spans[i].unit/pageUnits == number; i++ {
-			unit, bytes := spans[i].unit%pageUnits, spans[i].bytes
-			if bytes&(written[unit]|x[unit]|y[unit]) != 0 && r != vouched {
-				d.giveSlot(p, unit)
-				met = true
-			}
-			if old := own[unit]; bytes&^old != 0 {
-				own[unit] = old | bytes
-				changes[n] = change{&own[unit], old}
-				n++
-			}
+		if s.bytes&p.rivals(s.unit, as) != 0 && r != vouched {
+			d.giveSlot(p, s.unit)
+			met = true
 		}
+		word := &p.used[u][s.unit%pageUnits]
+		d.changes = append(d.changes, change{word, *word})
+		*word |= s.bytes
+		spans = spans[1:]
 	}
-	if n == before {
+	if len(d.changes) == before {
 		d.rereads++
 	}
-	d.changes = changes[:n]
 	return met
+}
+
+// addUsual adds spans up to the first that meets something or needs a new bitmap, and returns the rest.
+// Its loop makes no call, so that its variables stay in registers.
+func (d *Desk) addUsual(spans []span, u, as use, mayMeet bool) (rest []span) {
+	n := len(d.changes)
+	changes := slices.Grow(d.changes, len(spans))[:n+len(spans)]
+	for ; len(spans) > 0; spans = spans[1:] {
+		unit, bytes := spans[0].unit, spans[0].bytes
+		ch := d.table.recentChunk(unit * unitBytes)
+		if ch == nil {
+			break
+		}
+		p := &ch.pages[unit/pageUnits%chunkPages]
+		own := p.used[u]
+		if own == nil || mayMeet && bytes&p.rivals(unit, as) != 0 {
+			break
+		}
+		if word := &own[unit%pageUnits]; bytes&^*word != 0 {
+			changes[n] = change{word, *word}
+			*word |= bytes
+			n++
+		}
+	}
+	d.changes = changes[:n]
+	return spans
 }
 
 // prefetch reads the words that some scattered spans will change. With no store between them, the cache misses overlap.
@@ -235,7 +245,7 @@ func (d *Desk) openBitmap(p *page, addr uint64, u use) {
 	if n := len(d.spareBitmaps); n > 0 {
 		p.used[u], d.spareBitmaps = d.spareBitmaps[n-1], d.spareBitmaps[:n-1]
 	} else {
-		p.used[u] = &d.bitmaps.take(1, bitmapSlab)[0]
+		p.used[u] = &d.bitmaps.take(1, bitmapSlab)[0].bitmap
 	}
 	*p.used[u] = bitmap{}
 	d.open = append(d.open, openPage{p, &d.table.chunk(addr).common.used[pageIndex(addr)], u})
@@ -258,8 +268,7 @@ func (d *Desk) followsEarlierBlocks(alone bool) bool {
 		var fresh uint64
 		for _, s := range d.spansOf(e) {
 			p, unit := &d.table.chunk(s.unit * unitBytes).pages[s.unit/pageUnits%chunkPages], s.unit%pageUnits
-			written, x, y := p.rivals(u)
-			conflicts |= s.bytes & (written[unit] | x[unit] | y[unit])
+			conflicts |= s.bytes & p.rivals(unit, u)
 			fresh |= s.bytes &^ p.used[u][unit]
 		}
 		// A smaller access would change how shadow memory divides its page.

@@ -60,7 +60,7 @@ type Desk struct {
 	open []openPage
 	// shown are the places in the launch's footprint that have one of this desk's bitmaps.
 	shown        []*commonBitmap
-	bitmaps      store[bitmap]
+	bitmaps      store[paddedBitmap]
 	spareBitmaps []*bitmap
 
 	// blocks are those that have ended. The first few belong to drafts that were kept.

@@ -31,6 +31,12 @@ const (
 // A bitmap has a bit for each byte of a page.
 type bitmap [pageUnits]uint64
 
+// A paddedBitmap keeps the same unit of different pages from competing for one set of the host's cache.
+type paddedBitmap struct {
+	bitmap
+	_ [unitBytes]byte
+}
+
 // A commonBitmap is one that all workers may add to.
 type commonBitmap = atomic.Pointer[bitmap]
 
