@@ -163,14 +163,14 @@ func (b *Block) learn(w int, news knowledge) {
 
 // soFar returns the clock of all that some warps have done, and of what came before the block's last barrier.
 func (b *Block) soFar(warps uint32) *clock {
-	ticks, now := make([]uint32, len(b.warps)), b.advance()
-	for i := range ticks {
-		ticks[i] = b.floor
+	leaf, now := newLeaf(b.id, len(b.warps)), b.advance()
+	for i := range leaf.ticks {
+		leaf.ticks[i] = b.floor
 		if warps>>i&1 != 0 {
-			ticks[i] = now
+			leaf.ticks[i] = now
 		}
 	}
-	return &clock{block: b.id, ticks: ticks}
+	return leaf
 }
 
 // past is all that a warp has done or comes after.

@@ -40,11 +40,25 @@ const (
 	fanOut    = 1 << digitBits
 )
 
+// newLeaf returns a leaf that knows nothing yet of so many agents. The usual size takes one allocation.
+func newLeaf(block uint32, agents int) *clock {
+	const usualWarps = 8
+	if agents > usualWarps {
+		return &clock{block: block, ticks: make([]uint32, agents)}
+	}
+	leaf := new(struct {
+		clock
+		room [usualWarps]uint32
+	})
+	leaf.block, leaf.ticks = block, leaf.room[:agents]
+	return &leaf.clock
+}
+
 // only returns the clock that knows what one agent stamped before a tick.
 func only(block uint32, agent Agent, tick uint32) *clock {
-	ticks := make([]uint32, int(agent)+1)
-	ticks[agent] = tick
-	return &clock{block: block, ticks: ticks}
+	leaf := newLeaf(block, int(agent)+1)
+	leaf.ticks[agent] = tick
+	return leaf
 }
 
 func (c *clock) covers(s Stamp) bool {
@@ -109,12 +123,12 @@ func joinLeaves(a, b *clock) *clock {
 	case a.includes(b):
 		return a
 	}
-	ticks := make([]uint32, max(len(a.ticks), len(b.ticks)))
-	copy(ticks, a.ticks)
+	joined := newLeaf(a.block, max(len(a.ticks), len(b.ticks)))
+	copy(joined.ticks, a.ticks)
 	for agent, tick := range b.ticks {
-		ticks[agent] = max(ticks[agent], tick)
+		joined.ticks[agent] = max(joined.ticks[agent], tick)
 	}
-	return &clock{block: a.block, ticks: ticks}
+	return joined
 }
 
 // includes reports whether a leaf knows all that another leaf of the same block does.
