@@ -366,7 +366,7 @@ func tensorNumbers(j *Job) {
 	}
 	op := pick(j, plainStore, plainStore, reduceAdd, reduceAdd, reduceMin, reduceMax)
 	c := &tensorCase{Job: j, request: tensorRequest{Rank: 1, Ranks: 1, Operation: op}}
-	c.Type, c.Dims, c.Box = pick(j, uses[op]...), []uint64{elements}, []uint32{elements}
+	c.Map = tensormap.Map{Type: pick(j, uses[op]...), Dims: []uint64{elements}, Box: []uint32{elements}}
 	c.request.Bytes = elements * c.unit()
 	c.data = j.awkward(int(c.request.Bytes))
 	if op == plainStore && j.rand.IntN(3) > 0 {
@@ -382,7 +382,8 @@ func tensorNumbers(j *Job) {
 func (j *Job) awkward(size int) []byte {
 	return plan.AsBytes(table(size/2, func(int) uint16 {
 		bits := uint16(j.rand.Uint32())
-		return pick(j, bits, bits, bits&0x8000, bits&0x807f, bits&0x80ff, bits|0x7f80, bits&0x8000|0x7f80, bits&0x8000|0x7c00)
+		sign := bits & 0x8000
+		return pick(j, bits, bits, sign, bits&0x807f, bits&0x80ff, bits|0x7f80, sign|0x7f80, sign|0x7c00)
 	}))
 }
 

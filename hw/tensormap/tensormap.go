@@ -94,7 +94,7 @@ type Map struct {
 	// Swizzle is the span within which 16-byte chunks change places in shared memory: 0, 32, 64 or 128 bytes.
 	Swizzle uint32
 	// Interleave is the size of the slices of channels in a layout such as NC/8HWC8: 0, 16 or 32 bytes.
-	// The first dimension then counts slices.
+	// The first dimension then counts slices, and a copy takes one place along the last dimension but one.
 	Interleave uint32
 	// L2Promotion is how much L2 fetches at once: 0, 64, 128 or 256 bytes. It is only a hint.
 	L2Promotion uint32

@@ -80,7 +80,8 @@ func (w *worker) locate(c *vec.Call, lane int, t *warp.Tensor, r *box.Request) (
 		run := b.Runs[i]
 		if n := vec.BeforeSeam(run.Global, run.Size); n < run.Size {
 			b.Runs[i].Size, b.Runs[i].Overhang = n, 0
-			rest := box.Run{Global: run.Global + uint64(n), Offset: run.Offset + n, Size: run.Size - n, Overhang: run.Overhang}
+			rest := box.Run{Global: run.Global + uint64(n), Offset: run.Offset + n, Size: run.Size - n}
+			rest.Overhang = run.Overhang
 			b.Runs = slices.Insert(b.Runs, i+1, rest)
 		}
 	}

@@ -2,6 +2,7 @@
 // picks the texels that a fetch needs, and filters them. It also finds the addresses of surfaces.
 //
 // The arithmetic follows the rules that the authors of meta-pytorch/ptxv measured on a GB300.
+// That of sRGB is fitted to an H100.
 // docs/textures.md says which rules those are, and which are inferred.
 package texunit
 
