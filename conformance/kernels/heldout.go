@@ -83,7 +83,8 @@ func layerNorm(j *Job, rows int) {
 			want = append(want, float32((float64(v)-mean)/math.Sqrt(square-mean*mean+1e-5))*gain[i])
 		}
 	}
-	j.launch("layer_norm", blocks(rows, 128), i32(hidden), in(j, "in", x), in(j, "gain", gain), near(j, "out", want, 2e-6))
+	j.launch("layer_norm", blocks(rows, 128), i32(hidden),
+		in(j, "in", x), in(j, "gain", gain), near(j, "out", want, 2e-6))
 }
 
 func kmeans(j *Job, n int) {

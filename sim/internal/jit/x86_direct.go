@@ -11,7 +11,8 @@ func (g *x86) read(id vec.ID, op *vec.Op) {
 	for piece := range g.piecesOf(id) {
 		s, dst := g.stretchOf(spread, pointers, piece), g.claim(id, piece)
 		twin := piece - g.pieces()/2
-		if twin >= 0 && pointers[0] == pointers[1] && slices.Equal(s.offsets(), g.stretchOf(spread, pointers, twin).offsets()) {
+		shared := twin >= 0 && pointers[0] == pointers[1]
+		if shared && slices.Equal(s.offsets(), g.stretchOf(spread, pointers, twin).offsets()) {
 			g.move(dst, g.peek(id, twin))
 		} else {
 			g.readPiece(dst, s)

@@ -53,7 +53,7 @@ func (g *x86) shuffle(id vec.ID, op *vec.Op) {
 	}
 }
 
-// broadcastFirsts serves a shuffle in which each piece takes the first lane of some piece, and reports whether it was one.
+// broadcastFirsts serves a shuffle in which each piece takes some piece's first lane, and reports whether it was one.
 func (g *x86) broadcastFirsts(id vec.ID, op *vec.Op) bool {
 	var sources [maxPieces]int
 	for piece := range g.piecesOf(id) {

@@ -159,7 +159,7 @@ func (t *tailor) followCall(id ID, op *Op) {
 		site.Access.Apart, t.hinted = true, true
 	}
 	results := site.Out
-	t.Tag, site.In, site.Out = site.Tag, nil, nil
+	t.Tag = site.Tag
 	for i, v := range t.call(site, when, len(results), inputs) {
 		if results[i] != 0 {
 			t.facts[results[i]].copied = v.id
