@@ -99,9 +99,12 @@ func (g *generator) operation(id vec.ID, op *vec.Op) {
 		g.host.setRounding(fp.Nearest)
 		g.evictPointers()
 		g.invoke(id, op)
-	case vec.Expect, vec.Anchor, vec.Locate:
+	case vec.Expect, vec.Anchor, vec.Locate, vec.Gather:
 		g.host.setRounding(fp.Nearest) // A miss returns to Go.
 		g.tailor.tailored(id, op)
+		if op.Kind == vec.Gather && len(g.values[id].uses) == 0 { // It was there only to check its indices.
+			g.free(id)
+		}
 	case vec.Read, vec.Write:
 		g.tailor.tailored(id, op)
 	default:

@@ -11,7 +11,7 @@ import (
 	"github.com/doorbell/doorbell/sim/internal/vec"
 )
 
-var tailoredKinds = []vec.Kind{vec.Anchor, vec.Read, vec.Expect, vec.Locate, vec.Write}
+var tailoredKinds = []vec.Kind{vec.Anchor, vec.Read, vec.Expect, vec.Locate, vec.Gather, vec.Write}
 
 // fallingBack runs a tailored program, and the general one for the warps from the first that misses.
 type fallingBack struct {
@@ -32,7 +32,7 @@ func (f *fallingBack) Run(m *vec.Machine, warps uint32) error {
 
 // tailorTo compiles the program that a profile gives, and reports whether there was one.
 func (f *fallingBack) tailorTo(profile *vec.Profile, c *Compiler, whole bool) bool {
-	b := profile.Tailor()
+	b := profile.Tailor(c.Gathers())
 	if b != nil {
 		f.Code = c.CompileTailored(b.Finish(), whole)
 	}
@@ -93,6 +93,8 @@ type indexedCase struct {
 	stride, width int
 	pitch         int
 	whole         bool
+	// jumbled indices follow no pattern.
+	jumbled bool
 }
 
 const (
@@ -115,6 +117,7 @@ func drawIndexed(r *rand.Rand) *indexedCase {
 		k.pitch *= int(k.scale)
 		k.scale = 1
 	}
+	k.jumbled = r.IntN(4) == 0
 	if a.Wide {
 		k.window = pick[uint64](r, 7<<32, 8<<32-256)
 	}
@@ -167,6 +170,9 @@ func (k *indexedCase) frame(start int) []vec.Row {
 	}
 	for l := range vec.Lanes {
 		frame[1][l] = k.origin + uint32(start+l%k.width*k.stride+l/k.width*k.pitch+l/vec.HalfLanes*shift)
+		if k.jumbled {
+			frame[1][l] += uint32(k.IntN(16) * max(int(k.accesses[0].Size)/int(k.scale), 1) * 8)
+		}
 		frame[2][l] = k.scale
 	}
 	return frame

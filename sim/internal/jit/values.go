@@ -255,11 +255,14 @@ func (a *allocator) vacate(slot int32) {
 func (a *allocator) retire(id vec.ID) {
 	v := &a.values[id]
 	v.uses = v.uses[1:]
-	if len(v.uses) > 0 {
-		return
+	if len(v.uses) == 0 {
+		a.free(id)
 	}
+}
+
+func (a *allocator) free(id vec.ID) {
 	for piece := range maxPieces {
 		a.drop(id, piece)
 	}
-	a.disown(v)
+	a.disown(&a.values[id])
 }

@@ -10,7 +10,7 @@ type assembler struct{ *buffer }
 
 // emit adds bytes one by one, since for so few a call of copy would take longer.
 func (a *assembler) emit(bytes ...byte) {
-	for _, b := range bytes {
+	for _, b := range bytes { //nolint:staticcheck // One append would call copy.
 		a.code = append(a.code, b)
 	}
 }

@@ -1,6 +1,7 @@
 package jit
 
 import (
+	"math/bits"
 	"slices"
 
 	"github.com/doorbell/doorbell/sim/internal/vec"
@@ -67,6 +68,41 @@ func (g *x86) readNear(dst reg, s stretch) {
 		toTop := func(i int) uint32 { return uint32(8 * (4 - size - (offsets[i]-least)%4)) }
 		g.vector(vpsllvd, dst, dst, g.pattern(toTop))
 		g.lower(dst, int(size), s.Signed)
+	}
+}
+
+// gather misses unless the array starts within its window, and no index is negative or past the window's end.
+func (g *x86) gather(id vec.ID, op *vec.Op) {
+	const last, highest = t0, t1
+	r := &g.prog.Reaches[op.Imm]
+	anchor, miss := g.values[op.Args[0]].home, g.missAt(r.Guess)
+	shift := bits.TrailingZeros32(uint32(r.Scale))
+	g.scalar(load64, rax, anchor.plus(anchorLast))
+	g.scalar(sub64, rax, anchor.plus(anchorOrigin))
+	g.jump(carry, miss)
+	g.shiftRight64(rax, shift)
+	g.spread(last, rax)
+	before := last
+	for piece := range g.pieces() {
+		indices := g.register(op.Args[1], piece)
+		g.store(g.piece(offsetsRow, piece), indices)
+		g.vector(vpmaxud, highest, before, indices.op())
+		before = highest
+		g.unpin()
+		g.dropSpent(id, op, piece)
+	}
+	g.vector(vpxor, highest, highest, last.op())
+	g.testVector(highest)
+	g.jump(nonZero, miss)
+	g.scalar(load64, rax, anchor.plus(anchorHost))
+	g.scalar(add64, rax, anchor.plus(anchorOrigin))
+	for piece := range g.pieces() {
+		dst := g.claim(id, piece)
+		g.readEach(dst, func(i int) operand {
+			g.scalar(load32, rcx, g.piece(offsetsRow, piece).plus(4*i))
+			return atIndex(rax, rcx, uint8(shift), r.Start)
+		})
+		g.extendAt(dst, 0, int(r.Size), r.Signed)
 	}
 }
 

@@ -28,6 +28,8 @@ func (g *x86) tailored(id vec.ID, op *vec.Op) {
 		g.anchor(id, op)
 	case vec.Locate:
 		g.locate(id, op)
+	case vec.Gather:
+		g.gather(id, op)
 	case vec.Read:
 		g.read(id, op)
 	default:

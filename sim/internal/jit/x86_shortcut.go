@@ -109,12 +109,7 @@ func (a accessor) contiguous(fail *label, access func(piece int, memory operand)
 			a.orDifference(wrong, firstHi, a.high(piece))
 		}
 	}
-	if a.avx512() {
-		a.conditionOf(vptestmd, wrong, wrong.op())
-		a.vex(kortestw, 0, k1, 0, k1.op())
-	} else {
-		a.vector(vptest, wrong, 0, wrong.op())
-	}
+	a.testVector(wrong)
 	a.jump(nonZero, fail)
 	// The lanes are known, so their register can be borrowed.
 	outside := new(label)

@@ -123,6 +123,16 @@ func (a *assembler) conditionOf(compare vectorOp, x reg, y operand, tail ...byte
 	a.vector(compare, dst, x, y, tail...)
 }
 
+// testVector sets the zero flag if all of x is zero.
+func (a *assembler) testVector(x reg) {
+	if a.avx512() {
+		a.conditionOf(vptestmd, x, x.op())
+		a.vex(kortestw, 0, k1, 0, k1.op())
+	} else {
+		a.vector(vptest, x, 0, x.op())
+	}
+}
+
 // conditionTo copies the condition to the low bits of a general register.
 func (a *assembler) conditionTo(r reg) {
 	if a.avx512() {

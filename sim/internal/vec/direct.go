@@ -14,7 +14,8 @@ type Reach struct {
 	// Size divides every address.
 	Size  uint8
 	Scale int32
-	// Signed says how an index is extended. Where addresses are Wide, it must not wrap from one lane to the next.
+	// Signed says how an index is extended, or in a Gather an element.
+	// Where addresses are Wide, no index may wrap between lanes.
 	Signed, Wide bool
 	// The other lanes' indices differ from the first's by LeastStep to MostStep.
 	LeastStep, MostStep int32

@@ -69,7 +69,7 @@ const (
 	MaskConst   // the mask Imm
 	FrameMask   // a word of the frame, as a mask
 
-	// Only a tailored program has these, and the last three effects.
+	// Only a tailored program has these, and the last four effects.
 	Anchor // what Locate needs of Program.Reaches[Imm], whose base has the words A and B if any
 	Read   // Program.Spreads[Imm], at the pointers A and B of the two halves
 
@@ -82,6 +82,7 @@ const (
 	Invoke  // Program.Calls[Imm], for the lanes A
 	Expect  // misses the guess Imm, unless the mask A is the constant B
 	Locate  // the pointer of the half Imm%2 from the anchor A, the index B and any high word C, or else a miss
+	Gather  // the elements of Program.Reaches[Imm] at the indices B from the anchor A, or else a miss
 	Write   // the inputs of Program.Calls[Imm] to its spread at the pointers A and B, for the lanes C
 
 	// 32-bit integers. Shift counts of 32 and more shift everything out.

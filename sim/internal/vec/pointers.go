@@ -62,19 +62,11 @@ func (t *tailor) direct(call ID, site *CallSite) *directAccess {
 
 // layOut gives the usual layout of an address, if it has one that can be checked early.
 func (t *tailor) layOut(addr address) (l layout, regular bool) {
-	for _, part := range [...]ID{addr.baseLo, addr.baseHi, addr.index, addr.high, addr.scale} {
-		if part != 0 && !t.facts[part].early {
-			return l, false
-		}
+	scale, constant := t.usualScale(addr)
+	if !constant || !t.allEarly(addr.baseLo, addr.baseHi, addr.index, addr.high) {
+		return l, false
 	}
-	l = layout{address: addr, scale: 1 << addr.shift}
-	if addr.scale != 0 {
-		usual, _ := t.profile.answer(addr.scale, itself)
-		if usual == nil || slices.Min(usual[:]) != slices.Max(usual[:]) || usual[0] > farthest {
-			return l, false
-		}
-		l.scale = int64(usual[0])
-	}
+	l = layout{address: addr, scale: scale}
 	if high, _ := t.general.root(addr.high); high != 0 && !t.usuallyUniform(high) {
 		return l, false
 	}
@@ -88,6 +80,30 @@ func (t *tailor) layOut(addr address) (l layout, regular bool) {
 		l.steps[lane] = int64(int32(step * factor))
 	}
 	return l, true
+}
+
+func (t *tailor) allEarly(values ...ID) bool {
+	return !slices.ContainsFunc(values, func(id ID) bool { return id != 0 && !t.facts[id].early })
+}
+
+// usualScale gives what an index is multiplied by, if that is a constant that can be checked early.
+func (t *tailor) usualScale(addr address) (scale int64, constant bool) {
+	if addr.scale == 0 {
+		return 1 << addr.shift, true
+	}
+	usual, _ := t.profile.answer(addr.scale, itself)
+	if usual == nil || slices.Min(usual[:]) != slices.Max(usual[:]) || usual[0] > farthest {
+		return 0, false
+	}
+	return int64(usual[0]), t.allEarly(addr.scale)
+}
+
+func (t *tailor) checkScale(addr address) {
+	if usual, guess := t.profile.answer(addr.scale, itself); usual != nil && !t.checked[guess] {
+		scale := t.Const(usual[0])
+		t.expect(t.Compare(Ne, V{t.copy(addr.scale)}, scale), 0, guess)
+		t.facts[addr.scale].copied = scale.id
+	}
 }
 
 // usualSteps gives how much each lane exceeds the first, or else the first of its half, or nil.
@@ -149,11 +165,7 @@ var halfFirsts = Row(slices.Concat(make([]uint32, HalfLanes), slices.Repeat([]ui
 
 // checkLayout adds the checks that a layout needs, unless the program has them.
 func (t *tailor) checkLayout(l *layout) {
-	if usual, guess := t.profile.answer(l.address.scale, itself); usual != nil && !t.checked[guess] {
-		scale := t.Const(usual[0])
-		t.expect(t.Compare(Ne, V{t.copy(l.address.scale)}, scale), 0, guess)
-		t.facts[l.address.scale].copied = scale.id
-	}
+	t.checkScale(l.address)
 	for _, part := range [...]ID{l.high, l.index} {
 		root, _ := t.general.root(part)
 		row, split, guess := t.usualSteps(root)

@@ -26,7 +26,7 @@ const (
 	gap
 	// room is asked of an access. It says whether the window covers even the idle lanes, and whether it is large.
 	room
-	// apart is asked of an access too. Its answer is only a hint, so it is never refuted.
+	// apart is asked of an access too. No sample refutes it, since any layout gives the right result.
 	apart
 )
 
@@ -215,10 +215,10 @@ func (a *Access) liesApart(addresses *Row, lanes uint32) bool {
 	return false
 }
 
-// usuallyApart reports whether the lanes of an access lay apart in most samples.
-func (f *Profile) usuallyApart(call ID) bool {
+// usuallyApart reports whether the lanes of an access lay apart in most samples. The number names the guess.
+func (f *Profile) usuallyApart(call ID) (number uint32, usual bool) {
 	number, asked := f.numbers[question{call, apart}]
-	return asked && f.guesses[number].answer[0] != 0
+	return number, asked && f.guesses[number].answer[0] != 0
 }
 
 func (f *Profile) roomOf(m *Machine, warp int, site *CallSite) uint32 {

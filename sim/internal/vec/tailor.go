@@ -19,6 +19,11 @@ type tailor struct {
 	// unread are the results of direct loads that the copy has passed. Each waits for its first use, to spare a register.
 	unread  []ID
 	written map[uint32]bool
+
+	gathers bool
+	// The effects before lastGather are delayed, since it may still miss.
+	lastGather ID
+	delayed    []Op
 }
 
 // A fact is what a tailor knows of one operation of the general program.
@@ -28,15 +33,17 @@ type fact struct {
 	early, followsData bool
 	// A mask holds in at least the lanes of must, and at most those of may.
 	must, may uint32
-	// direct is set for an access that needs no call.
+	// direct or gather is set for an access that needs no call.
 	direct *directAccess
+	gather *gather
 }
 
 // Tailor returns the builder of a program that does the same as the profile's or else misses, or nil if no guess holds.
-func (f *Profile) Tailor() *Builder {
+// If gathers is set it may use Gather, which delays the writes of the frame, so the program must have no checkpoint.
+func (f *Profile) Tailor(gathers bool) *Builder {
 	p := f.stepper.Program
 	t := tailor{
-		Builder: NewBuilder(true), profile: f, general: p, facts: make([]fact, len(p.Ops)),
+		Builder: NewBuilder(true), profile: f, general: p, gathers: gathers, facts: make([]fact, len(p.Ops)),
 		pointers: map[address][]*pointer{}, checked: map[uint32]bool{}, written: map[uint32]bool{},
 	}
 	t.prog.Tables, t.prog.Counters = slices.Clone(p.Tables), p.Counters
@@ -68,6 +75,9 @@ func (t *tailor) study(id ID) {
 	case op.Kind == Invoke && t.facts[op.Args[0]].may != 0:
 		site := &t.general.Calls[op.Imm]
 		f.direct = t.direct(id, site)
+		if f.direct == nil {
+			f.gather = t.gather(id, site)
+		}
 		t.fenced = t.fenced || !site.plain() || site.Access.Store
 		f.early = f.direct != nil && !t.fenced
 	}
@@ -113,6 +123,12 @@ func (t *tailor) follow(id ID) {
 	switch op := &t.general.Ops[id]; {
 	case op.Kind == Invoke:
 		t.followCall(id, op)
+		for i := 0; i < len(t.delayed) && id == t.lastGather; i++ {
+			t.followEffect(t.delayed[i])
+		}
+	case op.Kind.isEffect() && id < t.lastGather:
+		t.copy(op.Args[0])
+		t.delayed = append(t.delayed, *op)
 	case op.Kind.isEffect():
 		t.followEffect(*op)
 	case op.Kind == Result && t.facts[op.Args[0]].direct != nil:
@@ -140,6 +156,10 @@ func (t *tailor) followCall(id ID, op *Op) {
 	if t.facts[op.Args[0]].may == 0 || direct != nil && !site.Access.Store {
 		return
 	}
+	if g := t.facts[id].gather; g != nil {
+		t.followGather(g, M{t.copy(op.Args[0])}, site.Out[0])
+		return
+	}
 	if !site.plain() || site.Access.Store {
 		for _, result := range t.unread {
 			t.copy(result)
@@ -154,7 +174,7 @@ func (t *tailor) followCall(id ID, op *Op) {
 		t.writeDirectly(direct, when, inputs[site.Access.AddressWords():])
 		return
 	}
-	if t.profile.usuallyApart(id) {
+	if _, usual := t.profile.usuallyApart(id); usual {
 		site.Access = new(*site.Access)
 		site.Access.Apart, t.hinted = true, true
 	}
