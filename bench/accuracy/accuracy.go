@@ -1,4 +1,4 @@
-// Package accuracy compares the cycle model with kernel times that other people measured on cards.
+// Package accuracy compares the cycle model with kernel times that we and other people measured on cards.
 // The kernels are our own, and do the same work in the same way as those that were timed.
 package accuracy
 
@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/doorbell/doorbell/conformance/kernels"
 	"github.com/doorbell/doorbell/plan"
 	"github.com/doorbell/doorbell/plan/profile"
 	"github.com/doorbell/doorbell/sim"
@@ -30,11 +31,13 @@ const (
 	Mixed     Kind = "mixed"
 	FP32      Kind = "fp32"
 	Tensor    Kind = "tensor"
+	// Instructions is a loop of one family of instructions, on a few warps.
+	Instructions Kind = "instructions"
 )
 
 // A Source is one author's measurements.
 type Source struct {
-	// Repository is on GitHub, and Files are its results at Commit.
+	// Repository is on GitHub, and Files are its results at Commit. They are empty for our own measurements.
 	Repository, Commit, Files string
 	// Method says how the times were taken, and what is in doubt.
 	Method string
@@ -42,7 +45,7 @@ type Source struct {
 	HeldOut bool
 }
 
-// A Point is one published time, and the launch that it is the time of.
+// A Point is one measured time, and the launch that it is the time of.
 type Point struct {
 	Name string
 	Kind Kind
@@ -55,12 +58,15 @@ type Point struct {
 	Warm bool
 	// Launch declares the buffers, and adds the launch.
 	Launch func(b *plan.Builder) *plan.Launch
+	// Job takes the place of Launch for a kernel that needs its input. It is timed by itself, just after the upload.
+	Job    func() *kernels.Job
 	Source *Source
 }
 
 // Points lists the whole suite, source by source.
 func Points() []Point {
-	return slices.Concat(textbookPoints(), gpuBenchesPoints(), studyPoints(), ladderPoints(), heldOutPoints())
+	published := slices.Concat(textbookPoints(), gpuBenchesPoints(), studyPoints(), ladderPoints(), heldOutPoints())
+	return append(published, checkupPoints()...)
 }
 
 // points gives some points their source.
@@ -113,8 +119,11 @@ func Predict(ctx context.Context, p Point) (Result, error) {
 	if err != nil {
 		return Result{}, fmt.Errorf("%s: %w", p.Name, err)
 	}
-	// The authors time launches that follow each other, so each includes the wait for the one before.
-	predicted := float64(launch.Time.Nanoseconds()) + model.Timing.WaitIdleNS.Value
+	predicted := float64(launch.Time.Nanoseconds())
+	if p.Job == nil {
+		// The launches that were timed follow each other, so each includes the wait for the one before.
+		predicted += model.Timing.WaitIdleNS.Value
+	}
 	return Result{
 		Name: p.Name, Kind: p.Kind, Model: p.Model, Repository: p.Source.Repository, HeldOut: p.Source.HeldOut,
 		PublishedNS: p.PublishedNS, PredictedNS: predicted, Bound: profile.Summarise(launch.Profile, launch.Cycles).Bound,
@@ -131,6 +140,9 @@ func estimate(ctx context.Context, p Point, model sim.Model) (last plan.LaunchRe
 		return last, err
 	}
 	defer func() { err = errors.Join(err, device.Close()) }()
+	if p.Job != nil {
+		return timeJob(ctx, p.Job(), device)
+	}
 	b := plan.New(code...)
 	launch := p.Launch(b)
 	if p.Warm {
@@ -150,4 +162,17 @@ func estimate(ctx context.Context, p Point, model sim.Model) (last plan.LaunchRe
 		return last, errors.New(doubt)
 	}
 	return last, nil
+}
+
+func timeJob(ctx context.Context, job *kernels.Job, device *sim.Device) (_ plan.LaunchResult, err error) {
+	loaded, err := job.Load(ctx, device, plan.Options{Exclusive: true})
+	if err != nil {
+		return plan.LaunchResult{}, err
+	}
+	defer func() { err = errors.Join(err, loaded.Close()) }()
+	result, err := loaded.Run(ctx)
+	if err != nil {
+		return plan.LaunchResult{}, err
+	}
+	return result.Launches[0], nil
 }

@@ -21,12 +21,29 @@ func TestEveryPointIsWhole(t *testing.T) {
 	named := map[string]bool{}
 	for _, p := range Points() {
 		b := plan.New(code...)
-		p.Launch(b)
+		if p.Job == nil {
+			p.Launch(b)
+		}
 		_, err := sim.LoadModel(p.Model)
-		if b.Err() != nil || err != nil || named[p.Name] || p.PublishedNS <= 0 || p.Source.Commit == "" {
+		if b.Err() != nil || err != nil || named[p.Name] || p.PublishedNS <= 0 || p.Source.Method == "" {
 			t.Errorf("%+v is repeated or lacks something: %v, %v", p, b.Err(), err)
 		}
 		named[p.Name] = true
+	}
+}
+
+// Each of these workloads leans on one mechanism, without which the model is off by 30% or more.
+func TestLoopsTakeAsLongAsOnTheCard(t *testing.T) {
+	if testing.Short() {
+		t.Skip("times six launches of a million instructions")
+	}
+	points := Points()
+	for _, family := range []string{"constant", "local", "global", "barrier", "branch", "atomic"} {
+		i := slices.IndexFunc(points, func(p Point) bool { return p.Name == family+"_workload_h100" })
+		r, err := Predict(t.Context(), points[i])
+		if err != nil || math.Abs(r.Off()) > 0.1 {
+			t.Errorf("got %+v, %v", r, err)
+		}
 	}
 }
 

@@ -1,6 +1,7 @@
 package accuracy
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -31,14 +32,31 @@ func SpreadOf(results []Result, keep func(Result) bool) (s Spread) {
 // WriteTable prints each result, and then the errors by kind.
 func WriteTable(w io.Writer, results []Result) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "point\tkind\tpublished µs\tpredicted µs\terror\tbound by\tsource")
+	fmt.Fprintln(table, "point\tkind\tmeasured µs\tpredicted µs\terror\tbound by\tsource")
+	var published, ours []Result
+	for _, r := range results {
+		if r.Repository == "" {
+			ours = append(ours, r)
+		} else {
+			published = append(published, r)
+		}
+		fmt.Fprintf(table, "%s\t%s\t%.2f\t%.2f\t%+.1f%%\t%s\t%s\n",
+			r.Name, r.Kind, r.PublishedNS/1000, r.PredictedNS/1000, 100*r.Off(), r.Bound, cmp.Or(r.Repository, "our card"))
+	}
+	writeSpreads(table, "published", published)
+	writeSpreads(table, "our card", ours)
+	return table.Flush()
+}
+
+func writeSpreads(table io.Writer, heading string, results []Result) {
+	if len(results) == 0 {
+		return
+	}
 	kinds := map[Kind]bool{}
 	for _, r := range results {
 		kinds[r.Kind] = true
-		fmt.Fprintf(table, "%s\t%s\t%.2f\t%.2f\t%+.1f%%\t%s\t%s\n",
-			r.Name, r.Kind, r.PublishedNS/1000, r.PredictedNS/1000, 100*r.Off(), r.Bound, r.Repository)
 	}
-	fmt.Fprintln(table, "\nkind\tfitted\tmean\tworst\theld out\tmean\tworst")
+	fmt.Fprintf(table, "\n%s\tfitted\tmean\tworst\theld out\tmean\tworst\n", heading)
 	row := func(name string, keep func(Result) bool) {
 		fmt.Fprint(table, name)
 		for _, heldOut := range []bool{false, true} {
@@ -55,5 +73,4 @@ func WriteTable(w io.Writer, results []Result) error {
 		row(string(kind), func(r Result) bool { return r.Kind == kind })
 	}
 	row("all", func(Result) bool { return true })
-	return table.Flush()
 }

@@ -19,6 +19,7 @@ func Model(ctx context.Context, device hw.Device, source string) (sim.Model, err
 	c.model.Name = c.model.Name + "-calibrated"
 	c.model.Base = ""
 	c.units()
+	c.control()
 	c.caches(&gpu)
 	c.atomics()
 	c.blocks(&gpu)
@@ -117,11 +118,15 @@ func (c *calibration) bandwidths(inL2, beyondL2 int) {
 func (c *calibration) atomics() {
 	const sectorsPerLine = lineBytes / hw.SectorBytes
 	t, cyclesPerNS := &c.model.Timing, float64(c.model.ClockMHz)/1000
-	word := c.atomicTime("add_integers", 0) * cyclesPerNS / hw.WarpSize
-	line := c.atomicTime("add_integers", 1) * cyclesPerNS
+	word := c.atomicTime("add_integers", 0, 1) * cyclesPerNS / hw.WarpSize
+	line := c.atomicTime("add_integers", 1, 1) * cyclesPerNS
 	c.set(&t.AtomicCycles, word, 0.01)
-	c.set(&t.FloatAtomicCycles, c.atomicTime("add_floats", 0)*cyclesPerNS/hw.WarpSize, 0.01)
+	c.set(&t.FloatAtomicCycles, c.atomicTime("add_floats", 0, 1)*cyclesPerNS/hw.WarpSize, 0.01)
 	c.set(&t.AtomicSectorCycles, max(line-word, 0)/(sectorsPerLine-1), 0.01)
+	// Neighbouring lines that share a unit are no quicker than one.
+	const lines = 8
+	together := lines * c.atomicTime("add_integers", 1, lines) * cyclesPerNS / line
+	c.set(&t.AtomicUnitBytes, lineBytes*math.Exp2(math.Round(math.Log2(min(max(together, 1), lines)))), 1)
 	c.shift(&t.SharedSwapCycles, 1, (*meter).sharedFloatCycles)
 }
 
@@ -145,20 +150,7 @@ func (c *calibration) dramQueue(gpu *hw.GPU) {
 	roundTrip := t.DRAMLatency.Value*1000/float64(c.model.ClockMHz) + t.BlockGapNS.Value
 	warps := math.Round(t.DRAMGBps.Value / 2 * roundTrip / float64(gpu.SMs*warpBytes))
 	probe := func(p *meter) float64 { return p.loneBlockTime(int(min(max(warps, 1), 32)), 2*int(t.L2KiB.Value)<<10) }
-	measured := probe(c.meter)
-	// The time is nearly a straight line in the parameter, so a few steps of the secant method are enough.
-	before, timeBefore := t.DRAMQueueNS.Value, c.simulated(probe)
-	c.set(&t.DRAMQueueNS, before+step, 1)
-	for range 3 {
-		here := t.DRAMQueueNS.Value
-		if math.Abs(here-before) < step/10 {
-			return // The slope over so short a step would be mostly noise.
-		}
-		timeHere := c.simulated(probe)
-		slope := max((timeHere-timeBefore)/(here-before), 1.0/step)
-		c.set(&t.DRAMQueueNS, max(here+(measured-timeHere)/slope, 0), 1)
-		before, timeBefore = here, timeHere
-	}
+	c.solve(&t.DRAMQueueNS, step, probe)
 }
 
 func (c *calibration) launches() {
@@ -179,6 +171,24 @@ func (c *calibration) sustained(kernel string) uint32 {
 // shift moves a cost by what a probe takes on the device beyond the model so far.
 func (c *calibration) shift(cost *sim.Parameter, least float64, probe func(*meter) float64) {
 	c.set(cost, max(cost.Value+probe(c.meter)-c.simulated(probe), least), 1)
+}
+
+// solve finds the cost at which the model takes as long over a probe as the device does. The time must be
+// nearly a straight line in the cost, so that a few steps of the secant method are enough.
+func (c *calibration) solve(cost *sim.Parameter, step float64, probe func(*meter) float64) {
+	measured := probe(c.meter)
+	before, timeBefore := cost.Value, c.simulated(probe)
+	c.set(cost, before+step, 1)
+	for range 3 {
+		here := cost.Value
+		if math.Abs(here-before) < step/10 {
+			return // The slope over so short a step would be mostly noise.
+		}
+		timeHere := c.simulated(probe)
+		slope := max((timeHere-timeBefore)/(here-before), 1.0/step)
+		c.set(cost, max(here+(measured-timeHere)/slope, 0), 1)
+		before, timeBefore = here, timeHere
+	}
 }
 
 // simulated runs a probe on the model so far.

@@ -44,11 +44,12 @@ const invented = `{"version": 1, "name": "invented", "arch": 86, "memory_mib": 4
 "dram_queue_ns": 120, "l2_write_percent": 70, "partial_write_cost": 3,
 "atomic_cycles": 2, "float_atomic_cycles": 7, "atomic_sector_cycles": 4,
 "shared_swap_cycles": 11, "block_gap_ns": 400, "block_interval_ns": 5,
+"branch_cycles": 9, "divergence_cycles": 30, "barrier_cycles": 50, "constant_cycles": 5, "atomic_unit_bytes": 256,
 "sample_lanes": 2, "texel_lanes": 4, "texture_cycles": 60,
 "pcie_gbps": 12, "launch_ns": 2000, "wait_idle_ns": 500}}`
 
 func measuredCount(arch hw.Arch) int {
-	count := 36
+	count := 41
 	for has, more := range map[feature.Set]int{feature.Clusters: 2, feature.BulkCopies: 1, feature.WarpGroupProducts: 1} {
 		if arch.Has(has) {
 			count += more

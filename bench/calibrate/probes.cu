@@ -151,14 +151,15 @@ extern "C" __global__ void hop(const unsigned *data, unsigned blocks, u64 *out) 
   if (__ldcg(data + line * 32) == 12345) out[1] = 1;
 }
 
-// The lanes add to words that are `stride` apart, 16 times each.
+// The lanes add to words that are `stride` apart, 16 times each. The warps take some lines in turn.
 template <class T>
-__device__ void add_to(T *words, int stride) {
+__device__ void add_to(T *words, int stride, int lines) {
+  words += threadIdx.x / 32 % lines * 32;
   for (int i = 0; i < 16; i++) atomicAdd(words + threadIdx.x % 32 * stride, (T)1);
 }
 
-extern "C" __global__ void add_integers(int *words, int stride) { add_to(words, stride); }
-extern "C" __global__ void add_floats(float *words, int stride) { add_to(words, stride); }
+extern "C" __global__ void add_integers(int *words, int stride, int lines) { add_to(words, stride, lines); }
+extern "C" __global__ void add_floats(float *words, int stride, int lines) { add_to(words, stride, lines); }
 
 // Shared memory adds floats in a loop. Here each thread has a word of its own, so one try is enough.
 extern "C" __global__ void __launch_bounds__(1024) shared_floats(int rounds, int zero, u64 *out) {

@@ -16,10 +16,12 @@ func (p *meter) perBlock(blocks int, launch func(b *plan.Builder, blocks int, ou
 }
 
 // atomicTime is the nanoseconds that L2 takes over a warp's atomic, with its lanes so many words apart.
-func (p *meter) atomicTime(kernel string, stride int) float64 {
+// The warps share out so many lines.
+func (p *meter) atomicTime(kernel string, stride, lines int) float64 {
 	const threads, eachAdds = 256, 16
 	return p.perBlock(32*p.effort, func(b *plan.Builder, blocks int, _ plan.Arg) {
-		b.Launch(kernel, plan.Cover(blocks*threads, threads), zeroed(b, "words", lineBytes).Arg(), i32(stride))
+		words := zeroed(b, "words", lines*lineBytes).Arg()
+		b.Launch(kernel, plan.Cover(blocks*threads, threads), words, i32(stride), i32(lines))
 	}) / (eachAdds * threads / hw.WarpSize)
 }
 
@@ -31,7 +33,7 @@ func (p *meter) sharedFloatCycles() float64 {
 
 // blockTime is the nanoseconds from one empty block to the next on the whole card.
 func (p *meter) blockTime(shared uint32) float64 {
-	return p.perBlock(64*p.device.GPU().SMs*p.effort, func(b *plan.Builder, blocks int, _ plan.Arg) {
+	return p.perBlock(256*p.device.GPU().SMs*p.effort, func(b *plan.Builder, blocks int, _ plan.Arg) {
 		shape := plan.Cover(blocks*hw.WarpSize, hw.WarpSize)
 		shape.Shared = shared
 		b.Launch("nothing", shape)

@@ -1,4 +1,4 @@
-// Microbenchmarks of the texture unit, and of what came with sm_90. Each ends by itself.
+// Microbenchmarks of branches, barriers, constants, the texture unit, and of what came with sm_90. Each ends by itself.
 // Thread 0 of block 0 leaves the cycles of `steps` operations in out[0].
 #include <cooperative_groups.h>
 
@@ -15,6 +15,29 @@ __device__ void timed(int steps, u64 *out, Step step) {
     for (int j = 0; j < 16; j++) x = step(x, i + j);
   if (__syncthreads_or(x == 12345)) out[1] = 1;
   if (threadIdx.x == 0 && blockIdx.x == 0) out[0] = clock64() - start;
+}
+
+// In these x stays zero, which the compiler cannot know.
+__constant__ unsigned zeros[64];
+
+extern "C" __global__ void constant_rate(int steps, u64 *out) {
+  timed(steps, out, [](unsigned x, int) { return zeros[x + threadIdx.x % 8]; });
+}
+
+extern "C" __global__ void barrier_chain(int steps, u64 *out) {
+  timed(steps, out, [](unsigned x, int) {
+    __syncthreads();
+    return x;
+  });
+}
+
+// The odd lanes go round twice as often as the even ones.
+extern "C" __global__ void branch_chain(int steps, u64 *out) {
+  timed(steps, out, [](unsigned x, int) {
+#pragma unroll 1
+    for (unsigned left = x + 2 + threadIdx.x % 2 * 2; left > 0; left--) x *= x;
+    return x + zeros[0];
+  });
 }
 
 // The textures hold zeros.

@@ -34,7 +34,8 @@ func (u unitProbe) cycles(p *meter) float64 {
 			if u.data != nil {
 				args = append(args, u.data(b, zeroed(b, "zeros", 4<<10)))
 			}
-			b.Launch(u.kernel, plan.Cover(u.blocks*u.threads, u.threads), args...)
+			// The first launch brings the data to the near half of L2.
+			b.Relaunch(b.Launch(u.kernel, plan.Cover(u.blocks*u.threads, u.threads), args...))
 		}).out[0]
 	}
 	return max(cycles[1]-cycles[0], 1) / float64(steps)
@@ -56,6 +57,16 @@ func pitched(format texture.Format, filter texture.Filter) func(*plan.Builder, p
 	return func(b *plan.Builder, zeros plan.Buffer) plan.Arg {
 		return b.PitchedTexture("image", zeros, format, width, width, texture.Sampler{Filter: filter}).Arg()
 	}
+}
+
+// control measures branches, barriers and loads of constants.
+func (c *calibration) control() {
+	const addresses, step = 8, 16
+	t := &c.model.Timing
+	c.set(&t.ConstantCycles, unitProbe{"constant_rate", 1, rateThreads, nil}.warpCycles(c.meter)/addresses, 1)
+	c.solve(&t.BarrierCycles, step, unitProbe{"barrier_chain", 1, 256, nil}.cycles)
+	c.solve(&t.BranchCycles, step, unitProbe{"branch_chain", 1, 1, nil}.cycles)
+	c.solve(&t.DivergenceCycles, step, unitProbe{"branch_chain", 1, hw.WarpSize, nil}.cycles)
 }
 
 func (c *calibration) textures() {

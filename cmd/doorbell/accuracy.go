@@ -16,7 +16,7 @@ func newAccuracyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "accuracy",
 		Short: "Compare the cycle model with times that were measured on cards",
-		Long: `Estimate kernels whose times other people have published, and print the errors.
+		Long: `Estimate kernels whose times have been measured on cards, and print the errors.
 The whole suite takes a few minutes. It needs no card.`,
 		Example: `  doorbell accuracy
   doorbell accuracy --fitted --filter 'histogram|sum'`,

@@ -36,10 +36,11 @@ func (p *program) globalWindow(pc hw.VA, atomic bool) uint16 {
 }
 
 func (b backend) Watch(a *warp.Access) vec.Func {
-	if !b.program.watches(b.flavour, b.Instruction()) || a.Space == warp.Local || a.Space == warp.Constant {
+	if !b.program.watches(b.flavour, b.Instruction()) || b.inAllocator() {
 		return nil
 	}
-	if b.inAllocator() {
+	private := a.Space == warp.Local || a.Space == warp.Constant
+	if private && (!b.program.reportsIndices || !IsIndexed(&b.inst)) {
 		return nil
 	}
 	return func(c *vec.Call) error {

@@ -66,6 +66,7 @@ const (
 	Accesses Events = 1 << iota // Access, Bulk, TensorMap, Multiply and Signal
 	Issues                      // Issue
 	Teamwork                    // LackLanes, NameLanes, Release, Enter and Pass
+	Indices                     // With Accesses, Access for the instructions of which [IsIndexed] holds
 )
 
 // NoHook does nothing. A hook embeds it, and writes only the methods that it needs.

@@ -188,6 +188,8 @@ func (l *lowering) endsStep() bool {
 		return in.Op == sass.UCGABARARV || l.Polls
 	case trait.Tensor:
 		return in.Hazard.Effect == trait.AsyncProduct
+	case trait.ConstantUnit:
+		return l.Polls || l.program.reportsIndices && IsIndexed(&in.Inst)
 	case trait.SharedUnit, trait.GlobalUnit, trait.TextureUnit, trait.Branch:
 		return in.Op != sass.SHFL && in.Op != sass.BSSY && in.Op != sass.NOP
 	}

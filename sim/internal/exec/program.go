@@ -21,6 +21,7 @@ type programKey struct {
 	instruments         *Instruments
 	clustered           bool
 	followed            bool
+	reportsIndices      bool
 }
 
 // A program is the cached code of one kernel. Its segments are built as warps first reach them.
@@ -103,7 +104,7 @@ func (e *Executor) program(g *Grid) *program {
 	key := programKey{
 		g.Program, g.Registers, g.Barriers, g.Stepped, g.Batched,
 		len(g.issueHooks) > 0, len(g.teamworkHooks) > 0, g.Values != nil, g.limiterKey(), g.Instruments,
-		g.ClusterBlocks() > 1, g.Follower != nil,
+		g.ClusterBlocks() > 1, g.Follower != nil, g.wantsIndices(),
 	}
 	if p := e.programs[key]; p != nil && (p.epoch == e.epoch || p.current(e.Memory)) {
 		p.epoch = e.epoch

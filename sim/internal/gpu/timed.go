@@ -167,6 +167,7 @@ func (e *timed) Copied(job *copyJob) bool {
 	}
 	from := dst.Line(uint32(p.booked/dst.Length)) + hw.VA(p.booked%dst.Length)
 	c := timing.Copy{Dst: hw.Range{Base: from, Size: min(piece, total-p.booked)}}
+	c.Rest = total - p.booked - c.Dst.Size
 	if e.gpu.space.Fetch(c.Dst.Base) == nil {
 		return true // The copy will now fault.
 	}

@@ -72,8 +72,10 @@ type Timing struct {
 	ConstantLatency   Parameter `json:"constant_latency" range:"1 10000"`    // LDC
 	SpecialLatency    Parameter `json:"special_latency" range:"1 10000"`     // S2R
 	CollectiveLatency Parameter `json:"collective_latency" range:"1 10000"`  // REDUX and the like
-	BranchCycles      Parameter `json:"branch_cycles" range:"0 10000"`       // a taken branch, beyond its stall
+	BranchCycles      Parameter `json:"branch_cycles" range:"0 10000"`       // a branch, beyond its stall
+	DivergenceCycles  Parameter `json:"divergence_cycles" range:"0 10000"`   // what a branch adds after which other lanes run
 	BarrierCycles     Parameter `json:"barrier_cycles" range:"0 10000"`      // a barrier, after the last arrival
+	ConstantCycles    Parameter `json:"constant_cycles" range:"0 1000"`      // an SM's time for each address that the lanes of an LDC use
 	BlockCycles       Parameter `json:"block_cycles" range:"0 100000"`       // from one block's start to the next on an SM
 	BlockGapNS        Parameter `json:"block_gap_ns" range:"0 1e5"`          // from a block's end to the start of the one that takes its place
 	BlockIntervalNS   Parameter `json:"block_interval_ns" range:"0 1e4"`     // from one block's start to the next on the whole card
@@ -109,6 +111,7 @@ type Timing struct {
 	AtomicCycles       Parameter `json:"atomic_cycles" range:"0.1 1000"`          // each of the atomics that meet on one word
 	FloatAtomicCycles  Parameter `json:"float_atomic_cycles" range:"0.1 1000"`    // the same, for floats
 	AtomicSectorCycles Parameter `json:"atomic_sector_cycles" range:"0 1000"`     // each further sector of an atomic in the same line
+	AtomicUnitBytes    Parameter `json:"atomic_unit_bytes" range:"128 4096"`      // neighbours whose atomics take turns at one unit
 	DRAMLatency        Parameter `json:"dram_latency" range:"3 100000"`
 	DRAMGBps           Parameter `json:"dram_gbps" range:"1 100000"`     // achieved by reads alone, not peak
 	DRAMMixPercent     Parameter `json:"dram_mix_percent" range:"0 400"` // how much longer equal reads and writes take

@@ -174,6 +174,21 @@ func (c *cache) find(number uint64) (place uint64, evicted sectorSet) {
 	return place, evicted
 }
 
+// forget empties a line, if the cache has it.
+func (c *cache) forget(number uint64) {
+	if !c.used {
+		return
+	}
+	index, tag := c.locate(number)
+	for way := range c.lines[index*ways:][:ways] {
+		if l := &c.lines[index*ways+uint64(way)]; l.tag == tag {
+			l.valid = 0
+		}
+	}
+}
+
+func (c *cache) bytes() uint64 { return c.count * ways * lineBytes }
+
 func (c *cache) use() {
 	c.used = true
 	if uint64(len(c.sets)) < c.count {

@@ -37,6 +37,7 @@ type costs struct {
 	youngestFirst                           bool
 	registerReads, branch, barrier          Cycle
 	block, blockGap, lsu, queue, sharedSwap Cycle
+	constantPass, divergence                Cycle
 	l1Bytes                                 uint64
 	// peer and bulk are the latencies that another SM and the engine add. A sector takes peerSector to leave for a peer.
 	peer, bulk Cycle
@@ -61,6 +62,7 @@ func newCosts(m *model.Model) costs {
 		block: cycles(t.BlockCycles), lsu: cycles(t.LSUCycles), queue: cycles(t.MemoryQueue),
 		l1Bytes: cycles(t.L1BytesPerCycle), l2: l2 - cycles(t.L1Latency), far: cycles(t.L2FarCycles),
 		blockGap: Nanoseconds(m, t.BlockGapNS), sharedSwap: cycles(t.SharedSwapCycles),
+		constantPass: cycles(t.ConstantCycles), divergence: cycles(t.DivergenceCycles),
 		pcie: Nanoseconds(m, t.PCIeLatencyNS),
 		link: sectorTicks(t.LinkBytesPerCycle.Value), atomicSector: ticks(t.AtomicSectorCycles),
 		partialWrite: ticks(t.PartialWriteCost),

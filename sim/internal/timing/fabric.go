@@ -7,9 +7,6 @@ import (
 	"github.com/doorbell/doorbell/sim/internal/model"
 )
 
-// sliceBytes lie together in one slice of L2, and so take turns at its unit for atomics.
-const sliceBytes = 512
-
 // fabric is all that the SMs share: L2, DRAM and the link to the host.
 type fabric struct {
 	*costs
@@ -24,6 +21,8 @@ type fabric struct {
 	// atomics has a unit for each slice, and atomicScale slows them to the fabric's share.
 	atomics     []calendar
 	atomicScale float64
+	// atomicBytes lie together in one slice, and so take turns at its unit.
+	atomicBytes uint64
 	// horizon is the start of the quantum.
 	horizon Cycle
 	// fetchTakes is how long the latest fetch from DRAM did, its queue included, and fetchSlots what it booked.
@@ -49,7 +48,7 @@ func (f *fabric) init(m *model.Model, c *costs, share float64) {
 	f.toHost.sector = f.fromHost.sector
 	// A slice moves a sector in each cycle. A prime count spreads every stride.
 	f.atomics = make([]calendar, nearestPrime(uint64(math.Ceil(t.L2BytesPerCycle.Value/hw.SectorBytes))))
-	f.atomicScale = 1 / share
+	f.atomicScale, f.atomicBytes = 1/share, cycles(t.AtomicUnitBytes)
 }
 
 // A request is for some sectors of one line.
@@ -110,7 +109,7 @@ func (f *fabric) update(g *Grid, r *request, t Cycle) Cycle {
 	if g.atomicWork == nil {
 		g.atomicWork = make([]tick, len(f.atomics))
 	}
-	unit := r.number * lineBytes / sliceBytes % uint64(len(f.atomics))
+	unit := r.number * lineBytes / f.atomicBytes % uint64(len(f.atomics))
 	work := tick(float64(r.turns+(r.sectors.count()-1)*f.atomicSector) * f.atomicScale)
 	g.atomicWork[unit] += work
 	return f.atomics[unit].book(f.horizon, t, work)
@@ -179,9 +178,11 @@ func (f *fabric) fetch(g *Grid, r *request, t Cycle, sectors, slots uint64) Cycl
 	return t + f.fetchTakes
 }
 
-// A Copy is some work of the copy engine, which goes past L2.
+// A Copy is some work of the copy engine.
 type Copy struct {
 	Dst, Src hw.Range // Src is empty in a fill
+	// Rest is how many bytes the engine writes after these.
+	Rest uint64
 }
 
 // Copy books a piece of a copy from now on, and returns when it ends.
@@ -205,8 +206,25 @@ func (m *Machine) Copy(c Copy) Cycle {
 		}
 	}
 	read, written := video[0], video[1]
+	if written > 0 && c.Rest < f.whole.bytes() {
+		f.receive(c.Dst)
+	}
 	book(&f.dram.port, read*f.dram.port.sector+written*f.dram.writeTicks(float64(read), float64(written)))
 	return end
+}
+
+// receive leaves in L2 what a copy has written. Where L2 is split, a line is then only in its home half.
+func (f *fabric) receive(r hw.Range) {
+	for number := uint64(r.Base) / lineBytes; number*lineBytes < uint64(r.Base)+r.Size; number++ {
+		l, _ := f.whole.touch(number)
+		l.valid = allSectors
+		if f.far > 0 {
+			home := scramble(number) >> 63
+			near, _ := f.halves[home].touch(number)
+			near.valid = allSectors
+			f.halves[1-home].forget(number)
+		}
+	}
 }
 
 func b2i(b bool) int {

@@ -32,6 +32,8 @@ type transaction struct {
 	start, answered Cycle
 	// shared and l1 are the cycles for which it keeps shared memory and L1 busy.
 	shared, l1 Cycle
+	// indices counts those of an indexed access, and spilt the sectors that it stores.
+	indices, spilt uint64
 	// address is one that it uses in global memory, or 0.
 	address hw.VA
 	demand  demand
@@ -55,6 +57,7 @@ func (s *sm) beginAccess(w *warpState, o *op, t Cycle) {
 	x.warp, x.op = w, o
 	x.start, x.answered = max(t, s.pipeFree), 0
 	x.shared, x.l1 = 0, 0
+	x.indices, x.spilt = 0, 0
 	x.barrier, x.address = 0, 0
 	x.peers, x.ownBarrier = 0, false
 	x.firstErrand = len(s.debts.errands)
@@ -134,6 +137,9 @@ func (x *transaction) replay(trace []record) []record {
 	case invalidateRecord:
 		x.sm.l1.invalidate()
 		return rest
+	case indexedRecord:
+		x.index(access)
+		return rest
 	case peerRecord:
 		x.reachPeer(access.bytes())
 	}
@@ -143,7 +149,7 @@ func (x *transaction) replay(trace []record) []record {
 	if o.spins {
 		made *= x.sm.sharedSwap
 	} else if access.access() >= warp.Atomic {
-		made *= 2 // An atomic reads and then writes.
+		made = x.sm.lsu + 2*(max(made, 1)-1) // Each further pass of an atomic reads and then writes.
 	}
 	x.shared += made
 	if conflicts > 0 || access.access() >= warp.Atomic {
@@ -255,7 +261,7 @@ func (x *transaction) send(first int) {
 func (x *transaction) spill() {
 	d := &x.sm.debts
 	x.demand = writing | spilling
-	for range x.op.spillLines {
+	for range max(uint64(x.op.spillLines), x.spilt/sectorsPerLine) {
 		d.add(spanOf(0, allSectors), notKept)
 	}
 	x.send(x.firstErrand)

@@ -41,6 +41,20 @@ func TestCyclesOfAccesses(t *testing.T) {
 	}
 }
 
+func TestACopyLeavesItsLastBytesInL2(t *testing.T) {
+	for size, want := range map[uint64]uint64{1 << 20: 0, 16 << 20: 2} {
+		b := program(t, "LDG.E R4, [R2.64]; FADD R4, R4, R4")
+		data := b.Buffer("data", size)
+		b.Fill(data, plan.Value(int32(0)))
+		b.Launch("k0", shape(1, 32), data.Arg())
+		result, err := run(t, b, open(t, "a40"), quiet)
+		check(t, err)
+		if got := result.Launches[0].Profile.DRAMReadSectors; got != want {
+			t.Errorf("after a fill of %d bytes, its first word took %d sectors from DRAM", size, got)
+		}
+	}
+}
+
 func TestAShortVisitToAPageWastesDRAMsTime(t *testing.T) {
 	const blocks = 2048
 	// Each warp fetches 64 bytes, so far from the next warp.

@@ -43,6 +43,7 @@ const (
 	fencesDevice
 	queues // It waits its turn behind the issue stage.
 	sharesFP64
+	loadsConstant
 	multiplies // It starts a wgmma.
 	gathers    // It arrives at the cluster's barrier.
 	readsClock
@@ -74,6 +75,12 @@ type op struct {
 	count      uint8
 	// bypass keeps a load out of L1, and counts marks an atomic that merges equal addresses.
 	bypass, counts bool
+	// indexed marks an access of local or constant memory whose lanes may differ.
+	indexed bool
+	// branches marks an instruction that waits for the branch unit even if it goes on to the next.
+	branches bool
+	// volatile marks a load that L2 serves in order with the atomics on its line.
+	volatile bool
 	// local and convertsDouble mark waste.
 	local, convertsDouble bool
 	// spins marks the swap of a loop in shared memory. Of the lanes that meet on a word one tries, and the rest fail.
@@ -176,13 +183,17 @@ func newOp(m *model.Model, in *exec.Instruction) *op {
 		o.unit, o.interval = uniformUnit, 1
 	case trait.SharedUnit, trait.GlobalUnit, trait.TextureUnit:
 		o.describeAccess(t)
-	case trait.ConstantUnit, trait.UniformConstantUnit:
+	case trait.ConstantUnit:
+		variable(t.ConstantLatency)
+		o.effect = loadsConstant
+	case trait.UniformConstantUnit:
 		variable(t.ConstantLatency)
 	case trait.SpecialUnit:
 		variable(t.SpecialLatency)
 	case trait.CollectiveUnit, trait.ConvergenceUnit:
 		variable(t.CollectiveLatency)
 	}
+	o.indexed = exec.IsIndexed(&in.Inst)
 	o.describeControl()
 	o.describeWaste()
 	o.waits = o.wait != 0 || o.countBoard < counters
@@ -278,6 +289,7 @@ func (o *op) describeAccess(t *model.Timing) {
 	}
 	o.reports = in.Hazard.Accesses(trait.Global) || in.Hazard.Accesses(trait.Shared)
 	o.turn = ticks(t.AtomicCycles)
+	o.volatile = in.Hazard.Effect == trait.Load && in.Has("SYS")
 	if addsFloats(in) {
 		o.turn = ticks(t.FloatAtomicCycles)
 	}
@@ -303,6 +315,8 @@ func (o *op) describeControl() {
 		if pending, waits := warpgroup.Wait(&in.Inst); waits {
 			o.countBoard, o.count = productBoard, uint8(pending)
 		}
+	case sass.BRA, sass.BSYNC:
+		o.branches = true
 	case sass.BAR:
 		if !in.Has(mod.ARV) {
 			o.effect = synchronises

@@ -87,7 +87,7 @@ func (r *recorder) Meet(b *exec.Block) {
 }
 
 // Wants implements [exec.Hook].
-func (*recorder) Wants() exec.Events { return exec.Accesses }
+func (*recorder) Wants() exec.Events { return exec.Accesses | exec.Indices }
 
 // locate returns the op at a place in the step, and a record that says how many instructions follow it.
 func (r *recorder) locate(at *exec.Where) (*op, record) {
@@ -104,9 +104,12 @@ func (r *recorder) Access(a *exec.Access) {
 	lanes := uint64(bits.OnesCount32(a.Lanes))
 	access |= record(a.Kind)<<accessKindShift | lanesField.holding(lanes) | sizeField.holding(uint64(a.Size))
 	trace := &r.traces[a.Warp]
-	if a.Space == warp.Global {
+	switch a.Space {
+	case warp.Global:
 		*trace = r.appendGlobal(*trace, o, a, access)
-	} else {
+	case warp.Local, warp.Constant:
+		*trace = append(*trace, access|indexedRecordOf(a))
+	default:
 		kind := sharedRecord
 		if a.Space == warp.Cluster {
 			kind = peerRecord

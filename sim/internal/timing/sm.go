@@ -17,8 +17,8 @@ type sm struct {
 	// lookUps counts its uses of L1 since it was last cold.
 	lookUps uint64
 
-	// pipeFree and fp64Free are when the memory pipe and the FP64 unit are next free.
-	pipeFree, fp64Free Cycle
+	// These are when the memory pipe, the FP64 unit and the cache of constants are next free.
+	pipeFree, fp64Free, constantsFree Cycle
 	// links are when the ways to and from L2 are free.
 	links       [2]tick
 	misses      ring
@@ -183,7 +183,7 @@ func (s *sm) issue(c *subCore, w *warpState, t Cycle) error {
 	}
 	w.since, w.fixed = t+1, t+o.gap
 	w.reason = hw.StallFixed
-	if o.unit == memoryUnit {
+	if o.unit == memoryUnit || o.indexed {
 		s.beginAccess(w, o, t)
 	}
 	steppable := b.steppable
@@ -269,6 +269,9 @@ func (s *sm) occupy(c *subCore, w *warpState, t Cycle) (resume Cycle) {
 		start := max(t, *free)
 		*free, c.unitFree[o.unit%unitRoom] = start+takes, start-min(start, (s.queue-1)*takes)
 		read, done = start+o.readLatency, start+o.latency
+	case o.effect == loadsConstant:
+		start := s.loadConstants(o, t)
+		read, done = start+o.readLatency, start+o.latency
 	case o.effect == multiplies:
 		s.multiply(c, w, t)
 	case o.effect == gathers:
@@ -291,17 +294,17 @@ func (s *sm) occupy(c *subCore, w *warpState, t Cycle) (resume Cycle) {
 
 // advance moves a warp that has issued the last instruction of a step at t to its next step.
 func (s *sm) advance(c *subCore, w *warpState, t, resume Cycle) error {
-	o := w.next
+	o, lanes := w.next, w.lanes
 	if err := w.fetch(); err != nil {
 		return err
 	}
-	if w.next.addr != o.addr+sass.WordSize {
-		if w.reason == hw.StallFixed {
-			resume, w.reason = resume+s.branch, hw.StallBranch
-		}
-		if w.block.stepped && w.next.addr <= o.addr {
-			s.machine.loops(w)
-		}
+	branches := o.branches || w.next.addr != o.addr+sass.WordSize
+	if branches && w.reason == hw.StallFixed {
+		resume += s.branch + s.divergence*Cycle(b2i(w.lanes != lanes))
+		w.reason = hw.StallBranch
+	}
+	if w.block.stepped && w.next.addr <= o.addr {
+		s.machine.loops(w)
 	}
 	s.requeue(c, w, t, resume)
 	return nil

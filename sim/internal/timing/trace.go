@@ -25,6 +25,7 @@ const (
 	peerRecord
 	globalRecord
 	invalidateRecord
+	indexedRecord
 )
 
 func (r record) kind() recordKind { return recordKind(r & kindMask) }
@@ -40,7 +41,8 @@ const (
 	passesField field = 40
 	// conflictsField counts those of them, in shared memory, that a better layout would avoid.
 	conflictsField field = 48
-	// spansField counts the spans that follow, and turnsField is how many of an atomic's lanes meet on a word.
+	// spansField counts the spans that follow, or the sectors of an indexed access.
+	// turnsField is how many of an atomic's lanes meet on a word.
 	spansField field = 48
 	turnsField field = 56
 )

@@ -19,6 +19,8 @@ type warpState struct {
 	left uint16
 	// These are its places in its block, among the sub-cores, and among the entries of its own.
 	index, core, slot uint8
+	// lanes counts those that run its step.
+	lanes uint8
 	// trace is what it has done and not yet issued. It is empty in a block that is stepped.
 	trace []record
 
@@ -161,6 +163,7 @@ func (w *warpState) startStep() {
 	step := w.trace[0]
 	w.trace = w.trace[1:]
 	w.next, w.left = w.block.ops[step.op()], step.left()
+	w.lanes = uint8(step.get(lanesField))
 	w.block.ledger.counters.ThreadInstructions += step.get(lanesField) * (uint64(w.left) + 1)
 }
 
@@ -180,6 +183,7 @@ func (w *warpState) fetch() error {
 	b.ops = b.grid.kernel.ops
 	b.ledger = b.grid.ledgerFor(0, len(b.ops))
 	lanes := bits.OnesCount32(b.Lanes(int(w.index)))
+	w.lanes = uint8(lanes)
 	b.ledger.counters.ThreadInstructions += uint64(lanes * len(instructions))
 	return nil
 }
