@@ -214,7 +214,7 @@ func (a armRoutine) stepFloat() {
 		a.copyVector(old, vValue)
 		a.copyVector(x, vOperand)
 		a.do(a64.FADD.Double(), sum, old, x)
-		a.passNaNs([2]a64.Reg{sum, sum}, [2]a64.Reg{old, old}, [2]a64.Reg{x, x})
+		a.passNaNsWith(0, [2]a64.Reg{sum, sum}, [2]a64.Reg{old, old}, [2]a64.Reg{x, x})
 		a.copyVector(vValue, sum)
 	case a.update == vec.AtomicHalfAdd:
 		both(a64.FCVTL)

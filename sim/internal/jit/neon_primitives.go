@@ -349,13 +349,18 @@ func (n *neon) doubleSign(s step) {
 // passNaNs gives a piece of doubles the NaNs that a card would. That of the last input comes first.
 // NEON prefers a signalling one wherever it stands, and the NaN that it makes has the other sign.
 func (a *arm) passNaNs(result [2]a64.Reg, inputs ...[2]a64.Reg) {
+	a.passNaNsWith(1<<51, result, inputs...)
+}
+
+// passNaNsWith sets the bits of quiet in each NaN that it passes.
+func (a *arm) passNaNsWith(quiet uint64, result [2]a64.Reg, inputs ...[2]a64.Reg) {
 	const isNumber, nan, quietBit = v0, v1, v2
 	a.do(a64.FMAX.Double(), v0, result[0], result[1])
 	a.unary(a64.FMAXP.Double(), v0, v0)
 	a.do(a64.FCMP.Double(), 0, v0, v0)
 	done := a.newLabel()
 	a.seldom(a64.BranchIf(a64.VS), done, func() {
-		a.splat64(quietBit, 1<<51)
+		a.splat64(quietBit, quiet)
 		for half, d := range result {
 			a.splat64(nan, fp.NaN64)
 			for _, in := range inputs {

@@ -142,6 +142,23 @@ func (a accessor) commitLocked(retry *label) {
 	a.bind(&same)
 }
 
+// addDouble adds x to the value. The host would quiet a NaN, so that is done again where one comes out.
+func (a accessor) addDouble(x, temp reg) {
+	do := func(op vectorOp, r, v reg, o operand, tail ...byte) { a.vex(op, 0, r, v, o, tail...) }
+	done := new(label)
+	do(vaddps.double(), temp, x, valueVec.op())
+	do(vucomiss.double(), temp, 0, temp.op())
+	a.seldom(parity, done, func() {
+		do(vcmpps.double(), temp, x, x.op(), unordered)
+		do(vblendvps, valueVec, valueVec, x.op(), byte(temp)<<4)
+		do(vaddps.double(), x, x, valueVec.op())
+		do(vcmpps.double(), temp, valueVec, valueVec.op(), unordered)
+		do(vblendvps, temp, x, valueVec.op(), byte(temp)<<4)
+	})
+	a.bind(done)
+	do(vpand, valueVec, temp, temp.op())
+}
+
 // operand gives the lane's x or y.
 func (a accessor) operand(n int) operand {
 	if a.size == 4 {
@@ -228,7 +245,7 @@ func (a accessor) stepFloat() {
 	switch {
 	case a.size == 8:
 		do(vpinsrd, x, x, atLane(operandRow(1)), 1)
-		do(vaddps.double(), valueVec, x, valueVec.op()) // the NaN of x comes first
+		a.addDouble(x, temp)
 	case a.update == vec.AtomicHalfAdd:
 		do(vcvtph2ps, x, 0, x.op())
 		do(vcvtph2ps, valueVec, 0, valueVec.op())

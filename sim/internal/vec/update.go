@@ -50,7 +50,7 @@ func (u Update) Func(size uint8) UpdateFunc {
 	case u == AtomicMaxS:
 		return func(old, x, _ uint64) uint64 { return max(old^sign, x^sign) ^ sign }
 	case u == AtomicFloatAdd && size == 8:
-		return func(old, x, _ uint64) uint64 { return fp.Add64(old, x, fp.Nearest) }
+		return addDoubles
 	}
 	return updates[u]
 }
@@ -82,6 +82,17 @@ var updates = [Updates]UpdateFunc{
 	},
 	AtomicHalfAdd:   addPairs(fp.F16),
 	AtomicBFloatAdd: addPairs(fp.BF16),
+}
+
+// addDoubles passes a NaN on as it is, where DADD would quiet it.
+func addDoubles(old, x, _ uint64) uint64 {
+	switch {
+	case fp.F64.IsNaN(x):
+		return x
+	case fp.F64.IsNaN(old):
+		return old
+	}
+	return fp.Add64(old, x, fp.Nearest)
 }
 
 // Pairwise applies f to the low halves of two words, and to the high ones.
