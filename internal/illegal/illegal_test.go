@@ -2,10 +2,12 @@ package illegal
 
 import (
 	"errors"
+	"slices"
 	"testing"
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/internal/precedent"
+	"github.com/doorbell/doorbell/internal/sasstest"
 	"github.com/doorbell/doorbell/sass"
 )
 
@@ -36,6 +38,23 @@ func TestWhatACardRefusedTraps(t *testing.T) {
 		}
 		if precedent.For(hw.SM90).Has(&in) {
 			t.Errorf("%s has a precedent", text)
+		}
+	}
+}
+
+func TestOraclePtxasEmitsNothingIllegal(t *testing.T) {
+	corpus := sasstest.Corpus(t, sass.Archs()...)
+	qualifiers, err := sasstest.Qualifiers(hw.SM90)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range append(corpus, sasstest.Cubin{Name: "qualifiers", Arch: hw.SM90, Path: qualifiers}) {
+		for _, f := range sasstest.Load(t, c.Path, c.Arch).Functions {
+			for word := range slices.Chunk(f.Code(), sass.WordSize) {
+				if in, err := sass.Decode(c.Arch, sass.ReadWord(word)); err == nil && Fault(&in) != nil {
+					t.Fatalf("%v: %v", c, Fault(&in))
+				}
+			}
 		}
 	}
 }

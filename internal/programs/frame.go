@@ -124,7 +124,13 @@ func value(r *rand.Rand) uint32 {
 // drawFrame takes the block's size from among those given.
 func drawFrame(t *rapid.T, arch hw.Arch, threads ...int) *frame {
 	f := &frame{arch: arch, blocks: 1 + testcase.Pick(t, 4)/3, threads: threads[testcase.Pick(t, len(threads))]}
-	r := rand.New(rand.NewPCG(uint64(testcase.Pick(t, 1<<16)), 0))
+	f.fill(uint64(testcase.Pick(t, 1<<16)))
+	return f
+}
+
+// fill draws the starting state.
+func (f *frame) fill(seed uint64) {
+	r := rand.New(rand.NewPCG(seed, 0))
 	f.start = make([]record, f.blocks*f.threads)
 	for i := range f.start {
 		f.start[i].index = uint32(i % f.threads)
@@ -138,7 +144,6 @@ func drawFrame(t *rapid.T, arch hw.Arch, threads ...int) *frame {
 	for i := range f.uniforms {
 		f.uniforms[i] = value(r)
 	}
-	return f
 }
 
 // entered returns the state in which the body starts.

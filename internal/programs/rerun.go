@@ -18,6 +18,9 @@ type Rerun struct {
 	Uniforms        []byte
 	StateBytes      int
 	StateChecksum   uint32
+	// Seeded says that the state is that of a random program with this seed.
+	Seeded bool
+	Seed   uint64
 }
 
 // RerunOf describes a case that this package made.
@@ -48,14 +51,18 @@ var knownStates = sync.OnceValue(func() map[uint32][]byte {
 
 // Case makes the case again.
 func (r Rerun) Case() (*testcase.Case, error) {
-	state := knownStates()[r.StateChecksum]
-	if state == nil {
-		state = make([]byte, r.StateBytes)
-		if crc32.ChecksumIEEE(state) != r.StateChecksum {
-			return nil, errors.New("the case's starting state is no longer generated")
-		}
-	}
 	f := &frame{blocks: r.Blocks, threads: r.Threads}
+	state := knownStates()[r.StateChecksum]
+	switch {
+	case r.Seeded:
+		f.fill(r.Seed)
+		state = plan.AsBytes(f.start)
+	case state == nil:
+		state = make([]byte, r.StateBytes)
+	}
+	if crc32.ChecksumIEEE(state) != r.StateChecksum {
+		return nil, errors.New("the case's starting state is no longer generated")
+	}
 	copy(plan.AsBytes(f.uniforms[:]), r.Uniforms)
 	c := f.launchOn(state)
 	c.Source = r.Source
