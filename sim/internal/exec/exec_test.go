@@ -30,6 +30,22 @@ var programs = []struct {
 }{
 	{name: "a last warp that is not full", blocks: 300, threads: 45, body: "IMAD R6, R1, 0x3, RZ" + storeR6,
 		want: func(i uint32) uint32 { return 3 * i }},
+	{name: "short blocks, of which every fifth splits its warps", blocks: 250, threads: 64, body: `
+	S2R R7, SR_CTAID.X
+	IMAD R6, R7, 0x10, RZ
+	IMAD.HI.U32 R9, R7, 0x33333334, RZ
+	IMAD R9, R9, -0x5, R7
+	ISETP.LT.AND P0, PT, R0, 0x7, PT
+	ISETP.EQ.AND P0, PT, R9, RZ, P0
+	@P0 STG.E desc[UR4][R4.64], R1
+	@P0 EXIT
+	BAR.SYNC.DEFER_BLOCKING 0x0` + storeR6,
+		want: func(i uint32) uint32 {
+			if i/64%5 == 0 && i%64 < 7 {
+				return i
+			}
+			return i / 64 * 16
+		}},
 	{name: "lanes leave a loop one by one, and reconverge", blocks: 2, threads: 96, body: `
 	MOV R7, RZ
 	BSSY B0, after

@@ -143,7 +143,15 @@ func (g *Grid) runBlocks(w *worker, b *Block, c blockClaim) (waits bool) {
 				b.startTeam(c.first, g.inTurn)
 				c.first++
 			}
-			if err = w.turn(b, turn); err != nil || !b.ended() {
+			if fresh && c.size() > 0 && b.maySprint() {
+				var sprinted uint64
+				sprinted, err = w.sprint(b, &c, limit)
+				finished += sprinted
+			}
+			if err == nil {
+				err = w.turn(b, turn)
+			}
+			if err != nil || !b.ended() {
 				break
 			}
 			finished++

@@ -126,10 +126,7 @@ func (w *worker) enter(b *Block) {
 	w.flavour = b.flavour
 	w.Windows[warp.SharedWindow].Window = vec.NewWindow(0, b.shared)
 	b.values.Enter(w.Machine)
-	w.Words[warp.BlockXWord] = b.id.X
-	w.Words[warp.BlockYWord] = b.id.Y
-	w.Words[warp.BlockZWord] = b.id.Z
-	w.Words[warp.SMWord] = b.sm
+	w.showPosition(b)
 	w.Words[warp.RankWord] = uint32(b.rank)
 	w.Words[warp.SharedBaseLoWord] = uint32(b.grid.SharedWindow) + warp.InRank(0, b.rank)
 }
@@ -272,14 +269,22 @@ func (w *worker) run(s *segment, warps uint32) error {
 	if err := w.runStage(s, kind, rest); err != nil {
 		return err
 	}
-	w.reportBarriers()
-	length := s.length + int(budget-w.Budget)
-	s = w.segment()
-	issued := bits.OnesCount32(warps) * length
-	w.instructions += uint64(issued)
-	w.work += issued
+	return w.sendOn(warps, s.length+int(budget-w.Budget))
+}
+
+// count notes that some warps of the block have each issued so many instructions.
+func (w *worker) count(warps, length int) {
+	w.instructions += uint64(warps * length)
+	w.work += warps * length
 	w.roundLeft -= length
-	b.Cycles += uint64(length) * b.grid.instructionCycles
+	w.block.Cycles += uint64(length) * w.grid.instructionCycles
+}
+
+// sendOn ends a run, in which each of some warps has issued so many instructions.
+func (w *worker) sendOn(warps uint32, length int) error {
+	w.reportBarriers()
+	w.count(bits.OnesCount32(warps), length)
+	b, s := w.block, w.segment()
 	if s.polls {
 		b.polled |= warps
 		if s.yields {
