@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/internal/feature"
 )
 
 //go:embed cuda/qualifiers.txt
@@ -50,9 +51,13 @@ func Qualifiers(arch hw.Arch) (string, error) {
 			}
 		}
 	}
-	lines := inKernels(arch, instructions)
+	target := arch.String()
+	if arch.Has(feature.SpecificTarget) {
+		target += "a"
+	}
+	lines := inKernels(target, instructions)
 	for {
-		path, err := Compile("qualifiers.ptx", strings.Join(lines, "\n"), arch)
+		path, err := Cached("qualifiers.ptx", []byte(strings.Join(lines, "\n")), "ptxas", "-arch="+target, "-o", "out")
 		if err == nil || !dropRefused(lines, err) {
 			return path, err
 		}
@@ -60,9 +65,9 @@ func Qualifiers(arch hw.Arch) (string, error) {
 }
 
 // inKernels gives a module's lines. Its kernels are short, since ptxas is slow on long ones.
-func inKernels(arch hw.Arch, instructions []string) []string {
+func inKernels(target string, instructions []string) []string {
 	const perKernel = 48
-	lines := strings.Split(fmt.Sprintf(ptxHeader, arch), "\n")
+	lines := strings.Split(fmt.Sprintf(ptxHeader, target), "\n")
 	for some := range slices.Chunk(instructions, perKernel) {
 		lines = append(lines, strings.Split(fmt.Sprintf(kernelStart, fmt.Sprint("line", len(lines))), "\n")...)
 		lines = append(append(lines, some...), "ret; }")

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/internal/precedent"
 	"github.com/doorbell/doorbell/internal/programs"
 	"github.com/doorbell/doorbell/sim"
 )
@@ -23,6 +24,19 @@ func TestQuestionsAreCorrectKernels(t *testing.T) {
 		// Each product changes its sums, and no warp manages to grow.
 		if grows := c.Subject.Op.String() == "USETMAXREG"; bytes.Equal(after[0][0], c.Buffers[0].Data) != grows {
 			t.Errorf("%s leaves the wrong state", q.Name)
+		}
+	}
+}
+
+// A question without one would be left out of a checkup.
+func TestQuestionsHavePrecedents(t *testing.T) {
+	for arch, questions := range map[hw.Arch][]programs.Question{
+		hw.SM90: programs.WarpgroupQuestions(hw.SM90), hw.SM120: programs.NarrowQuestions(hw.SM120),
+	} {
+		for _, q := range questions {
+			if err := precedent.Check(arch, must(assemble(q.Case())).Kernels()[0].Code()); err != nil {
+				t.Errorf("%s: %v", q.Name, err)
+			}
 		}
 	}
 }

@@ -77,7 +77,7 @@ func (r *carried) Run(ctx context.Context, c *testcase.Case, m *cubin.Module) (_
 func TestEveryArchRunsEveryExerciseInTheCarrier(t *testing.T) {
 	archs, limit := []hw.Arch{hw.SM86, hw.SM120}, 22
 	if os.Getenv("DOORBELL_LONG") != "" {
-		archs, limit = architectures, math.MaxInt
+		archs, limit = architectures, 900 // That reaches each form.
 	} else if testing.Short() {
 		limit = 2
 	}
