@@ -33,8 +33,15 @@ func throughBackend(suite witness.Suite) func(*worker, context.Context) error {
 	}
 }
 
+// rehearsedCases is where a run without a card ends. It has met each form by then.
+const rehearsedCases = 900
+
+var errRehearsed = errors.New("that is enough without a card")
+
 // observe fails if the card differs from the simulator. The parent, which sees both runners, says whose fault that is.
 func (w *worker) observe(ctx context.Context, suite witness.Suite, runner witness.Runner) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
 	var ran, exact, wrong int
 	err := suite.Observe(ctx, w.GPU, runner, w.Faulted, func(s witness.Sighting) {
 		ran++
@@ -45,7 +52,13 @@ func (w *worker) observe(ctx context.Context, suite witness.Suite, runner witnes
 			exact++
 		}
 		w.send(message{Sighting: &sighting{suite, runner.Name(), s}})
+		if !w.Hardware && ran == rehearsedCases {
+			stop(errRehearsed)
+		}
 	})
+	if errors.Is(err, errRehearsed) {
+		err = nil
+	}
 	w.printf("%d of %d give the simulator's very bits", exact, ran)
 	if wrong > 0 {
 		return errors.Join(failure{fmt.Errorf("%d of %d differ from the simulator", wrong, ran)}, err)
