@@ -151,7 +151,7 @@ func (f *fitting) tailor(w *worker) {
 	e, made := w.executor, f.general
 	e.building.Lock()
 	defer e.building.Unlock()
-	if b := f.profile.Tailor(e.compiler.Gathers() && !w.grid.program.followsValues); b != nil {
+	if b := f.profile.Tailor(!w.grid.program.followsValues); b != nil {
 		if len(f.made) < maxStages {
 			if code := e.compiler.CompileTailored(b.Finish(), f.kind == whole); code != nil {
 				made = f.keep(newStage(f.segment, code))

@@ -77,9 +77,6 @@ func (c *Compiler) Tailors() bool {
 	return c.generator.tailor != nil && c.level != Portable
 }
 
-// Gathers reports whether those may have [vec.Gather].
-func (c *Compiler) Gathers() bool { return c.level == AVX2 || c.level == AVX512 }
-
 // CompileTailored is Compile for a tailored program. It returns nil if the host cannot run it.
 func (c *Compiler) CompileTailored(p *vec.Program, whole bool) vec.Code {
 	if !c.Tailors() {

@@ -1,6 +1,7 @@
 package jit
 
 import (
+	"math/bits"
 	"slices"
 
 	"github.com/doorbell/doorbell/sim/internal/jit/a64"
@@ -95,6 +96,51 @@ func (a *arm) loadTable(from operand, bytes int) a64.Vector {
 	}
 	a.loadPiece(v2, v3, from.plus(2*halfBytes))
 	return a64.TBL4
+}
+
+// gatherElements misses unless the array starts within its window, and no index is negative or past the window's end.
+func (n *neon) gatherElements(id vec.ID, op *vec.Op) {
+	const highest, origin, first = v0, xB, xC
+	r, indices := &n.prog.Reaches[op.Imm], op.Args[1]
+	anchor, miss := n.values[op.Args[0]].home, n.missAt(r.Guess)
+	shift := bits.TrailingZeros32(uint32(r.Scale))
+	n.memory(a64.LDRX, first, anchor.plus(anchorLast))
+	n.memory(a64.LDRX, origin, anchor.plus(anchorOrigin))
+	n.scalar64(a64.SUBS, first, first, origin)
+	n.jumpIf(a64.LO, miss)
+	n.splat(highest, 0)
+	for piece := range n.piecesOf(indices) {
+		for _, half := range n.load(indices, piece) {
+			n.do(a64.UMAX, highest, highest, half)
+		}
+	}
+	n.unary(a64.UMAXV, highest, highest)
+	n.put(a64.UMOV(4, xA, highest, 0))
+	n.put(a64.SUBS.Wide().Shifted(a64.ZR, first, xA, shift))
+	n.jumpIf(a64.LO, miss)
+	n.memory(a64.LDRX, first, anchor.plus(anchorHost))
+	n.scalar64(a64.ADD, first, first, origin)
+	n.add(first, first, int(r.Start))
+	for piece := range n.pieces() {
+		halves := n.load(indices, piece)
+		dst := n.claim(id, piece)
+		n.gatherPiece(firstHalf(dst), halves, first, shift)
+		n.extendAt(dst, 0, int(r.Size), r.Signed)
+		n.dropSpent(id, op, piece)
+	}
+}
+
+// gatherPiece reads a word for each lane, at its shifted index from an address. It uses xA.
+func (a *arm) gatherPiece(dst a64.Reg, indices [2]a64.Reg, from a64.Reg, shift int) {
+	for half, index := range indices {
+		d := dst + a64.Reg(half)
+		a.splat(d, 0) // Otherwise the loads would wait for the register's last value.
+		for lane := range halfLanes {
+			a.put(a64.UMOV(4, xA, index, lane))
+			a.put(a64.ADD.Wide().Shifted(xA, from, xA, shift))
+			a.put(a64.LDn.Lane(1, d, lane, xA))
+		}
+	}
 }
 
 func (n *neon) write(op *vec.Op) {

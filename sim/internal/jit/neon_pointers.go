@@ -28,6 +28,8 @@ func (n *neon) tailored(id vec.ID, op *vec.Op) {
 		n.anchor(id, op)
 	case vec.Locate:
 		n.locate(id, op)
+	case vec.Gather:
+		n.gatherElements(id, op)
 	case vec.Read:
 		n.read(id, op)
 	case vec.Write:

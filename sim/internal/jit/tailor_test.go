@@ -32,7 +32,7 @@ func (f *fallingBack) Run(m *vec.Machine, warps uint32) error {
 
 // tailorTo compiles the program that a profile gives, and reports whether there was one.
 func (f *fallingBack) tailorTo(profile *vec.Profile, c *Compiler, whole bool) bool {
-	b := profile.Tailor(c.Gathers())
+	b := profile.Tailor(true)
 	if b != nil {
 		f.Code = c.CompileTailored(b.Finish(), whole)
 	}
