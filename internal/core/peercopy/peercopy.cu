@@ -37,7 +37,8 @@ struct Map {
   __device__ u64 stride(u32 i) const { return ((u64)bits(0x1c * 8 + 4 * (i - 1), 4) << 32 | words[2 + i]) * CHUNK; }
   __device__ long long dim(u32 i) const { return words[8 + i] + 1ll; }
   __device__ u32 step(u32 i) const { return bits(0x34 * 8 + 3 * i, 3) + 1; }
-  __device__ u32 box(u32 i) const { return bits((0x37 + i) * 8, 8) + 1; }
+  // An interleaved copy takes one place along the last dimension but one.
+  __device__ u32 box(u32 i) const { return interleaved() && i == rank() - 2 ? 1 : bits((0x37 + i) * 8, 8) + 1; }
   __device__ u32 pixels() const { return bits(0x3c * 8, 10) + 1; }
   __device__ int corner(u32 byte, u32 i) const {
     u32 width = 16 / (rank() - 2);
