@@ -149,7 +149,7 @@ func (c *calibration) dramQueue(gpu *hw.GPU) {
 	t := &c.model.Timing
 	roundTrip := t.DRAMLatency.Value*1000/float64(c.model.ClockMHz) + t.BlockGapNS.Value
 	warps := math.Round(t.DRAMGBps.Value / 2 * roundTrip / float64(gpu.SMs*warpBytes))
-	probe := func(p *meter) float64 { return p.loneBlockTime(int(min(max(warps, 1), 32)), 2*int(t.L2KiB.Value)<<10) }
+	probe := func(p *meter) float64 { return p.loneBlockTime(int(min(max(warps, 1), 32)), 4*int(t.L2KiB.Value)<<10) }
 	c.solve(&t.DRAMQueueNS, step, probe)
 }
 
@@ -179,13 +179,17 @@ func (c *calibration) solve(cost *sim.Parameter, step float64, probe func(*meter
 	measured := probe(c.meter)
 	before, timeBefore := cost.Value, c.simulated(probe)
 	c.set(cost, before+step, 1)
+	var slope float64
 	for range 3 {
 		here := cost.Value
 		if math.Abs(here-before) < step/10 {
-			return // The slope over so short a step would be mostly noise.
+			return
 		}
 		timeHere := c.simulated(probe)
-		slope := max((timeHere-timeBefore)/(here-before), 1.0/step)
+		// The slope over a short step would be mostly noise.
+		if math.Abs(here-before) > step/2 {
+			slope = max((timeHere-timeBefore)/(here-before), 1/step)
+		}
 		c.set(cost, max(here+(measured-timeHere)/slope, 0), 1)
 		before, timeBefore = here, timeHere
 	}

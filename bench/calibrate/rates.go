@@ -44,7 +44,7 @@ func (p *meter) blockTime(shared uint32) float64 {
 func (p *meter) loneBlockTime(warps, beyondL2 int) float64 {
 	gpu, threads := p.device.GPU(), warps*hw.WarpSize
 	lap := beyondL2 / (threads * streamBytes / streamBlock)
-	return float64(gpu.SMs) * p.perBlock(48*gpu.SMs*p.effort, func(b *plan.Builder, blocks int, out plan.Arg) {
+	return float64(gpu.SMs) * p.perBlock(96*gpu.SMs*p.effort, func(b *plan.Builder, blocks int, out plan.Arg) {
 		shape := plan.Cover(blocks*threads, threads)
 		shape.Shared = gpu.SharedPerSM / 2
 		b.Launch("stream", shape, zeroed(b, "data", beyondL2).Arg(), i32(lap), out)
