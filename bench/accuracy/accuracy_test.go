@@ -76,6 +76,9 @@ var guards = []string{
 	"stream_read_1024_gh200", "roofline_256_a40", "roofline_256_l40", "l1_stride_7_a100", "l1_stride_47_a40",
 	"l1_rows_4_a100", "small_blocks_32_l40", "transpose_scattering_a6000", "sum_global_float_a6000",
 	"sum_shared_float_a6000", "sum_tree_a6000", "checked_8x1_3090", "halves_4_stages_1024_3090",
+	"sgemm_workload_h100", "attention_workload_h100", "mandelbrot_workload_h100", "lower_bound_workload_h100",
+	"softmax_workload_h100", "dot_workload_h100", "hgemm_workload_h100", "mma_f64_workload_h100",
+	"collatz_workload_h100", "histogram_workload_h100",
 }
 
 func TestTheErrorHasNotGrown(t *testing.T) {

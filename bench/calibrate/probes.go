@@ -37,11 +37,13 @@ type meter struct {
 	device hw.Device
 	// effort scales the work. A card needs long runs for its coarse timer, and the simulator does not.
 	effort int
-	err    error
+	// warmUps is how many laps of a buffer come before those that are timed.
+	warmUps int
+	err     error
 }
 
 func newMeter(ctx context.Context, device hw.Device) *meter {
-	p := &meter{ctx: ctx, device: device, effort: 16}
+	p := &meter{ctx: ctx, device: device, effort: 16, warmUps: 1}
 	if _, simulated := device.(hw.Inspector); simulated {
 		p.effort = 1
 	}
@@ -182,7 +184,7 @@ func (p *meter) sweep(kernel string, bytes, least int) float64 {
 	for i, count := range [...]int{timed / 4, timed/4 + timed} {
 		took[i] = p.run(timedSteps, func(b *plan.Builder, out plan.Arg) {
 			data := zeroed(b, "data", blocks*streamBytes).Arg()
-			for _, n := range [...]int{blocks, count} {
+			for _, n := range [...]int{p.warmUps * blocks, count} {
 				b.Launch(kernel, plan.Cover(n*streamBlock, streamBlock), data, i32(blocks), out)
 			}
 		}).last

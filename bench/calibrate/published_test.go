@@ -23,6 +23,15 @@ func bandwidthAt(what string, mib int, gbps float64) figure {
 	return figure{what + " bandwidth, GB/s", gbps, func(p *meter) float64 { return p.bandwidth(mib << 20) }}
 }
 
+// bothHalvesAt is a bandwidth that needs both halves of L2. Those take some laps to lose the order that the fill left.
+func bothHalvesAt(mib int, gbps float64) figure {
+	return figure{fmt.Sprintf("L2 bandwidth at %d MB, GB/s", mib), gbps, func(p *meter) float64 {
+		p.warmUps = 4
+		defer func() { p.warmUps = 1 }()
+		return p.bandwidth(mib << 20)
+	}}
+}
+
 func l1Bandwidth(gbps float64) figure {
 	return figure{"L1 bandwidth, GB/s", gbps, func(p *meter) float64 {
 		return 4 * hw.WarpSize / p.l1Cycles(1) * float64(p.device.GPU().SMs) * p.clockMHz() / 1000
@@ -58,7 +67,7 @@ var published = []struct {
 	{"a100", []figure{
 		sharedLatency("Abdelkhalik", 23), latencyAt("L1", 16, 33), latencyAt("near L2", 4<<10, 205.6),
 		latencyAt("L2 at 35 MB", 35<<10, 395), latencyAt("DRAM", 128<<10, 550),
-		l1Bandwidth(19170), bandwidthAt("L2", 8, 5350), bandwidthAt("L2 at 30 MB", 30, 4000),
+		l1Bandwidth(19170), bandwidthAt("L2", 8, 5350), bothHalvesAt(30, 4000),
 		bandwidthAt("DRAM", 128, 1867),
 	}},
 	{"l40", []figure{
@@ -71,7 +80,7 @@ var published = []struct {
 		latencyAt("DRAM", 160<<10, 680),
 	}},
 	{"h100pcie", []figure{
-		bandwidthAt("L2 at 9 MB", 9, 6990), bandwidthAt("L2 at 40 MB", 40, 5730),
+		bandwidthAt("L2 at 9 MB", 9, 6990), bothHalvesAt(40, 5730),
 		bandwidthAt("DRAM", 128, 1989),
 	}},
 	{"h200", []figure{bandwidthAt("DRAM", 128, 3888), tinyKernels(false, 2500), tinyKernels(true, 1280)}},

@@ -170,6 +170,8 @@ func newOp(m *model.Model, in *exec.Instruction) *op {
 		pipe(fp64Unit, hw.ResourceFP64, hw.WarpSize, t.FP64Lanes)
 		if in.Hazard.Pipe == trait.MatrixPipe {
 			pipe(fp64Unit, hw.ResourceFP64, 128*int(in.Src()[0].Count), t.TensorFMAsF64)
+			const shortestProduct = 16 // So the smallest shape gets half of an H100's rate, as our card showed.
+			o.interval = max(o.interval, shortestProduct)
 		}
 		variable(t.FP64Latency)
 		if t.FP64Lanes.Value < subCores {
