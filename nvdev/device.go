@@ -33,7 +33,7 @@ type Device struct {
 	vaspace    rm.Handle
 	addresses  backend.Addresses[*mapping]
 	groups     []*group
-	spare      *ring // Open makes a compute channel, which waits here until it is handed out.
+	spare      []*ring // Open made these compute channels, which have not been handed out.
 	ringPlaces []ringPlace
 	engines    []rm.Engine
 
@@ -85,7 +85,7 @@ func (d *Device) start(opts Options) error {
 		}
 		d.barWord = rm.Word(m.view, 0)
 	}
-	d.spare, err = d.addChannel(rm.EngineGraphics)
+	d.spare, err = d.addGroup(rm.EngineGraphics, firstChannels)
 	if err != nil {
 		return err
 	}

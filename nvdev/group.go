@@ -13,6 +13,8 @@ import (
 const (
 	// contextBytes of addresses are lent to UVM for each compute channel's context buffers.
 	contextBytes = 256 << 20
+	// firstChannels are made before their group starts, as libcuda makes its own. Few programs need more.
+	firstChannels = 8
 )
 
 // A group is channels that the GPU schedules as one, on one engine.
@@ -35,9 +37,8 @@ func (d *Device) newRing(kind hw.ChannelKind) (r backend.Ring, err error) {
 				return err
 			}
 		}
-		if d.spare != nil {
-			r = d.spare
-			d.spare = nil
+		if len(d.spare) > 0 {
+			r, d.spare = d.spare[0], d.spare[1:]
 			return nil
 		}
 		r, err = d.addChannel(rm.EngineGraphics)
@@ -71,56 +72,78 @@ func (d *Device) addCopyChannel() (r *ring, err error) {
 func (d *Device) addChannel(engine rm.Engine) (*ring, error) {
 	hasRoom := func(g *group) bool { return g.engine == engine && len(g.rings) < backend.GroupChannels }
 	if i := slices.IndexFunc(d.groups, hasRoom); i >= 0 {
-		return d.join(d.groups[i])
+		// Where a running group takes no more, a new one still serves all but resident kernels.
+		g := d.groups[i]
+		if err := d.grow(g, 1); err == nil || errors.Is(err, rm.ErrGPUIsLost) {
+			return g.rings[len(g.rings)-1], err
+		}
 	}
+	rings, err := d.addGroup(engine, 1)
+	if err != nil {
+		return nil, err
+	}
+	return rings[0], nil
+}
+
+// addGroup makes a group, and returns its channels.
+func (d *Device) addGroup(engine rm.Engine, channels int) ([]*ring, error) {
 	g := &group{engine: engine}
-	if err := d.allocGroup(g); err != nil {
-		return nil, errors.Join(err, g.undo.all())
+	err := d.allocGroup(g)
+	if err == nil {
+		err = d.grow(g, channels)
 	}
-	r, err := d.join(g)
 	if err != nil {
 		return nil, errors.Join(err, g.undo.all())
 	}
 	d.groups = append(d.groups, g)
-	return r, nil
+	return slices.Clone(g.rings), nil
 }
 
-// join adds a channel to a group, which may be running. A failure leaves the group as it was.
-func (d *Device) join(g *group) (*ring, error) {
-	r := &ring{dev: d, group: g, turn: backend.NewLock()}
+// grow adds channels to a group, which may be running. A failure leaves the group as it was.
+func (d *Device) grow(g *group, channels int) error {
+	had := len(g.rings)
 	var steps undo
-	if err := d.buildChannel(r, &steps); err != nil {
-		return nil, errors.Join(err, steps.all())
+	if err := d.startChannels(g, channels, &steps); err != nil {
+		g.rings = g.rings[:had]
+		return errors.Join(err, steps.all())
 	}
-	g.rings = append(g.rings, r)
 	g.undo = append(g.undo, steps...)
-	return r, nil
+	return nil
 }
 
-// buildChannel makes a channel's memory and objects, and then has the GPU schedule it.
+// startChannels makes channels, and then has the GPU schedule them.
+func (d *Device) startChannels(g *group, channels int, steps *undo) error {
+	isNew := len(g.rings) == 0
+	for range channels {
+		r := &ring{dev: d, group: g, turn: backend.NewLock()}
+		if err := d.buildChannel(r, steps); err != nil {
+			return err
+		}
+		g.rings = append(g.rings, r)
+	}
+	if isNew && g.engine == rm.EngineGraphics && !d.switches.NoPreemption {
+		if err := d.allowPreemption(g); err != nil {
+			return err
+		}
+	}
+	return d.control(g.handle, rm.CtrlScheduleGroup, &rm.ScheduleParams{BEnable: 1})
+}
+
+// buildChannel makes a channel's memory and objects.
 func (d *Device) buildChannel(r *ring, steps *undo) error {
-	g := r.group
 	params, err := d.furnish(r, steps)
 	if err != nil {
 		return err
 	}
 	var lent hw.Range
-	if g.engine == rm.EngineGraphics {
+	if r.group.engine == rm.EngineGraphics {
 		lent, err = d.addresses.Reserve(contextBytes, hw.CommandZone)
 		if err != nil {
 			return err
 		}
 		steps.push(func() error { return d.release(lent) })
 	}
-	if err := d.allocChannel(r, &params, lent, steps); err != nil {
-		return err
-	}
-	if g.engine == rm.EngineGraphics && len(g.rings) == 0 && !d.switches.NoPreemption {
-		if err := d.allowPreemption(g); err != nil {
-			return err
-		}
-	}
-	return d.control(g.handle, rm.CtrlScheduleGroup, &rm.ScheduleParams{BEnable: 1})
+	return d.allocChannel(r, &params, lent, steps)
 }
 
 func (d *Device) allocGroup(g *group) (err error) {
