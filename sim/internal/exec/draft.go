@@ -256,7 +256,7 @@ func (s *scribe) copyGrid(g *Grid, p *plan, number int) {
 	own.Launch, own.Hooks = g.Launch, hooks
 	own.executor, own.program = g.executor, g.program
 	own.layout, own.values = g.layout, g.values
-	own.style, own.constants = g.style, g.constants
+	own.style, own.bankMemory = g.style, g.bankMemory
 	own.sliceStart, own.draft = g.sliceStart, p.Draft
 	if g.random != nil {
 		own.random = rand.New(&s.random)

@@ -420,3 +420,20 @@ func TestCodeStaysStaleUntilInvalidated(t *testing.T) {
 	r.InvalidateCode()
 	expect(2)
 }
+
+func TestAnExecutorSeesNoConstantsOfAClosedOne(t *testing.T) {
+	for _, bank := range [][]byte{{1, 2, 3, 4}, nil} {
+		r := newRig(t, drivers[0], 1, 1)
+		r.launch.Banks[3] = bank
+		r.load("MOV R6, c[0x3][0x0]" + storeR6)
+		if _, err := r.run(); err != nil {
+			t.Fatal(err)
+		}
+		if got := r.memory.words[0]; (got == 0) != (bank == nil) {
+			t.Errorf("the bank %v reads as %#x", bank, got)
+		}
+		if err := r.Close(); err != nil {
+			t.Fatal(err)
+		}
+	}
+}

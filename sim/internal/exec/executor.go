@@ -77,8 +77,17 @@ func New(cfg Config) *Executor {
 // InvalidateCode makes later launches see the code that memory now holds.
 func (e *Executor) InvalidateCode() { e.epoch++ }
 
-// Close frees the machine code.
-func (e *Executor) Close() error { return e.compiler.Reset() }
+// Close frees the machine code, and leaves its largest memory to later executors.
+func (e *Executor) Close() error {
+	for _, w := range e.workers {
+		w.Machine.Release()
+	}
+	for _, g := range e.freeGrids {
+		spareBanks.Put(g.bankMemory)
+	}
+	e.workers, e.freeGrids = nil, nil
+	return e.compiler.Reset()
+}
 
 func (e *Executor) worker(i int) *worker {
 	for len(e.workers) <= i {

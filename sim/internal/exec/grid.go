@@ -88,8 +88,7 @@ type Grid struct {
 	// parallel says that several workers are running the grid.
 	parallel bool
 
-	constants []byte
-	bankSizes [warp.Banks]int
+	*bankMemory
 
 	// The rest is guarded by mu while workers run.
 	mu sync.Mutex
@@ -198,10 +197,20 @@ func (g *Grid) sortHooks() {
 	g.teamworkHooks = wanting(g.teamworkHooks[:0], g.Hooks, Teamwork)
 }
 
+// A bankMemory holds the constant banks of one grid after another. It is zero past each bank's size.
+type bankMemory struct {
+	constants []byte
+	bankSizes [warp.Banks]int
+}
+
+var spareBanks = sync.Pool{New: func() any {
+	return &bankMemory{constants: make([]byte, warp.Banks*warp.BankBytes+Slack)}
+}}
+
 // loadBanks lays the banks out at fixed places, with zeros past their ends.
 func (g *Grid) loadBanks() {
-	if g.constants == nil {
-		g.constants = make([]byte, warp.Banks*warp.BankBytes+Slack)
+	if g.bankMemory == nil {
+		g.bankMemory = spareBanks.Get().(*bankMemory)
 	}
 	for i, data := range &g.Banks {
 		if len(data) == 0 && g.bankSizes[i] == 0 {

@@ -3,6 +3,7 @@ package timing
 import (
 	"math"
 	"math/bits"
+	"sync"
 
 	"github.com/doorbell/doorbell/sim/internal/prefetch"
 )
@@ -46,14 +47,19 @@ func (l *line) at(t Cycle) Cycle {
 
 // A cache is set-associative, and replaces the least recently used line.
 type cache struct {
-	sets []set
-	// lines has the ways of each set in turn.
-	lines []line
+	tags
 	// count is that of the sets, and inverse is 2^63 divided by it, rounded up.
 	count, inverse uint64
 	// writesBack says that lines can be dirty.
 	writesBack bool
 	used       bool
+}
+
+// tags are the memory of a cache.
+type tags struct {
+	sets []set
+	// lines has the ways of each set in turn. One whose way has no mark holds anything.
+	lines []line
 }
 
 // A set has a byte for each way in each word, from the most recently used up.
@@ -191,7 +197,24 @@ func (c *cache) bytes() uint64 { return c.count * ways * lineBytes }
 
 func (c *cache) use() {
 	c.used = true
-	if uint64(len(c.sets)) < c.count {
-		c.sets, c.lines = make([]set, c.count), make([]line, c.count*ways)
+	if uint64(len(c.sets)) >= c.count {
+		return
 	}
+	spare, _ := spareTags[bits.Len64(c.count)].Get().(*tags)
+	if spare == nil || uint64(len(spare.sets)) < c.count {
+		spare = &tags{make([]set, c.count), make([]line, c.count*ways)}
+	}
+	c.tags = *spare
+}
+
+// spareTags has the empty tags of closed machines, by the bit length of their count of sets.
+var spareTags [bits.UintSize]sync.Pool
+
+// release empties the cache, and leaves its memory to another.
+func (c *cache) release() {
+	c.invalidate()
+	if c.sets != nil {
+		spareTags[bits.Len(uint(len(c.sets)))].Put(new(c.tags))
+	}
+	c.tags = tags{}
 }

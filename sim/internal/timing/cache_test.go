@@ -80,3 +80,19 @@ func TestDeepestBankCountsTheElementsOfEachBank(t *testing.T) {
 		}
 	}
 }
+
+func TestACacheHoldsNothingOfAReleasedOne(t *testing.T) {
+	// The sizes have sets whose counts are of one bit length.
+	for _, bytes := range []uint64{100 << 10, 70 << 10, 100 << 10, 120 << 10} {
+		c := cache{writesBack: true}
+		c.resize(bytes)
+		for number := range c.bytes() / lineBytes {
+			l, evicted := c.touch(number)
+			if l.valid != 0 || evicted != 0 {
+				t.Fatalf("a new cache of %d bytes has line %d as %+v, and evicts %#x for it", bytes, number, *l, evicted)
+			}
+			l.valid, l.dirty = allSectors, allSectors
+		}
+		c.release()
+	}
+}

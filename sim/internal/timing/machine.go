@@ -135,8 +135,14 @@ func newMachine(config *Config, sms int, share float64) *Machine {
 	return m
 }
 
-// Close frees the machine code.
-func (m *Machine) Close() error { return m.executor.Close() }
+// Close frees the machine code, and leaves L2's tags to later machines.
+func (m *Machine) Close() error {
+	m.fabric.whole.release()
+	for i := range m.fabric.halves {
+		m.fabric.halves[i].release()
+	}
+	return m.executor.Close()
+}
 
 // InvalidateCode empties the instruction cache.
 func (m *Machine) InvalidateCode() { m.executor.InvalidateCode() }

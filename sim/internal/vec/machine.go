@@ -1,6 +1,9 @@
 package vec
 
-import "unsafe"
+import (
+	"sync"
+	"unsafe"
+)
 
 // Slot is a byte offset in a warp's frame, the memory that holds its registers.
 type Slot uint32
@@ -87,11 +90,20 @@ const ScratchOffset = unsafe.Offsetof(scratched{}.rows)
 // ScratchRows leaves room beyond a program's values for machine code's own use, and then for an inner frame.
 const ScratchRows = MaxOps + 48 + innerRows
 
-// NewMachine returns a machine whose calls carry host.
+// A machine is much of what a device allocates, so a test that opens many would mostly collect garbage.
+var machines = sync.Pool{New: func() any { return new(scratched) }}
+
+// NewMachine returns a machine whose calls carry host. Its scratch rows hold anything.
 func NewMachine(host Host) *Machine {
-	s := new(scratched)
+	s := machines.Get().(*scratched)
 	s.Call.Host, s.Call.scratch = host, unsafe.Pointer(&s.rows)
 	return &s.Machine
+}
+
+// Release passes the memory of a machine that will not run again to a later one.
+func (m *Machine) Release() {
+	*m = Machine{}
+	machines.Put((*scratched)(unsafe.Pointer(m)))
 }
 
 // Frame is the frame of a warp.
