@@ -1,11 +1,14 @@
 package timing_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -164,5 +167,25 @@ func TestRunningAheadTakesAsLongAsStepping(t *testing.T) {
 				t.Errorf("seed %d: the profiles differ:\n%s", seed, diff)
 			}
 		}
+	}
+}
+
+// The blocks run ahead and never end, so helpers are replaying them when the host gives up.
+func TestARunWithHelpersCanBeCancelledAndClosed(t *testing.T) {
+	const endless = `MOV R4, 0x1
+		lap: IADD3 R4, R4, 0x1, RZ; STG.E [R2.64], R4; BRA lap`
+	for _, n := range []int{2, 16} {
+		b := program(t, endless)
+		b.Launch("k0", shape(300, 64), b.Buffer("data", 4).Arg())
+		device := open(t, "a40", workers(n))
+		p, err := b.Compile(t.Context(), device, quiet)
+		check(t, err)
+		ctx, cancel := context.WithTimeout(t.Context(), 30*time.Millisecond)
+		_, err = p.Run(ctx)
+		cancel()
+		if !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("with %d workers the run gives %v", n, err)
+		}
+		check(t, device.Close())
 	}
 }
