@@ -72,6 +72,10 @@ func TestGlobalAccesses(t *testing.T) {
 		"LDG.E.64 R6, [R2.64]; IADD3.X R7, R7, ~c[0x0][0xc], R5, P0, P1; STG.E [R6.64], R0": {
 			{survey.Load, first}, {survey.Write, 0},
 		},
+		// b[a - b] lies in a.
+		"IADD3.X R7, R3, ~R5, RZ, P0, P1; SHF.R.U64 R6, R6, 0x2, R7; IMAD.WIDE R6, R6, R9, R4; STG.E [R6.64], R0": {
+			{survey.Write, 0},
+		},
 	} {
 		var got []access
 		for _, a := range survey.New(kernel(t, text)).Global {

@@ -14,11 +14,13 @@ import (
 // Bases is a set of the pointers in the constant banks. An address that is computed from one stays in its buffer.
 type Bases uint32
 
-// A value is what is known of a register: the Bases of which it may be the high word, and two more bits.
+// A value is what is known of a register: the Bases of which it may be the high word, and three more bits.
 type value uint32
 
 const (
-	maxPointers = 30
+	maxPointers = 29
+	// distant may be computed from a distance between pointers, which can lead from any buffer into another.
+	distant value = 1 << 29
 	// baseless may be computed from no pointer at all.
 	baseless value = 1 << 30
 	// varies may differ between the same thread of two blocks.
@@ -29,7 +31,7 @@ const (
 
 // bases are none unless the value is sure to come from one of them.
 func (v value) bases() Bases {
-	if v&baseless != 0 {
+	if v&(baseless|distant) != 0 {
 		return 0
 	}
 	return Bases(v &^ varies)
@@ -229,9 +231,9 @@ func (f *follower) step(in *instruction) {
 	subtracts := false // a pointer
 	input := func(operand int, v value) {
 		if in.scales(operand) {
-			v = baseless | v&varies
+			v = baseless | v&(varies|distant)
 		}
-		subtracts = subtracts || v&^unknown != 0 && (src[operand].Neg || src[operand].Not)
+		subtracts = subtracts || v&^(unknown|distant) != 0 && (src[operand].Neg || src[operand].Not)
 		all.add(v)
 	}
 	in.addressVaries, in.choiceVaries = false, false
@@ -263,8 +265,8 @@ func (f *follower) step(in *instruction) {
 			}
 		}
 	}
-	if subtracts { // which leaves a distance, to add to any other pointer
-		all = sum{value: baseless | all.value&varies}
+	if subtracts {
+		all = sum{value: baseless | distant | all.value&varies}
 	}
 	for _, def := range in.defs {
 		f.write(in, def.Reg, f.result(in, def, &all, first >= 0 || in.does(trait.AsyncProduct)))
@@ -314,7 +316,7 @@ func (f *follower) result(in *instruction, def sass.Ref, inputs *sum, loads bool
 	case loads:
 		return unknown
 	case slot(def.Reg) >= firstPredicate, def.Part == 0 && in.Dst()[def.Operand].Count > 1:
-		return baseless | inputs.value&varies
+		return baseless | inputs.value&(varies|distant)
 	}
 	return inputs.result()
 }
