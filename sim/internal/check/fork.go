@@ -97,10 +97,26 @@ func (f *fork) take(a *exec.Access) (done bool) {
 	if stores && b.standsInForLoad(a.PC) {
 		in.Tags |= shadow.ReplacesRead
 	}
+	f.log(in)
+	return true
+}
+
+// log adds an access of global memory to the block's log.
+func (f *fork) log(in *draft.Access) {
 	if !f.desk.Add(in) {
 		f.draft.Spoil()
 	}
-	return true
+	f.tellLog()
+}
+
+// tellLog bounds the memory of all the workers together, even while their blocks never end.
+func (f *fork) tellLog() {
+	if untold := f.desk.Logged() - f.told; untold >= logStep {
+		f.told += untold
+		if f.draft.logged.Add(int64(untold)) > maxLog {
+			f.draft.Spoil()
+		}
+	}
 }
 
 // describe fills in what the full checker has worked out about the access in hand.
@@ -140,9 +156,7 @@ func (f *fork) addGlobal(v *visit) {
 	case !v.Plain:
 		manner = draft.Detached
 	}
-	if !f.desk.Add(f.describe(v, manner)) {
-		f.draft.Spoil()
-	}
+	f.log(f.describe(v, manner))
 }
 
 // addRange logs the global memory of a bulk copy.
@@ -155,6 +169,7 @@ func (f *fork) addRange(v *visit, bytes hw.Range) {
 	if v.Tags&strong != 0 || in.Size > 0 && !f.desk.AddRange(in, uint64(bytes.Base)) {
 		f.draft.Spoil()
 	}
+	f.tellLog()
 }
 
 // sifts reports whether the launch is a fork whose shared memory is left to the sieve.
@@ -219,11 +234,5 @@ func (f *fork) endBlock(b *block) {
 	f.ranLast = b.source.Index+1 == d.launch.drafting.next+d.blocks
 	if !f.desk.EndBlock(b.order.ID(), f.alone) {
 		d.Spoil()
-	}
-	if untold := f.desk.Logged() - f.told; untold >= logStep {
-		f.told += untold
-		if d.logged.Add(int64(untold)) > maxLog {
-			d.Spoil()
-		}
 	}
 }

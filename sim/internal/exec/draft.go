@@ -86,6 +86,15 @@ type drafting struct {
 	Terse bool
 	// draftsOver says that the grid's other blocks run in turn.
 	draftsOver bool
+	// abandoned is the longest block that a draft has given up on, which is the likeliest to hang.
+	abandoned abandonment
+}
+
+// An abandonment is where a block was when its draft was spoilt, and how much it had done. That is 0 for no block.
+type abandonment struct {
+	site  hw.Site
+	index uint64
+	work  int
 }
 
 // A scribe is a worker's state in drafts.
@@ -96,6 +105,7 @@ type scribe struct {
 	// reductions are those that it has put off, and claims say which blocks made them.
 	reductions []reduction
 	claims     []claim
+	abandoned  abandonment
 }
 
 // A plan is the blocks of one draft, which the workers claim a few at a time.
@@ -187,6 +197,9 @@ func (g *Grid) runDraft(blocks uint64, inOrder bool) Outcome {
 	}
 	for _, w := range e.workers[:workers] {
 		w.grid, w.instructions = nil, 0
+		if w.scribe.abandoned.work > g.abandoned.work {
+			g.abandoned = w.scribe.abandoned
+		}
 	}
 	return outcome
 }
@@ -230,9 +243,6 @@ func (w *worker) runPlan(g *Grid, p *plan, number int) {
 		s, reductions := &w.scribe, len(w.scribe.reductions)
 		for index := first; index < end && !p.Spoilt(); index++ {
 			w.draftBlock(p, index)
-			if w.work > longestTurn {
-				w.tellWork(p)
-			}
 		}
 		s.claims = append(s.claims, claim{first, s.reductions[reductions:]})
 	}
@@ -265,6 +275,7 @@ func (s *scribe) copyGrid(g *Grid, p *plan, number int) {
 	own.values.Checker = own.Values
 	own.sortHooks()
 	s.reductions, s.claims = s.reductions[:0], s.claims[:0]
+	s.abandoned = abandonment{}
 }
 
 // draftBlock runs a block to its end, unless the draft is spoilt. A seed varies only the order of its own warps.
@@ -273,15 +284,23 @@ func (w *worker) draftBlock(p *plan, index uint64) {
 	if s.block == nil {
 		s.block = &Block{grid: s.grid}
 	}
-	b, before := s.block, w.work
+	b := s.block
 	s.random.Seed(w.executor.Seed, index)
 	b.start(index, s.grid.inTurn(index))
-	for !b.Done() {
+	for work := 0; !b.Done(); {
+		before := w.work
 		err := w.turn(b, claimWork)
-		if err != nil || w.work-before > maxBlockWork {
+		work += w.work - before
+		if w.work > longestTurn {
+			w.tellWork(p)
+		}
+		if err != nil || work > maxBlockWork {
 			p.Spoil()
 		}
 		if err != nil || !b.Done() && p.Spoilt() {
+			if err == nil {
+				s.abandoned = abandonment{b.Position(), index, work}
+			}
 			s.block = nil // Only a block that has ended can start again.
 			return
 		}

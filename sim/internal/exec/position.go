@@ -2,10 +2,11 @@ package exec
 
 import "github.com/doorbell/doorbell/hw"
 
-// Position is where one thread of an unfinished grid is, between slices. It is false if no block is resident.
+// Position is where one thread of an unfinished grid is, between slices.
+// It is false if no block is resident, and no draft has given one up.
 func (g *Grid) Position() (hw.Site, bool) {
 	if len(g.waiting) == 0 {
-		return hw.Site{}, false
+		return g.abandoned.site, g.abandoned.work > 0 && g.abandoned.index >= g.started
 	}
 	return g.waiting[0].unfinished().Position(), true
 }

@@ -1,6 +1,8 @@
 package gpu
 
 import (
+	"time"
+
 	"github.com/doorbell/doorbell/sim/internal/check"
 	"github.com/doorbell/doorbell/sim/internal/check/report"
 	"github.com/doorbell/doorbell/sim/internal/check/undefined"
@@ -62,9 +64,11 @@ func (d *drafter) Join(worker int, copied *exec.Grid) {
 	copied.Hooks = append(copied.Hooks, d.teamwork[worker])
 }
 
-// Spoilt implements [exec.Draft]. A draft can take seconds, so it gives way to a device that is stopping.
+// Spoilt implements [exec.Draft]. A draft can take seconds, so it gives way to a stop or a deadline.
 func (d *drafter) Spoilt() bool {
-	if d.gpu.closing.Load() || d.gpu.stopFor.Load() != nil {
+	deadline := d.gpu.draftDeadline.Load()
+	overdue := deadline != nil && time.Now().After(*deadline)
+	if overdue || d.gpu.closing.Load() || d.gpu.stopFor.Load() != nil {
 		d.Spoil()
 	}
 	return d.Draft.Spoilt()
@@ -78,4 +82,15 @@ func (d *drafter) End() exec.Outcome {
 		d.gpu.values.Adopt(d.values[:d.workers])
 	}
 	return outcome
+}
+
+// draftGrace lets the usual draft end, so that its launch keeps its workers.
+const draftGrace = 100 * time.Millisecond
+
+// lockSoon takes the machine, and has a draft discarded if that keeps it for long.
+func (g *GPU) lockSoon() {
+	deadline := time.Now().Add(draftGrace)
+	g.draftDeadline.CompareAndSwap(nil, &deadline)
+	g.lock()
+	g.draftDeadline.CompareAndSwap(&deadline, nil)
 }

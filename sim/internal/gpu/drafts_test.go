@@ -37,6 +37,18 @@ func (r *rig) mapDevice(size uint64) []byte {
 	return object.Bytes
 }
 
+// deviceBuffers makes the four buffers of a program, which adjoin.
+func (r *rig) deviceBuffers(size uint64) (pointers []hw.VA) {
+	r.mapDevice(4 * size)
+	for i := range uint64(4) {
+		buffer := hw.Range{Base: deviceBase + hw.VA(i*size), Size: size}
+		r.NameBuffer(buffer, fmt.Sprint(i))
+		r.HostWrote(buffer)
+		pointers = append(pointers, buffer.Base)
+	}
+	return pointers
+}
+
 // These steps make blocks long enough for each to get a worker, say when the last has ended, and add floats.
 var (
 	dawdle = step{code: "MOV R6, 0x7d0\nloop#:\nIADD3 R6, R6, -0x1, RZ\nISETP.NE.AND P0, PT, R6, RZ, PT\n@P0 BRA loop#\n"}
@@ -70,14 +82,8 @@ func (o aftermath) sites() string {
 func (tr trial) aftermath(t *testing.T, config Config, again bool) (o aftermath) {
 	config.Mode, config.Seed = Checked, tr.seed
 	r := newRig(t, config)
-	memory := r.mapDevice(4 * globalRoom)
-	var pointers []hw.VA
-	for i := range hw.VA(4) {
-		buffer := hw.Range{Base: deviceBase + i*globalRoom, Size: globalRoom}
-		r.NameBuffer(buffer, fmt.Sprint(i))
-		r.HostWrote(buffer)
-		pointers = append(pointers, buffer.Base)
-	}
+	pointers := r.deviceBuffers(globalRoom)
+	memory := r.space.Fetch(deviceBase)
 	source := slices.Concat(program{dawdle}, tr.program, program{summing, ending}).source()
 	qmd := r.kernelOf(source, draftBlocks, programThreads, pointers...)
 	r.check(r.run(func(p *hw.Push) {
@@ -156,6 +162,52 @@ func TestDraftsLeaveAWildStoreToFault(t *testing.T) {
 	})
 	if !errors.Is(err, hw.ErrOutOfBounds) {
 		t.Errorf("got %v", err)
+	}
+}
+
+// A long kernel is spared, and its loads of a must not be if b[a - b + i] writes there.
+func TestADistanceBetweenPointersHidesNoRace(t *testing.T) {
+	const blocks, size = 1024, 1 << 20
+	code := own + load + `ISETP.NE.AND P1, PT, R2, 0x9000, PT
+		MOV R6, c[0x0][0x160]
+		MOV R7, c[0x0][0x164]
+		IADD3 R6, P0, R6, -c[0x0][0x168], RZ
+		IADD3.X R7, R7, ~c[0x0][0x16c], RZ, P0, !PT
+		SHF.R.S64 R6, R6, 0x2, R7
+		IMAD.WIDE R4, R6, R17, b
+		@!P1 STG.E [R4.64+0x10000], R16`
+	r := newRig(t, Config{Mode: Checked})
+	qmd := r.kernelOf(program{{code: code}}.source(), blocks, programThreads, r.deviceBuffers(size)...)
+	r.check(r.run(func(p *hw.Push) {
+		p.Launch(qmd)
+		p.WaitIdle()
+	}))
+	findings := r.Report().Findings
+	if len(findings) != 1 || findings[0].Kind != hw.ErrRace {
+		t.Errorf("want one race, got %v", findings)
+	}
+}
+
+// The first block is kept as a draft of its own. The draft of the others has a block that never ends.
+func TestADeadlineNamesTheBlockThatHangsInADraft(t *testing.T) {
+	const blocks, hung = 256, 200
+	code := fmt.Sprintf("ISETP.EQ.AND P0, PT, R1, %d, PT\nloop#:\nIADD3 R3, R3, 0x1, RZ\n@P0 BRA loop#", hung)
+	r := newRig(t, Config{Mode: Checked})
+	qmd := r.kernelOf(program{{code: code}}.source(), blocks, programThreads, r.deviceBuffers(1<<20)...)
+	var p hw.Push
+	p.Launch(qmd)
+	entry, err := hw.NewRingEntry(r.place(p.Bytes()))
+	r.check(err)
+	r.check(r.channel.Push([]hw.RingEntry{entry}))
+	for {
+		kernels := r.Running()
+		if len(kernels) == 0 {
+			continue
+		}
+		if site := kernels[0].Site; site.Block.X != hung {
+			t.Errorf("the kernel is at %v", site)
+		}
+		return
 	}
 }
 

@@ -90,6 +90,8 @@ type GPU struct {
 	stopFor  atomic.Pointer[hw.Fault] // Stop sets it.
 	stopped  chan struct{}
 	closeErr error // It is set before stopped is closed.
+	// draftDeadline is set while a caller that has missed its own deadline waits for the machine.
+	draftDeadline atomic.Pointer[time.Time]
 
 	now                        atomic.Int64
 	blocksDone, blocksLaunched atomic.Uint64

@@ -24,7 +24,7 @@ func (g *GPU) Listener() intent.Listener {
 
 // Running implements [intent.Simulator].
 func (g *GPU) Running() (kernels []intent.Kernel) {
-	g.lock()
+	g.lockSoon()
 	defer g.machine.Unlock()
 	if g.Err() != nil { // A fault may have left a grid half way through an instruction.
 		return nil

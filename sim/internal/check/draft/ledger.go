@@ -118,8 +118,8 @@ func (l *Ledger) StartLaunch() {
 	}
 }
 
-// Logged is the bytes that the desk's blocks have logged in this draft.
-func (d *Desk) Logged() int { return d.logged }
+// Logged is the bytes that the desk's blocks have logged in this draft. The running one counts too.
+func (d *Desk) Logged() int { return d.logged + d.global.bytes() }
 
 // write copies the block's log into the ledger, but for the entries that would leave no trace in shadow memory.
 func (d *Desk) write(number uint32, omits func(int) bool) {
