@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -11,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/doorbell/doorbell/hw"
+	"github.com/doorbell/doorbell/sass"
 	"github.com/doorbell/doorbell/sim/internal/exec"
 	"github.com/doorbell/doorbell/sim/internal/mem"
 )
@@ -185,6 +187,39 @@ func TestADistanceBetweenPointersHidesNoRace(t *testing.T) {
 	findings := r.Report().Findings
 	if len(findings) != 1 || findings[0].Kind != hw.ErrRace {
 		t.Errorf("want one race, got %v", findings)
+	}
+}
+
+// Which of two branches is compiled first is down to the workers, so here it is the later one.
+func TestStaleCodeIsNamedByItsAddress(t *testing.T) {
+	const source = `.target sm_86
+.kernel branches
+	S2R R1, SR_CTAID.X
+	ISETP.EQ.AND P0, PT, R1, RZ, PT
+	@P0 BRA later
+	BAR.SYNC.DEFER_BLOCKING 0x0
+	MOV R2, 0x1234
+	EXIT
+later:
+	BAR.SYNC.DEFER_BLOCKING 0x0
+	MOV R2, 0x1234
+	EXIT
+`
+	r := newRig(t, Config{Mode: Checked})
+	qmd := r.kernelOf(source, 2, programThreads)
+	launch := func(p *hw.Push) {
+		p.Launch(qmd)
+		p.WaitIdle()
+	}
+	r.check(r.run(launch))
+	memory, old := r.space.Fetch(memoryBase), []byte{0x34, 0x12, 0, 0}
+	first := bytes.Index(memory, old)
+	memory[first]++
+	memory[bytes.Index(memory, old)]++
+	r.check(r.run(launch))
+	findings, want := r.Report().Findings, memoryBase+hw.VA(first)&^(sass.WordSize-1)
+	if len(findings) != 1 || findings[0].Kind != hw.ErrStale || findings[0].Addr != want {
+		t.Errorf("want stale code at %v, got %v", want, findings)
 	}
 }
 

@@ -5,6 +5,7 @@ package stale
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/doorbell/doorbell/hw"
@@ -75,12 +76,20 @@ func (l *launch) BlockEnd(b *exec.Block) { l.examineReached(b.Index) }
 // examineReached looks at the code that the kernel's threads have reached since it was cached.
 // Which thread reached it is not known, so a finding names the first of a block.
 func (l *launch) examineReached(block uint64) {
+	runs := map[hw.VA][]byte{}
 	for ; l.staleCode || l.staleBanks; l.examined++ {
 		pc, code := l.grid.Reached(l.examined)
 		if code == nil {
-			return
+			break
 		}
-		for word := range slices.Chunk(code, sass.WordSize) {
+		runs[pc] = code
+	}
+	if len(runs) == 0 {
+		return
+	}
+	// Workers reach code in any order, and the finding must not depend on that.
+	for _, pc := range slices.Sorted(maps.Keys(runs)) {
+		for word := range slices.Chunk(runs[pc], sass.WordSize) {
 			l.examine(report.Thread("read", l.qmd.Program, pc, l.qmd.Shape, block, 0), word)
 			pc += sass.WordSize
 		}
