@@ -52,6 +52,8 @@ var draftBugs = []checkerBug{
 	raceBug("a worker's reads do not meet another's writes", "draft",
 		"both |= atomic.LoadUint64(&b[i]) & bytes", "both |= b[i] & bytes & 0", byDesks),
 	raceBug("a discarded draft is not undone", "draft", "		d.restore()\n", "", byDrafts),
+	raceBug("pages that start alike share a backup", "draft",
+		"bytes.HasPrefix(d.latestPage, memory)", "bytes.HasPrefix(d.latestPage, memory[:8])", byDesks),
 	raceBug("a store in some lanes claims nothing", "draft", "		as = writing\n", "", byDrafts),
 	raceBug("the sieve takes a meeting of one warp for a barrier", "draft",
 		"differs&warpBits == 0 && earlier < v.synced", "earlier < v.synced", byDrafts),

@@ -1,6 +1,7 @@
 package draft
 
 import (
+	"bytes"
 	"math"
 	"math/bits"
 	"sync/atomic"
@@ -121,10 +122,22 @@ func (d *Desk) saveUnits(page *atomic.Uint64, base, wanted, saved uint64) {
 	}
 	first := bits.TrailingZeros64(wanted)
 	memory = memory[first*unitBytes : bits.Len64(wanted)*unitBytes]
-	old := d.oldBytes.take(len(memory), backupSlab)
-	copy(old, memory)
+	old := d.copyOf(memory)
 	won := wanted &^ page.Or(wanted)
 	d.backups = append(d.backups, backup{page, won >> first, memory, old})
+}
+
+// copyOf shares the latest whole page's copy if it can, as in a buffer that is new or has been filled.
+func (d *Desk) copyOf(memory []byte) []byte {
+	if bytes.HasPrefix(d.latestPage, memory) {
+		return d.latestPage
+	}
+	old := d.oldBytes.take(len(memory), backupSlab)
+	copy(old, memory)
+	if len(old) == pageBytes {
+		d.latestPage = old
+	}
+	return old
 }
 
 // restore undoes the stores to the units that the desk has saved.
@@ -147,4 +160,5 @@ func (d *Desk) dropBackups() {
 	d.backups = d.backups[:0]
 	d.savedBySite = [savedSites]stretch{}
 	d.oldBytes.reset()
+	d.latestPage = nil
 }

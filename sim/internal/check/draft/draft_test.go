@@ -111,8 +111,11 @@ func (w *world) block(d *Desk, number uint32) bool {
 func TestDesksFindEveryRace(t *testing.T) {
 	const rounds = 300
 	w := &world{Rand: rand.New(rand.NewPCG(1, 2)), memory: make([]byte, memoryBytes+pageBytes)}
+	// The upper pages are zero but for a few bytes, so that some share a backup and others nearly do.
 	for i := range w.memory {
-		w.memory[i] = byte(w.Uint32())
+		if i < memoryBytes/2 || w.IntN(2*pageBytes) == 0 {
+			w.memory[i] = byte(w.Uint32())
+		}
 	}
 	ledger := NewLedger(func(addr hw.VA) []byte { return w.memory[addr-memoryBase:] })
 	before, races := bytes.Clone(w.memory), 0

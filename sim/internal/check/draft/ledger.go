@@ -43,6 +43,8 @@ type Desk struct {
 	table    table
 	backups  []backup
 	oldBytes store[byte]
+	// latestPage is the latest copy there of a whole page.
+	latestPage []byte
 	// savedBySite has some memory that is known to be saved, near where each instruction has stored.
 	savedBySite [savedSites]stretch
 
