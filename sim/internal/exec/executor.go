@@ -80,7 +80,7 @@ func (e *Executor) InvalidateCode() { e.epoch++ }
 // Close frees the machine code, and leaves its largest memory to later executors.
 func (e *Executor) Close() error {
 	for _, w := range e.workers {
-		w.Machine.Release()
+		w.Release()
 	}
 	for _, g := range e.freeGrids {
 		spareBanks.Put(g.bankMemory)
