@@ -152,7 +152,7 @@ func (g *gpu) copyEngines() ([]rm.Engine, error) {
 	if err := g.control(g.subdevice, rm.CtrlEngines, &all); err != nil {
 		return nil, err
 	}
-	var engines []rm.Engine
+	var engines, shared []rm.Engine
 	for _, engine := range all.EngineList[:min(int(all.EngineCount), len(all.EngineList))] {
 		caps := rm.CopyEngineCapsParams{CEEngineType: engine}
 		if !engine.IsCopy() || g.control(g.subdevice, rm.CtrlCopyEngineCaps, &caps) != nil {
@@ -161,10 +161,16 @@ func (g *gpu) copyEngines() ([]rm.Engine, error) {
 		// A graphics copy engine shares the graphics runlist, and UVM refuses its channel.
 		ownRunlist := caps.CapsTbl[0]&rm.CopyCapsGraphics == 0
 		reachesHost := caps.CapsTbl[0]&rm.CopyCapsSysmem != 0
-		if ownRunlist && reachesHost {
+		switch {
+		case !ownRunlist || !reachesHost:
+		case caps.CapsTbl[0]&rm.CopyCapsShared != 0:
+			shared = append(shared, engine)
+		default:
 			engines = append(engines, engine)
 		}
 	}
+	// On an H100, an engine that shares its hardware with another copies within the card at a sixth of the speed.
+	engines = append(engines, shared...)
 	if len(engines) == 0 {
 		return nil, errors.New("the card has no copy engine to spare")
 	}

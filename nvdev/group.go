@@ -13,7 +13,7 @@ import (
 const (
 	// contextBytes of addresses are lent to UVM for each compute channel's context buffers.
 	contextBytes = 256 << 20
-	// firstChannels are made before their group starts, as libcuda makes its own. Few programs need more.
+	// firstChannels are made before their group starts, since adding one waits for the blocks that are running.
 	firstChannels = 8
 )
 

@@ -198,6 +198,7 @@ const (
 	CopyParamsByEngine = 1 // CopyEngineParams.Version
 
 	CopyCapsGraphics = 0x01 // CopyEngineCapsParams.CapsTbl[0]
+	CopyCapsShared   = 0x02
 	CopyCapsSysmem   = 0x20
 
 	NotifierFIFOEvent = 35 // EventParams.NotifyIndex
