@@ -12,18 +12,28 @@ import (
 	"github.com/doorbell/doorbell/plan"
 )
 
-// residentMilliseconds is when a resident kernel gives up, so that a broken law ends by itself.
-const residentMilliseconds = 10_000
+// A resident kernel gives up after so long, so that a broken law ends by itself.
+// On a card that must come before the driver's watchdog, which allows a block about 4 s.
+const simulatedMilliseconds, cardMilliseconds = 10_000, 2_000
 
 var oneThread = plan.Cover(1, 1)
 
 // A resident is a kernel that runs until the host dismisses it.
-type resident struct{ flag, seen rig.Block }
+type resident struct {
+	flag, seen   rig.Block
+	milliseconds uint32
+}
 
-func newResident(r *rig.Rig) resident { return resident{r.Host(4), r.Host(4)} }
+func newResident(r *rig.Rig) resident {
+	k := resident{r.Host(4), r.Host(4), cardMilliseconds}
+	if _, simulated := r.Device.(hw.Inspector); simulated {
+		k.milliseconds = simulatedMilliseconds
+	}
+	return k
+}
 
 func (k resident) args() []plan.Arg {
-	return []plan.Arg{plan.Value(k.flag.Arg()), plan.Value(k.seen.Arg()), plan.Value(uint32(residentMilliseconds))}
+	return []plan.Arg{plan.Value(k.flag.Arg()), plan.Value(k.seen.Arg()), plan.Value(k.milliseconds)}
 }
 
 func (k resident) dismiss() { atomic.StoreUint32((*uint32)(unsafe.Pointer(&k.flag.View[0])), 1) }

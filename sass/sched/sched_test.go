@@ -13,6 +13,7 @@ import (
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/internal/flow"
+	"github.com/doorbell/doorbell/internal/illegal"
 	"github.com/doorbell/doorbell/internal/hazard"
 	"github.com/doorbell/doorbell/internal/sasstest"
 	"github.com/doorbell/doorbell/sass"
@@ -231,7 +232,7 @@ func randomProgram(arch hw.Arch, seed uint64, length int) (code []byte) {
 				}
 			}
 		}
-		if w, err := in.Encode(); err == nil {
+		if w, err := in.Encode(); err == nil && illegal.Fault(&in) == nil {
 			code = w.Append(code)
 		}
 	}

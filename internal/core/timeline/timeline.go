@@ -22,8 +22,8 @@ import (
 )
 
 const (
-	// SemaphoreBytes holds the count of submissions, and the release of the latest launch.
-	SemaphoreBytes = 2 * hw.SemaphoreBytes
+	// SemaphoreBytes holds the count of submissions.
+	SemaphoreBytes = hw.SemaphoreBytes
 	// segments divide the ring, so that only one submission in many has to check for room.
 	segments = 8
 	// segmentSubmissions keeps fewer in flight than a channel's ring holds, so that Submit never blocks.
@@ -81,10 +81,13 @@ type submission struct {
 	watcher  intent.Watcher
 }
 
-// New opens a timeline. The semaphores are [SemaphoreBytes] of zeroed host memory, and the ring takes commands.
+// New opens a timeline. The semaphores are [SemaphoreBytes] of host memory, and the ring takes commands.
+// Both must be zeroed.
 func New(device hw.Device, g *gate.Gate, semaphores, ring mapping.Window) (*Timeline, error) {
-	t := &Timeline{device: device, gate: g, counter: semaphores, ring: ring}
-	t.launched = semaphores.Base + hw.SemaphoreBytes
+	commands := ring.Slice(0, ring.Size-segments*hw.QMDAlign)
+	t := &Timeline{device: device, gate: g, counter: semaphores, ring: commands}
+	// Only the GPU reads a launch's release. In the ring, which is video memory, an H100 sees it 2 µs sooner.
+	t.launched = commands.Base + hw.VA(commands.Size)
 	return t, t.OpenChannel(0, hw.ComputeChannel)
 }
 

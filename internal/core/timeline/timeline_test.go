@@ -32,7 +32,7 @@ func newRig(t *testing.T) *rig {
 		plantest.Check(t, device.Close())
 	})
 	r := &rig{gate: gate.New(device), device: device, memory: mapping.Set{Device: device}}
-	r.Timeline = plantest.Must(timeline.New(device, r.gate, r.host(timeline.SemaphoreBytes), r.host(16<<10)))
+	r.Timeline = plantest.Must(timeline.New(device, r.gate, r.host(timeline.SemaphoreBytes), r.host(18<<10)))
 	return r
 }
 
