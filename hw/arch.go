@@ -48,7 +48,7 @@ const (
 	sinceHopper = sinceGA10x | feature.Clusters | feature.ParamPointers | feature.ReservedSharedFirst |
 		feature.AlignedSharedWindow | feature.BAR1Doorbell | feature.OrderedConstantLoads | feature.BulkCopies |
 		feature.ExplicitDescriptor | feature.VIMNMX | feature.SpecificTarget | feature.WideCallAddress |
-		feature.TextureHeadersV2
+		feature.TextureHeadersV2 | feature.WholeIntegerProducts
 	hopperFeatures = sinceHopper | feature.RingGet | feature.FixedFP64Latency | feature.WarpGroupProducts |
 		feature.LargeClusters
 

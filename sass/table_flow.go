@@ -15,7 +15,8 @@ var flowEntries = []entry{
 	{RET, "RET", transfer(trait.Return).drains(), at{{0x150, ret}}},
 	{LEPC, "LEPC", does(trait.ALU, trait.ReadPC), at{{0x14e, lepc}}},
 	{ULEPC, "ULEPC", does(trait.Uniform, trait.ReadPC).once().twinOf(LEPC), at{{0x1ce, since(hw.SM90, uniform(lepc))}}},
-	{RPCMOV, "RPCMOV", does(trait.ALU, trait.WarpState), at{{0x152, toReturnPC}, {0x153, fromReturnPC}}},
+	// An H100 gave a stale value straight after a write. ptxas leaves 6 cycles.
+	{RPCMOV, "RPCMOV", does(trait.ALU, trait.WarpState).stalls(6), at{{0x152, toReturnPC}, {0x153, fromReturnPC}}},
 	{BSSY, "BSSY", control, at{{0x145, bssy}}},
 	{BSYNC, "BSYNC", transfer(trait.Synchronise).together(), at{{0x141, leaveRegion}}},
 	{BREAK, "BREAK", control, at{{0x142, leaveRegion}}},

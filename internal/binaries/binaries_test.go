@@ -27,7 +27,10 @@ const maxBinaryBytes = 300 << 10
 
 // gathered files hold what cards and outside code have shown, so no recipe can make them. CONTRIBUTING.md says how
 // to add to them.
-var gathered = []string{"internal/precedent/table.txt.gz", "internal/witness/testdata/h100.gob.zst"}
+var gathered = []string{
+	"internal/precedent/table.txt.gz",
+	"internal/witness/testdata/h100.gob.zst", "internal/witness/testdata/h100-precedents.gob.zst",
+}
 
 func TestEveryBinaryHasARecipeAndIsSmall(t *testing.T) {
 	t.Chdir(root)

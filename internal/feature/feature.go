@@ -44,6 +44,8 @@ const (
 	SecondFP32Pipe
 	// HalfWidening makes HADD2.F32 a conversion from half to float. Without it, that is also a sum.
 	HalfWidening
+	// WholeIntegerProducts saturate once for each instruction, and not after each half of a long row.
+	WholeIntegerProducts
 	// FixedFP64Latency covers FP64 arithmetic by stall counts alone, with no scoreboard.
 	FixedFP64Latency
 	// OrderedConstantLoads complete in the order of their issue.

@@ -8,7 +8,6 @@ import (
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/internal/testcase"
 	"github.com/doorbell/doorbell/sass"
-	"pgregory.net/rapid"
 )
 
 // giveScales gives a block-scaled product scales that lie near 1, and selectors that its number of blocks allows.
@@ -72,16 +71,36 @@ func narrowGuesses() []guess {
 	}
 }
 
-// NarrowQuestions has one for each inferred rule of sm_120a's small floats and scales in docs/instructions.md.
+// flushGuesses have results just below the least normal number, where it matters whether .FTZ comes before rounding.
+func flushGuesses() []guess {
+	// near gives a register a base plus some bits of the thread's index.
+	near := func(reg, shift int, mask, scale, base uint32) string {
+		return fmt.Sprintf("SHF.R.U32.HI R%d, RZ, %#x, R0; ", reg, shift) + masking(reg, 1, mask) +
+			fmt.Sprintf("MOV R7, %#x; IMAD R%d, R%[2]d, %#x, R7; ", base, reg, scale)
+	}
+	return []guess{
+		{"flushed-product", near(8, 0, 7, 1, 0x00800000) + near(9, 3, 7, 1, 0x3f7ffff8) + "FMUL.FTZ R10, R8, R9"},
+		{"flushed-fused-sum", near(8, 0, 3, 1<<21, 0x80800000) + near(9, 2, 7, 1<<23, 0x31800000) +
+			"MOV R11, 0x800000; FFMA.FTZ R10, R8, R9, R11"},
+		{"flushed-half-product", near(8, 0, 7, 1, 0x0400) + near(9, 3, 7, 1, 0x3bf8) + "HMUL2.FTZ R10, R8, R9"},
+		{"flushed-half-fused-sum", near(8, 0, 3, 1<<8, 0x8400) + near(9, 2, 7, 1<<10, 0x0400) +
+			"MOV R11, 0x400; HFMA2.FTZ R10, R8, R9, R11"},
+		{"equal-doubles-least", "MOV R10, R8; MOV R11, R9; DSETP.MIN.AND P0, P1, R8, R10, PT"},
+		{"equal-doubles-greatest", "MOV R10, R8; MOV R11, R9; DSETP.MAX.AND P0, P1, R8, R10, PT"},
+	}
+}
+
+// NarrowQuestions has one for each rule in docs/instructions.md that random values seldom reach.
 func NarrowQuestions(arch hw.Arch) (questions []Question) {
-	for _, g := range narrowGuesses() {
+	for _, g := range append(narrowGuesses(), flushGuesses()...) {
 		lines := strings.Split(g.body, "; ")
 		subject, err := sass.Parse(arch, lines[len(lines)-1])
 		if err != nil {
 			continue // The target lacks the instruction.
 		}
 		questions = append(questions, Question{g.name, func() *testcase.Case {
-			f := rapid.Custom(func(t *rapid.T) *frame { return drawFrame(t, arch, maxThreads) }).Example(1)
+			f := &frame{arch: arch, blocks: exampleBlocks, threads: maxThreads, start: exampleThreads()}
+			copy(f.uniforms[:], f.start[0].r[:])
 			c := f.launch()
 			c.Subject = &subject
 			c.Source = f.source(func(w *writer) {

@@ -38,7 +38,8 @@ var scaffolds = map[sass.Op]func(*specimen, *rand.Rand){
 	sass.OMMA: product,
 	sass.LDSM: matrixAccess, sass.STSM: matrixAccess,
 	sass.LDGSTS: func(p *specimen, _ *rand.Rand) { p.around("NOP", awaitCopies) },
-	sass.CCTL:   cacheControl, sass.CCTLL: cacheControl,
+	sass.ATOM:   atomicScaffold, sass.ATOMS: atomicScaffold,
+	sass.CCTL: cacheControl, sass.CCTLL: cacheControl,
 	sass.BRA: jump, sass.BRX: jump, sass.JMX: jump, sass.BRXU: jump, sass.CALL: call, sass.RET: ret,
 	sass.LEPC:   ownAddress,
 	sass.ULEPC:  ownAddress,
@@ -154,6 +155,9 @@ func matrixAccess(p *specimen, r *rand.Rand) {
 	wholeWarp(p, r)
 	p.around(blockBarrier, blockBarrier)
 }
+
+// atomicScaffold leaves out a swap that a card may decline, as it does where lanes share a bank.
+func atomicScaffold(p *specimen, _ *rand.Rand) { p.refuse(mod.SPIN) }
 
 // cacheControl leaves out what may drop a write.
 func cacheControl(p *specimen, _ *rand.Rand) {

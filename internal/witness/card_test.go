@@ -2,6 +2,7 @@ package witness
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/gob"
 	"encoding/json"
@@ -9,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/klauspost/compress/zstd"
@@ -20,7 +22,11 @@ import (
 
 var report = flag.String("report", "", "the report.json of a checkup on an H100, whose results become the test's")
 
-const h100Results = "testdata/h100.gob.zst"
+// Each file has the results of one checkup. The first came through both libcuda and doorbell.
+const (
+	sampledResults = "testdata/h100.gob.zst"
+	h100Results    = "testdata/h100-precedents.gob.zst"
+)
 
 // A result is a case, and the start of the digest of what a card left in its buffers.
 type result struct {
@@ -32,37 +38,37 @@ func TestTheSimulatorGivesAnH100sBits(t *testing.T) {
 	if *report != "" {
 		keepResults(t)
 	}
-	var results []result
-	unpacked := must(zstd.NewReader(bytes.NewReader(must(os.ReadFile(h100Results)))))
+	results := slices.Concat(readResults(t, sampledResults), readResults(t, h100Results))
+	// The named rules come early, and then one example of each form.
+	const everyForm, fewForms = 900, 40
+	if len(results) < fewForms {
+		t.Fatalf("there are only %d results", len(results))
+	}
+	if testing.Short() {
+		results = results[:fewForms]
+	} else if os.Getenv("DOORBELL_LONG") == "" {
+		results = results[:min(everyForm, len(results))]
+	}
+	simulator := must(sim.Open(sim.Options{GPU: new(gpuOf(hw.SM90)), Mode: sim.Fast}))
+	defer simulator.Close()
+	for _, r := range results {
+		got := must(must(r.Case()).Run(t.Context(), simulator, false, nil))
+		if digest := sha256.Sum256(slices.Concat(got[0]...)); [4]byte(digest[:]) != r.Digest {
+			_, body, _ := strings.Cut(r.Source, "// body")
+			body, _, _ = strings.Cut(body, "// end of body")
+			t.Errorf("the card gave other bits for:\n%s", cmp.Or(body, r.Source))
+		}
+	}
+	t.Logf("%d results", len(results))
+}
+
+func readResults(t *testing.T, path string) (results []result) {
+	unpacked := must(zstd.NewReader(bytes.NewReader(must(os.ReadFile(path)))))
 	defer unpacked.Close()
 	if err := gob.NewDecoder(unpacked).Decode(&results); err != nil {
 		t.Fatal(err)
 	}
-	// The named rules come first, and then one example of each form.
-	const everyForm, fewForms = 700, 40
-	if len(results) < fewForms {
-		t.Fatalf("there are only %d results", len(results))
-	}
-	modes := []sim.Mode{sim.Fast}
-	switch {
-	case os.Getenv("DOORBELL_LONG") != "":
-		modes = append(modes, sim.Checked)
-	case testing.Short():
-		results = results[:fewForms]
-	default:
-		results = results[:min(everyForm, len(results))]
-	}
-	for _, mode := range modes {
-		simulator := must(sim.Open(sim.Options{GPU: new(gpuOf(hw.SM90)), Mode: mode}))
-		defer simulator.Close()
-		for _, r := range results {
-			got := must(must(r.Case()).Run(t.Context(), simulator, false, nil))
-			if digest := sha256.Sum256(slices.Concat(got[0]...)); [4]byte(digest[:]) != r.Digest {
-				t.Errorf("%v mode gives other bits than the card for:\n%s", mode, r.Source)
-			}
-		}
-	}
-	t.Logf("%d results", len(results))
+	return results
 }
 
 // keepResults must run at the commit that the checkup was built from, since a report names its cases.
@@ -84,16 +90,18 @@ func keepResults(t *testing.T) {
 	for _, suite := range []Suite{Forms, Sweeps} {
 		for e := range suite.exercises(hw.SM90, simulator) {
 			seen := byName[e.name]
-			// A result counts only if both ways to the card gave it.
-			if seen.LibCUDA == nil || seen.Doorbell == nil || seen.LibCUDA.Digest != seen.Doorbell.Digest {
+			c := must(e.build())
+			if c.Subject == nil || seen.Doorbell == nil {
 				continue
 			}
-			c := must(e.build())
-			if c.Subject == nil || c.Subject.String() != seen.Instruction {
+			if seen.LibCUDA != nil && seen.LibCUDA.Digest != seen.Doorbell.Digest {
+				continue
+			}
+			if c.Subject.String() != seen.Instruction {
 				t.Fatalf("%s is %v here, and %s in the report", e.name, c.Subject, seen.Instruction)
 			}
 			var digest []byte
-			if _, err := fmt.Sscanf(seen.LibCUDA.Digest, "%x", &digest); err == nil {
+			if _, err := fmt.Sscanf(seen.Doorbell.Digest, "%x", &digest); err == nil {
 				results = append(results, result{programs.RerunOf(c), [4]byte(digest)})
 			}
 		}

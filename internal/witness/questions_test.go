@@ -31,7 +31,8 @@ func TestQuestionsAreCorrectKernels(t *testing.T) {
 // A question without one would be left out of a checkup.
 func TestQuestionsHavePrecedents(t *testing.T) {
 	for arch, questions := range map[hw.Arch][]programs.Question{
-		hw.SM90: programs.WarpgroupQuestions(hw.SM90), hw.SM120: programs.NarrowQuestions(hw.SM120),
+		hw.SM90:  append(programs.WarpgroupQuestions(hw.SM90), programs.NarrowQuestions(hw.SM90)...),
+		hw.SM120: programs.NarrowQuestions(hw.SM120),
 	} {
 		for _, q := range questions {
 			if err := precedent.Check(arch, must(assemble(q.Case())).Kernels()[0].Code()); err != nil {

@@ -43,9 +43,10 @@ func floatToFloat(l *lowering) {
 		x := l.double(0)
 		single := func(r fp.Round) vec.V { return l.DoubleToFloat(x, r) }
 		d = l.rounded(to, r, single)
-		if to == fp.F16 { // A NaN keeps its sign and the top of its payload.
+		if to != fp.F32 { // A NaN keeps its sign and the top of its payload.
 			bits := single(fp.Nearest)
-			d = l.Select(l.isNaN(bits), l.Or(l.mask(l.ShrBy(bits, 16), 0x8000), l.mask(l.ShrBy(bits, 13), 0x7fff)), d)
+			rest := l.mask(l.ShrBy(bits, uint32(fp.F32.Frac()-to.Frac())), 0x7fff)
+			d = l.Select(l.isNaN(bits), l.Or(l.mask(l.ShrBy(bits, 16), 0x8000), rest), d)
 		}
 	default:
 		d = l.narrow(l.widened(0, from, ftz), to, r)

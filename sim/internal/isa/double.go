@@ -28,7 +28,8 @@ func compareDoubles(l *lowering) {
 		l.outcomes(holds, l.MaskNot(holds))
 		return
 	}
-	better, winsTie := vec.Less, l.negative(l.Hi(a))
+	// Of two that are the same, a is the least and b the greatest. -0 is below +0.
+	better, winsTie := vec.Less, l.MaskNot(l.negative(l.AndNot(l.Hi(b), l.Hi(a))))
 	if mode == mod.MAX {
 		better, winsTie = vec.Greater, l.MaskNot(winsTie)
 	}

@@ -41,6 +41,9 @@ func (h halves) value(i, n int) vec.V {
 	return h.floatSign(i, h.widen(h.flushed(h.stored(i, n), h.format, h.ftz), h.format))
 }
 
+// leastUnflushedHalf is the least result that .FTZ keeps. It would round to a normal half even with a lower exponent.
+const leastUnflushedHalf = 0x1p-14 - 0x1p-26
+
 // each calls f for the low and the high half, and rounds and packs the two values into the result.
 func (h halves) each(f func(n int) vec.V) {
 	saturate := h.has(mod.SAT)
@@ -53,7 +56,10 @@ func (h halves) each(f func(n int) vec.V) {
 		} else if relu {
 			x = h.rectified(x)
 		}
-		d = h.Or(d, h.ShlBy(h.flushed(h.narrow(x, h.format, fp.Nearest), h.format, h.ftz), 16*uint32(n)))
+		if h.ftz {
+			x = h.Select(h.FCompare(vec.Less, h.FAbs(x), h.f32(leastUnflushedHalf)), h.mask(x, signBit), x)
+		}
+		d = h.Or(d, h.ShlBy(h.narrow(x, h.format, fp.Nearest), 16*uint32(n)))
 	}
 	h.result(d)
 }

@@ -3,6 +3,7 @@ package isa
 import (
 	"sync"
 
+	"github.com/doorbell/doorbell/internal/feature"
 	"github.com/doorbell/doorbell/internal/mod"
 	"github.com/doorbell/doorbell/sass"
 	"github.com/doorbell/doorbell/sim/internal/vec"
@@ -220,6 +221,9 @@ type integerTypes struct {
 
 func (l *lowering) integerTypes() integerTypes {
 	t := integerTypes{l.intType(), l.intType(), l.has(mod.SAT), 128}
+	if l.Arch.Has(feature.WholeIntegerProducts) {
+		t.stepBits = 256
+	}
 	if t.a.Bits != t.b.Bits {
 		l.refuse("types of two widths")
 	}
@@ -240,7 +244,7 @@ func (t integerTypes) sum(f fragments, i int) []vec.V {
 	total, part := f.c[i], l.Const(0)
 	for k := range f.k {
 		part = l.Add(part, l.Mul(f.left(i, k, as(t.a)), f.right(i, k, as(t.b))))
-		if (k+1)*f.bits%t.stepBits != 0 {
+		if (k+1)*f.bits%t.stepBits != 0 && k+1 < f.k {
 			continue
 		}
 		before := total

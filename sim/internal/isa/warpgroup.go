@@ -54,7 +54,6 @@ func (l *lowering) groupProduct(operands *warpgroup.Product) groupProduct {
 		g.bits = 1
 	case sass.IGMMA:
 		g.bits, g.integers = 8, l.integerTypes()
-		g.integers.stepBits = rowBits
 	default:
 		acc, a := l.format(fp.F32), l.format(fp.F16)
 		g.adder = fp.NewGroupTensor(a, l.format(a), acc)
