@@ -26,6 +26,8 @@ type batch struct {
 	checks        int // 0 means the property's own number.
 	shard, shards int
 	recorded      bool
+	// seed keeps a long batch from repeating the cases that the tests already hold to a card's results.
+	seed uint64
 }
 
 func (w *worker) laws(ctx context.Context) error {
@@ -49,7 +51,7 @@ func (w *worker) recordedConformance(ctx context.Context) error {
 }
 
 func (w *worker) randomConformance(ctx context.Context) error {
-	batches := []batch{{property: "textures", checks: 1200}, {property: "plans"}, {property: "schedules"}}
+	batches := []batch{{property: "textures", checks: 1200, seed: 1}, {property: "plans"}, {property: "schedules"}}
 	return w.conform(ctx, maxFailedBatches, batches...)
 }
 
@@ -65,7 +67,7 @@ func (w *worker) clusterRules(ctx context.Context) error {
 		return w.conform(ctx, 1)
 	}
 	return w.conform(ctx, 1,
-		batch{property: "clusters", checks: casesEach * kinds},
+		batch{property: "clusters", checks: casesEach * kinds, seed: 1},
 		batch{property: "clusters", checks: recordedEach * kinds, recorded: true})
 }
 
@@ -123,7 +125,7 @@ func (w *worker) runBatch(ctx context.Context, b batch, wrong *mismatches) (conf
 	config := conformance.Config{
 		Device: w.Device, Mode: w.Mode,
 		Properties: []string{b.property}, Checks: b.checks, Shard: b.shard, Shards: b.shards,
-		SaveDir: w.Scratch, Timeout: caseLimit, ShrinkTime: 2 * time.Second,
+		Seed: b.seed, SaveDir: w.Scratch, Timeout: caseLimit, ShrinkTime: 2 * time.Second,
 		Progress:   func(string, int) { w.send(message{}) },
 		OnMismatch: func(f conformance.Failure) { w.addMismatch(wrong, f) },
 	}

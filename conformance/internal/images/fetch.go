@@ -92,7 +92,8 @@ func (f *fetch) result() colour {
 		return f.gather()
 	case f.action == measure:
 		s := f.shape
-		return colour{float64(s.Width), float64(s.Height), float64(max(s.Depth, 1)), float64(max(s.Width>>f.data[0], 1))}
+		f.unsure = f.geometry != plane && f.geometry != volume
+		return colour{float64(s.Width), float64(s.Height), float64(s.Depth), float64(max(s.Width>>f.data[0], 1))}
 	}
 	level := f.levelOfDetail()
 	if f.how.LevelFilter == texture.Point {
@@ -304,7 +305,7 @@ func (f *fetch) texel(level, layer int, at [3]int) (c colour) {
 		var word [4]byte
 		copy(word[:f.format.Bits/8], texel[i*f.format.Bits/8:])
 		c[i] = f.value(binary.LittleEndian.Uint32(word[:]))
-		if f.how.SRGB && i < 3 {
+		if f.how.SRGB && i < max(f.format.Channels-1, 1) {
 			c[i] = linearLight(c[i])
 		}
 	}

@@ -98,4 +98,9 @@ var rules = []rule{
 	{"the sign of a reduction", of(minimum, plane, only(texture.Signed, 32, 1), nil)},
 	{"every sRGB value", everyByte(bytesOfColour, texture.Sampler{SRGB: true})},
 	{"every filtered sRGB value", everyByte(bytesOfColour, texture.Sampler{SRGB: true, Filter: texture.Linear})},
+	{"queries of a line", of(measure, line, oneFloat, nil)},
+	{"queries of layered lines", of(measure, layeredLine, oneFloat, nil)},
+	{"queries of layers", of(measure, layeredPlane, oneFloat, nil)},
+	{"queries of a cube", of(measure, cube, oneFloat, nil)},
+	{"queries of layered cubes", of(measure, layeredCube, oneFloat, nil)},
 }

@@ -46,8 +46,7 @@ struct Map {
   }
   __device__ u32 convert(u32 x) const {
     if (!bits(80, 1)) return x;
-    if (bits(71, 4) == 8 && (x & 0x7f800000) == 0) x &= 0x80000000;
-    return (x & 0x7fffffff) > 0x7f800000 ? x : (x + 0xfff + (x >> 13 & 1)) & ~0x1fff;
+    return (x & 0x7fffffff) > 0x7f800000 ? 0x7fffe000 : (x + 0xfff + (x >> 13 & 1)) & ~0x1fff;
   }
 };
 

@@ -85,7 +85,7 @@ func loadTensor(l *lowering) {
 			return err
 		}
 		if t.Type.IsTF32() {
-			roundToTF32(packed, t.Type == tensormap.TF32FTZ)
+			roundToTF32(packed)
 		}
 		d := delivery{addr: t.shared, barrier: t.barrier, multicast: multicast, ranks: t.ranks}
 		size := uint32(len(packed))
@@ -96,15 +96,15 @@ func loadTensor(l *lowering) {
 	})
 }
 
-// roundToTF32 rounds floats to the nearest even TF32 value. A NaN stays as it is.
-func roundToTF32(words []byte, ftz bool) {
-	const dropped = 13
+// roundToTF32 rounds floats to the nearest even TF32 value. An H100 keeps subnormals, even of the type that
+// has FTZ in its name, and has one NaN.
+func roundToTF32(words []byte) {
+	const dropped, nan = 13, 0x7fffe000
 	for ; len(words) > 0; words = words[4:] {
 		x := uint64(binary.LittleEndian.Uint32(words))
-		if ftz {
-			x = fp.F32.Flush(x)
-		}
-		if !fp.F32.IsNaN(x) {
+		if fp.F32.IsNaN(x) {
+			x = nan
+		} else {
 			x = (x + 1<<(dropped-1) - 1 + x>>dropped&1) >> dropped << dropped
 		}
 		binary.LittleEndian.PutUint32(words, uint32(x))

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/doorbell/doorbell/hw/texture"
+	"github.com/doorbell/doorbell/sim/internal/fp"
 )
 
 const faces = 6
@@ -46,6 +47,9 @@ func (r *request) direction(lane int) (d [3]float64) {
 func (r *request) placeOnCube(p *places, lane int) {
 	direction := r.direction(lane)
 	face := faceOf(direction)
+	if direction == [3]float64{} && fp.F32.IsNaN(uint64(r.in[InZ][lane])) {
+		face = 2 // A NaN loses even to a zero, so y wins.
+	}
 	p.starts[lane] = p.starts[lane]*faces + int64(face)*r.layerBytes
 	p.faces[lane] = face
 	half := int64(1) << (r.gridBits - 1)

@@ -284,13 +284,16 @@ func (u *Unit) keep(o *object, p *pass) {
 }
 
 // Measure is the [vec.Func] of a query of a texture's size. Its inputs are a handle and a level.
-// Its outputs are the level's width, its height, its depth or layers, and the number of levels.
+// Its outputs are the level's width, its height, its depth or layers (0 if it has neither), and the number of levels.
 func Measure(c *vec.Call) error {
 	return Of(c).eachObject(c, func(o *object, lanes uint32) (int, error) {
 		for lane := range vec.EachLane(lanes) {
 			size := o.levels[min(int64(c.In(1)[lane]), int64(len(o.levels)-1))].size
 			c.Out(0)[lane], c.Out(1)[lane] = uint32(size[0]), uint32(size[1])
 			c.Out(2)[lane], c.Out(3)[lane] = uint32(size[2]*o.layers), uint32(len(o.levels))
+			if o.class == texel.FlatClass {
+				c.Out(2)[lane] = 0
+			}
 		}
 		return 0, nil
 	})

@@ -54,10 +54,18 @@ func mapLanes(out, in *vec.Row, f func(uint32) uint32) {
 }
 
 // pack makes a texel of four values, which are integers or floats as a fetch would give them.
-func (o *object) pack(values [4]uint32) (texel [16]byte) {
+func (o *object) pack(values [4]uint32) [16]byte {
+	for channel, v := range values[:o.Channels] {
+		values[channel] = o.narrow(v)
+	}
+	return o.join(values)
+}
+
+// join makes a texel of the low bits of four words.
+func (o *object) join(values [4]uint32) (texel [16]byte) {
 	for channel, v := range values[:o.Channels] {
 		var word [4]byte
-		binary.LittleEndian.PutUint32(word[:], o.narrow(v))
+		binary.LittleEndian.PutUint32(word[:], v)
 		copy(texel[int64(channel)*o.channelBytes:], word[:o.channelBytes])
 	}
 	return texel

@@ -2,6 +2,7 @@ package texunit
 
 import (
 	"math"
+	"math/bits"
 	"slices"
 
 	"github.com/doorbell/doorbell/internal/texel"
@@ -78,7 +79,7 @@ func (g *gradients) stepOnCube(i int, from, to [3]float64) {
 func (g gradients) level(size [3]int64) int32 {
 	var a, b, sum, difference [3]float64
 	for axis, n := range size {
-		a[axis], b[axis] = cut(g.steps[0][axis]*float64(n)), cut(g.steps[1][axis]*float64(n))
+		a[axis], b[axis] = inTexels(g.steps[0][axis], n), inTexels(g.steps[1][axis], n)
 		if math.IsInf(a[axis], 0) || math.IsInf(b[axis], 0) {
 			return farLevel
 		}
@@ -118,6 +119,14 @@ func cut(x float64) float64 {
 func lastBit(x float64) float64 {
 	_, exponent := math.Frexp(x)
 	return math.Ldexp(1, exponent-gradientBits)
+}
+
+// inTexels cuts a step and multiplies it by a side. It rounds the product up at the last bit that it would have
+// for the power of two below the side, and cuts that again.
+func inTexels(step float64, side int64) float64 {
+	unit := math.Ldexp(lastBit(step), bits.Len64(uint64(side))-1)
+	product := math.Ceil(math.Abs(cut(step))*float64(side)/unit) * unit
+	return math.Copysign(cut(product), step)
 }
 
 // shortSum adds with one guard bit.

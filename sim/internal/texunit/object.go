@@ -114,8 +114,11 @@ func (o *object) takeSampler(d texel.Descriptor) {
 	}
 	o.sampler, o.unsampled = texel.DecodeSampler(d)
 	o.border = o.pack(o.sampler.Border)
+	if o.Kind.IsInteger() { // Unlike a store to a surface, a border keeps its low bits and does not saturate.
+		o.border = o.join(o.sampler.Border)
+	}
 	if o.SRGB {
-		copy(o.border[:o.Channels], o.sampler.SRGBBorder[:])
+		copy(o.border[:o.colours()], o.sampler.SRGBBorder[:])
 	}
 }
 

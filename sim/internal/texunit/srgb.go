@@ -7,8 +7,10 @@ import (
 	"github.com/doorbell/doorbell/sim/internal/vec"
 )
 
-// isSRGB reports whether a channel needs that conversion. The fourth is opacity, which does not.
-func (o *object) isSRGB(channel int64) bool { return o.SRGB && channel < 3 }
+// isSRGB reports whether a channel needs that conversion. The last of two or four is opacity, which does not.
+func (o *object) isSRGB(channel int64) bool { return o.SRGB && channel < o.colours() }
+
+func (o *object) colours() int64 { return int64(max(o.Channels-1, 1)) }
 
 // exactLight follows IEC 61966-2-1.
 func exactLight(code int) float64 {
