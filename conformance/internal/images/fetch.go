@@ -92,8 +92,11 @@ func (f *fetch) result() colour {
 		return f.gather()
 	case f.action == measure:
 		s := f.shape
-		f.unsure = f.geometry != plane && f.geometry != volume
-		return colour{float64(s.Width), float64(s.Height), float64(s.Depth), float64(max(s.Width>>f.data[0], 1))}
+		depth := max(s.Depth, s.Layers)
+		if s.Cube {
+			depth = max(depth, 1)
+		}
+		return colour{float64(s.Width), float64(max(s.Height, 1)), float64(depth), float64(max(s.Width>>f.data[0], 1))}
 	}
 	level := f.levelOfDetail()
 	if f.how.LevelFilter == texture.Point {

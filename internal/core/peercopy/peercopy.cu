@@ -63,7 +63,8 @@ static __device__ __forceinline__ uint4 load(Map m, u64 addr, long long inside) 
                      __funnelshift_l(v.y, v.z, 8), __funnelshift_l(v.z, v.w, 8));
     }
   }
-  return make_uint4(m.convert(v.x), m.convert(v.y), m.convert(v.z), m.convert(v.w));
+  auto word = [&](u32 x, int offset) { return offset < inside ? m.convert(x) : x; };  // The fill is not converted.
+  return make_uint4(word(v.x, 0), word(v.y, 4), word(v.z, 8), word(v.w, 12));
 }
 
 // advance moves at to the next row of a box, and reports whether there is one.

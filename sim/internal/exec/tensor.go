@@ -12,6 +12,7 @@ import (
 	"github.com/doorbell/doorbell/internal/feature"
 	"github.com/doorbell/doorbell/sim/internal/box"
 	"github.com/doorbell/doorbell/sim/internal/check/undefined"
+	"github.com/doorbell/doorbell/sim/internal/fp"
 	"github.com/doorbell/doorbell/sim/internal/vec"
 	"github.com/doorbell/doorbell/sim/internal/warp"
 )
@@ -125,12 +126,30 @@ func (w *worker) Gather(c *vec.Call, lane int, t *warp.Tensor, r *box.Request, f
 		}
 		fillHalves(packed[filled:run.Offset], fill)
 		filled = run.Offset + uint32(copy(packed[run.Offset:], data))
+		if t.Type.IsTF32() { // The fill is not rounded.
+			roundToTF32(packed[run.Offset:filled])
+		}
 		if w.grid.Values != nil {
 			w.block.values.GatherRun(bulkAccess(at, warp.Global, run.Global, data, vec.Reading), run.Offset)
 		}
 	}
 	fillHalves(packed[filled:], fill)
 	return packed, nil
+}
+
+// roundToTF32 rounds floats to the nearest even TF32 value. An H100 keeps subnormals, even of the type that
+// has FTZ in its name, and has one NaN.
+func roundToTF32(words []byte) {
+	const dropped, nan = 13, 0x7fffe000
+	for ; len(words) > 0; words = words[4:] {
+		x := uint64(binary.LittleEndian.Uint32(words))
+		if fp.F32.IsNaN(x) {
+			x = nan
+		} else {
+			x = (x + 1<<(dropped-1) - 1 + x>>dropped&1) >> dropped << dropped
+		}
+		binary.LittleEndian.PutUint32(words, uint32(x))
+	}
 }
 
 func fillHalves(data []byte, half uint16) {

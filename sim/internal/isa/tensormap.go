@@ -1,7 +1,6 @@
 package isa
 
 import (
-	"encoding/binary"
 	"fmt"
 	"math/bits"
 
@@ -84,9 +83,6 @@ func loadTensor(l *lowering) {
 		if err != nil {
 			return err
 		}
-		if t.Type.IsTF32() {
-			roundToTF32(packed)
-		}
 		d := delivery{addr: t.shared, barrier: t.barrier, multicast: multicast, ranks: t.ranks}
 		size := uint32(len(packed))
 		if t.Type.IsPadded() { // The gaps do not count.
@@ -94,21 +90,6 @@ func loadTensor(l *lowering) {
 		}
 		return d.make(c, t.lane, size, func(addr uint32) error { return host.Place(c, t.lane, addr) })
 	})
-}
-
-// roundToTF32 rounds floats to the nearest even TF32 value. An H100 keeps subnormals, even of the type that
-// has FTZ in its name, and has one NaN.
-func roundToTF32(words []byte) {
-	const dropped, nan = 13, 0x7fffe000
-	for ; len(words) > 0; words = words[4:] {
-		x := uint64(binary.LittleEndian.Uint32(words))
-		if fp.F32.IsNaN(x) {
-			x = nan
-		} else {
-			x = (x + 1<<(dropped-1) - 1 + x>>dropped&1) >> dropped << dropped
-		}
-		binary.LittleEndian.PutUint32(words, uint32(x))
-	}
 }
 
 // prefetchTensor changes nothing, but its map must be one.

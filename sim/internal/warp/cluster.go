@@ -38,7 +38,8 @@ type Copier interface {
 	ReadTensorMap(c *vec.Call, lane int, addr uint64) (*Tensor, error)
 	// AcquireTensorMap lets later copies use what has been written to the map at an address, or to all for 0.
 	AcquireTensorMap(c *vec.Call, addr uint64)
-	// Gather reads a box from global memory, and returns its packed bytes. Those outside the tensor hold fill.
+	// Gather reads a box from global memory, and returns its packed bytes, with TF32 rounded.
+	// Those outside the tensor hold fill.
 	Gather(c *vec.Call, lane int, t *Tensor, r *box.Request, fill uint16) ([]byte, error)
 	// Place writes what Gather has returned to a block of the cluster.
 	Place(c *vec.Call, lane int, addr uint32) error
