@@ -66,7 +66,7 @@ type Point struct {
 // Points lists the whole suite, source by source.
 func Points() []Point {
 	published := slices.Concat(textbookPoints(), gpuBenchesPoints(), studyPoints(), ladderPoints(), heldOutPoints())
-	return append(published, checkupPoints()...)
+	return slices.Concat(published, checkupPoints(), cardPoints())
 }
 
 // points gives some points their source.

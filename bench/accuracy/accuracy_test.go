@@ -79,6 +79,8 @@ var guards = []string{
 	"sgemm_workload_h100", "attention_workload_h100", "mandelbrot_workload_h100", "lower_bound_workload_h100",
 	"softmax_workload_h100", "dot_workload_h100", "hgemm_workload_h100", "mma_f64_workload_h100",
 	"collatz_workload_h100", "histogram_workload_h100",
+	"add_columns_512_h100", "sum_global_int_h100", "stream_scale_in_l2_h100", "scatter_rows_256_by_32_h100",
+	"add_to_rows_8_by_1_h100", "local_bins_h100", "warpgroup_4_stages_1024_h100", "attention_2048_by_1_h100",
 }
 
 func TestTheErrorHasNotGrown(t *testing.T) {

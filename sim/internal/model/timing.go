@@ -80,18 +80,20 @@ type Timing struct {
 	BlockGapNS        Parameter `json:"block_gap_ns" range:"0 1e5"`          // from a block's end to the start of the one that takes its place
 	BlockIntervalNS   Parameter `json:"block_interval_ns" range:"0 1e4"`     // from one block's start to the next on the whole card
 
-	MemoryQueue       Parameter `json:"memory_queue" range:"1 64"`           // a sub-core's places in the queue to memory or a slow unit
-	AddressCycles     Parameter `json:"address_cycles" range:"1 1000"`       // a sub-core's cycles for each access
-	LSUCycles         Parameter `json:"lsu_cycles" range:"1 1000"`           // the SM's cycles for each access
-	SharedReadLatency Parameter `json:"shared_read_latency" range:"1 10000"` // until a shared access has read its registers
-	GlobalReadLatency Parameter `json:"global_read_latency" range:"1 10000"` // until a global access has read its registers
-	SharedLatency     Parameter `json:"shared_latency" range:"1 10000"`      // one load of a pointer chase, as for L1, L2 and DRAM
-	SharedSwapCycles  Parameter `json:"shared_swap_cycles" range:"1 1000"`   // each try of an atomic that shared memory does in a loop, as on floats
-	L1Latency         Parameter `json:"l1_latency" range:"3 10000"`
-	L1KiB             Parameter `json:"l1_kib" range:"1 4096"` // L1 and shared memory together
-	L1BytesPerCycle   Parameter `json:"l1_bytes_per_cycle" range:"4 128"`
-	L1Misses          Parameter `json:"l1_misses" range:"1 4096"`            // lines in flight
-	LinkBytesPerCycle Parameter `json:"link_bytes_per_cycle" range:"1 1024"` // an SM's link to L2
+	MemoryQueue            Parameter `json:"memory_queue" range:"1 64"`           // a sub-core's places in the queue to memory or a slow unit
+	AddressCycles          Parameter `json:"address_cycles" range:"1 1000"`       // a sub-core's cycles for each access
+	LSUCycles              Parameter `json:"lsu_cycles" range:"1 1000"`           // the SM's cycles for each access
+	SharedReadLatency      Parameter `json:"shared_read_latency" range:"1 10000"` // until a shared access has read its registers
+	GlobalReadLatency      Parameter `json:"global_read_latency" range:"1 10000"` // until a global access has read its registers
+	SharedLatency          Parameter `json:"shared_latency" range:"1 10000"`      // one load of a pointer chase, as for L1, L2 and DRAM
+	SharedSwapCycles       Parameter `json:"shared_swap_cycles" range:"1 1000"`   // each try of an atomic that shared memory does in a loop, as on floats
+	L1Latency              Parameter `json:"l1_latency" range:"3 10000"`
+	L1KiB                  Parameter `json:"l1_kib" range:"1 4096"` // L1 and shared memory together
+	L1BytesPerCycle        Parameter `json:"l1_bytes_per_cycle" range:"4 128"`
+	L1Misses               Parameter `json:"l1_misses" range:"1 4096"`                  // lines in flight
+	LinkBytesPerCycle      Parameter `json:"link_bytes_per_cycle" range:"1 1024"`       // an SM's link to L2
+	LinkWriteBytesPerCycle Parameter `json:"link_write_bytes_per_cycle" range:"1 1024"` // the same, for stores
+	LeastStoreBytes        Parameter `json:"least_store_bytes" range:"32 128"`          // a store to a line takes the link and L2 as long as so many bytes
 
 	SampleLanes       Parameter `json:"sample_lanes" range:"1 32"`          // lanes that get a sample, filtered or not
 	TexelLanes        Parameter `json:"texel_lanes" range:"1 32"`           // lanes that get a texel with no sampler, as by tex1Dfetch or a surface

@@ -45,7 +45,10 @@ type costs struct {
 	// l2 is the latency that L2 adds to L1's. The others add to L2's.
 	l2, far, pcie Cycle
 	// link is how long a sector takes on an SM's link to L2.
-	link         tick
+	link tick
+	// storeLink is the same for a store, which takes as long as leastStore sectors at the least.
+	storeLink    tick
+	leastStore   uint64
 	atomicSector tick
 	// partialWrite is a factor, in which ticksPerCycle stands for 1.
 	partialWrite tick
@@ -63,6 +66,7 @@ func newCosts(m *model.Model) costs {
 		l1Bytes: cycles(t.L1BytesPerCycle), l2: l2 - cycles(t.L1Latency), far: cycles(t.L2FarCycles),
 		blockGap: Nanoseconds(m, t.BlockGapNS), sharedSwap: cycles(t.SharedSwapCycles),
 		constantPass: cycles(t.ConstantCycles), divergence: cycles(t.DivergenceCycles),
+		storeLink: sectorTicks(t.LinkWriteBytesPerCycle.Value), leastStore: cycles(t.LeastStoreBytes) / hw.SectorBytes,
 		pcie: Nanoseconds(m, t.PCIeLatencyNS),
 		link: sectorTicks(t.LinkBytesPerCycle.Value), atomicSector: ticks(t.AtomicSectorCycles),
 		partialWrite: ticks(t.PartialWriteCost),

@@ -42,6 +42,7 @@ func (s *sm) requestFor(g *Grid, block uint64, o *op, d demand, first record) *r
 	r.reads, r.writes = d.has(reading), d.has(writing)
 	r.partial, r.spills = d.has(writingPart), d.has(spilling)
 	r.block, r.turns = uint32(block), tick(d>>turnsShift)*o.turn
+	r.volatile = o.volatile
 	if o.volatile {
 		r.turns = o.turn
 	}

@@ -59,8 +59,10 @@ type request struct {
 	reads, writes, partial bool
 	// spills marks a store to local memory.
 	spills bool
-	host   bool
-	block  uint32
+	// volatile marks a load that takes turns only with those of its own line.
+	volatile bool
+	host     bool
+	block    uint32
 	// turns is how long the lanes of an atomic take that meet on one word.
 	turns tick
 	// history is set for a load in an estimate.
@@ -99,6 +101,9 @@ func (f *fabric) enter(g *Grid, r *request, t Cycle) Cycle {
 	if r.partial {
 		work = work * f.partialWrite / ticksPerCycle
 	}
+	if !r.reads {
+		work = max(work, f.leastStore*f.l2Ports[way].sector)
+	}
 	g.counters.L2Sectors += n
 	g.l2Work[way] += work
 	return f.l2Ports[way].book(f.horizon, t, work)
@@ -110,6 +115,9 @@ func (f *fabric) update(g *Grid, r *request, t Cycle) Cycle {
 		g.atomicWork = make([]tick, len(f.atomics))
 	}
 	unit := r.number * lineBytes / f.atomicBytes % uint64(len(f.atomics))
+	if r.volatile {
+		unit = r.number % uint64(len(f.atomics))
+	}
 	work := tick(float64(r.turns+(r.sectors.count()-1)*f.atomicSector) * f.atomicScale)
 	g.atomicWork[unit] += work
 	return f.atomics[unit].book(f.horizon, t, work)
@@ -125,7 +133,7 @@ func (f *fabric) find(g *Grid, sm int, r *request, t Cycle) Cycle {
 	near.valid |= r.sectors
 	switch {
 	case r.writes: // half the lines have their home on this side
-		return f.lookUp(g, r, t) + f.far/2
+		return max(f.mirror(g, r.number, t), f.lookUp(g, r, t)) + f.far/2
 	case missing == 0:
 		g.counters.L2Hits += r.sectors.count()
 	default:

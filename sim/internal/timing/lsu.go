@@ -149,7 +149,7 @@ func (x *transaction) replay(trace []record) []record {
 	if o.spins {
 		made *= x.sm.sharedSwap
 	} else if access.access() >= warp.Atomic {
-		made = x.sm.lsu + 2*(max(made, 1)-1) // Each further pass of an atomic reads and then writes.
+		made *= x.sm.lsu // Each pass of an atomic takes as long as an access of its own.
 	}
 	x.shared += made
 	if conflicts > 0 || access.access() >= warp.Atomic {
@@ -169,17 +169,26 @@ func (x *transaction) global(access record, spans []record) {
 	sectors := countSectors(spans)
 	x.demand = demandOf(access, sectors)
 	x.address = hw.VA(spans[0].address())
-	x.transfer(spans, sectors, kind == warp.Load && !far && !o.bypass)
+	if x.joinsLastStore(spans) {
+		x.countRequest(sectors)
+	} else {
+		x.transfer(spans, sectors, kind == warp.Load && !far && !o.bypass)
+	}
 	x.blameGlobal(access, sectors)
+}
+
+func (x *transaction) countRequest(sectors uint64) {
+	l := x.warp.block.ledger
+	l.counters.GlobalRequests++
+	l.sites[x.op.number].sectors += sectors
 }
 
 // transfer sends what L1 lacks on to L2. L1 writes through, and keeps what is stored.
 func (x *transaction) transfer(spans []record, sectors uint64, cached bool) {
 	s, b := x.sm, x.warp.block
 	l, d := b.ledger, &s.debts
-	l.counters.GlobalRequests++
+	x.countRequest(sectors)
 	s.lookUps += uint64(len(spans))
-	l.sites[x.op.number].sectors += sectors
 	first := len(d.errands)
 	if cached {
 		l.counters.L1Sectors += sectors
@@ -238,7 +247,7 @@ func (x *transaction) send(first int) {
 		}
 		x.start = max(x.start, s.misses.free())
 		sent := max(x.start*ticksPerCycle, *link)
-		*link = sent + e.span.sectors().count()*s.link
+		*link = sent + s.linkTicks(x.demand, e.span.sectors().count())
 		e.at = sent / ticksPerCycle
 		answered := e.at + s.l2
 		if s.direct {

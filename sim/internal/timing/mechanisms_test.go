@@ -55,6 +55,19 @@ func TestACopyLeavesItsLastBytesInL2(t *testing.T) {
 	}
 }
 
+func TestTheFieldsOfAStructureReachL2Together(t *testing.T) {
+	// With structures of 16 bytes a warp has 4 lines, and with 128 it has too many.
+	for bytes, want := range map[int]uint64{16: 16, 128: 2 * 32} {
+		b := program(t, fmt.Sprintf("IMAD.WIDE R2, R0, %d, R2; STG.E [R2.64], R0; STG.E [R2.64+0x4], R0", bytes))
+		b.Launch("k0", shape(1, 32), b.Buffer("data", 32*128).Arg())
+		result, err := run(t, b, open(t, "a40"), quiet)
+		check(t, err)
+		if got := result.Launches[0].Profile.L2Sectors; got != want {
+			t.Errorf("structures of %d bytes sent %d sectors to L2, want %d", bytes, got, want)
+		}
+	}
+}
+
 func TestAShortVisitToAPageWastesDRAMsTime(t *testing.T) {
 	const blocks = 2048
 	// Each warp fetches 64 bytes, so far from the next warp.

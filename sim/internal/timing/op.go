@@ -79,7 +79,7 @@ type op struct {
 	indexed bool
 	// branches marks an instruction that waits for the branch unit even if it goes on to the next.
 	branches bool
-	// volatile marks a load that L2 serves in order with the atomics on its line.
+	// volatile marks a load for which L2 takes as long as for an atomic.
 	volatile bool
 	// local and convertsDouble mark waste.
 	local, convertsDouble bool

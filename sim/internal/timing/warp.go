@@ -26,6 +26,7 @@ type warpState struct {
 
 	boards [counters]fall
 	writes
+	lastStore lastStore
 	// history is nil unless the kernel can wait for a scoreboard to fall to a count.
 	history *boardHistory
 	age     uint32
