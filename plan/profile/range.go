@@ -6,10 +6,10 @@ import (
 )
 
 // The cycle model is off by less than usualError of the true time on most kernels of `doorbell accuracy`.
-// errorByBound has the bounds for which enough of those kernels show another error.
-const usualError = 0.18
+// errorByBound has the bounds for which enough of those kernels show a larger error.
+const usualError = 0.2
 
-var errorByBound = map[string]float64{"atomics": 0.12, "dram": 0.12, "l1": 0.12, "l2": 0.35, "latency": 0.12}
+var errorByBound = map[string]float64{"l2": 0.4}
 
 // Likely gives the least and the most time that a card is likely to take over a launch.
 // It takes the launch's predicted time, and its [Summary.Bound].
