@@ -29,7 +29,7 @@ func (c *costs) linkTicks(d demand, sectors uint64) tick {
 	return max(sectors, c.leastStore) * c.storeLink
 }
 
-// mirror takes the room of a written line's copy, since both halves of a split L2 keep one. It returns when there is room.
+// mirror makes room for the copy of a written line in the other half of a split L2, and returns when there is.
 func (f *fabric) mirror(g *Grid, number uint64, t Cycle) Cycle {
 	const unusedBit = 1 << (lineNumberBits - 1)
 	return f.allocate(g, &request{number: number ^ unusedBit}, t).at(t)
