@@ -29,7 +29,7 @@ func ForClusters(arch hw.Arch) []Workload {
 		generator("cluster_steal_inferred", clusterSteal),
 		generator("tensor_multicast_inferred", func(j *Job) { j.anyTensor().load(2 + j.rand.IntN(3)) }),
 		generator("tensor_tf32", tensorTF32),
-		generator("tensor_interleaved_inferred", func(j *Job) { j.interleaved().loadOrStore() }),
+		generator("tensor_interleaved", func(j *Job) { j.interleaved().loadOrStore() }),
 		generator("tensor_im2col", func(j *Job) { j.im2col().loadOrStore() }),
 		generator("tensor_edge", tensorEdge),
 		generator("tensor_numbers", tensorNumbers),
