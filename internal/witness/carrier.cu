@@ -4,7 +4,7 @@
 struct Uniforms { unsigned words[8]; };
 
 extern "C" __global__ void generated(unsigned *state, Uniforms uniforms, const unsigned *table, unsigned ones) {
-  constexpr int LIVE = 48;
+  constexpr int LIVE = 72;
   __shared__ unsigned cells[1024];
   volatile unsigned stack[16];
   unsigned live[LIVE];
@@ -15,5 +15,5 @@ extern "C" __global__ void generated(unsigned *state, Uniforms uniforms, const u
   asm volatile("bar.sync 15;" ::: "memory"); // A kernel that names a barrier by a register needs all 16.
   unsigned mix = cells[ones % 1024] + stack[threadIdx.x % 16];
 #pragma unroll
-  for (int i = 0; i < 3 * LIVE; i++) ((volatile unsigned *)state)[i] = live[i % LIVE] + mix;
+  for (int i = 0; i < 2 * LIVE; i++) ((volatile unsigned *)state)[i] = live[i % LIVE] + mix;
 }

@@ -13,8 +13,8 @@ import (
 
 	"github.com/doorbell/doorbell/hw"
 	"github.com/doorbell/doorbell/internal/flow"
-	"github.com/doorbell/doorbell/internal/illegal"
 	"github.com/doorbell/doorbell/internal/hazard"
+	"github.com/doorbell/doorbell/internal/illegal"
 	"github.com/doorbell/doorbell/internal/sasstest"
 	"github.com/doorbell/doorbell/sass"
 	"github.com/doorbell/doorbell/sass/asm"

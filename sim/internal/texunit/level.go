@@ -124,6 +124,10 @@ func lastBit(x float64) float64 {
 // inTexels cuts a step and multiplies it by a side. It rounds the product up at the last bit that it would have
 // for the power of two below the side, and cuts that again.
 func inTexels(step float64, side int64) float64 {
+	// The difference of two infinite coordinates is a NaN, which the unit reads as zero.
+	if math.IsNaN(step) {
+		return 0
+	}
 	unit := math.Ldexp(lastBit(step), bits.Len64(uint64(side))-1)
 	product := math.Ceil(math.Abs(cut(step))*float64(side)/unit) * unit
 	return math.Copysign(cut(product), step)
